@@ -1,5 +1,6 @@
 """One memory that agents of every framework share."""
 
+from .model.blocks import PromptBlock
 from .model.errors import (
     BackendUnavailable,
     DegradedWarning,
@@ -14,7 +15,6 @@ from .model.errors import (
     VersionConflict,
 )
 from .model.memory import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, Ref
-from .recall.prompt import PromptBlock
 from .store.aio import AsyncMemoryStore
 from .store.sync import MemoryStore
 

@@ -50,6 +50,7 @@ class Search:
     rerank: bool
     explain: bool
     with_vector: bool
+    tool_output: bool = True
     within: Filter | None = None  # all that the caller may see: nothing else affects a score
 
 
@@ -94,6 +95,7 @@ def make_search(
     rerank: Any = False,
     explain: Any = False,
     with_vector: Any = False,
+    tool_output: Any = True,
     **unknown: Any,
 ) -> Search:
     if unknown:
@@ -113,4 +115,13 @@ def make_search(
         bool(rerank),
         bool(explain),
         bool(with_vector),
+        bool(tool_output),
     )
+
+
+def make_block_search(query: Any = None, **options: Any) -> Search:
+    """The search behind a block: its budget is the limit, and tools' output has to be asked for."""
+    request = make_search(query, **{"top_k": MAX_TOP_K, "tool_output": False} | options)
+    if request.valid_at is not None and request.query is None and request.vector is None:
+        raise InvalidInput("valid_at needs a query. Give one, or use as_of.")
+    return request

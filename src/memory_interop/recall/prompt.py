@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
+from ..model.blocks import PromptBlock as PromptBlock
 from ..model.memory import Memory
 from ..model.messages import BLOCK_END, BLOCK_START
 
@@ -22,19 +23,6 @@ _SMALL_TALK = re.compile(
 )
 _PIECE = re.compile(r"([A-Z]?[a-z]{1,12}(?![A-Za-z0-9]))|[A-Za-z0-9]+|[^ ]")
 _SHORTEST_EXCERPT = 24  # tokens
-
-
-class PromptBlock(str):
-    """Text to append after a conversation's history. It is empty when nothing relevant fits."""
-
-    memories: list[Memory]
-    degraded: bool
-
-    def __new__(cls, text: str = "", memories: Iterable[Memory] = (), degraded: bool = False) -> Self:
-        block = super().__new__(cls, text)
-        block.memories = list(memories)
-        block.degraded = degraded
-        return block
 
 
 def is_small_talk(query: str) -> bool:

@@ -31,6 +31,15 @@ from .vectors import PROBE, NativeVectors, OwnVectors, StoredVectors
 M = TypeVar("M", bound=Memory)
 
 
+class Source(NamedTuple):
+    """A search of one space, at a moment of a log that has reached `head`."""
+
+    space: str
+    search: Search
+    head: int
+    at: Moment
+
+
 class _Meaning(NamedTuple):
     """`compared` marks the rows that have a cosine; None means all."""
 
@@ -53,7 +62,18 @@ class Searcher:
         self._width: int | None = None  # known while the embedder works
         self._warned: str | None = None
 
-    def search(self, space: str, request: Search, head: int, at: Moment) -> Hits:
+    def newest(self, source: Source) -> Hits:
+        space, request, head, at = source
+        kinds = SEARCHED_KINDS if request.selection.kinds is None else request.selection.kinds
+        with self._cache.use(space) as cached:
+            cached.index.catch_up(head)
+            view = cached.index.view(at, kinds, None)
+            ranking = Ranking(view, None, np.linspace(0, 1, len(view), dtype=np.float32))
+            allowed = _allowed(view, request.selection) & view["has_text"] & (request.tool_output | ~view["tool"])
+            return Hits(Picker(view, ranking, request.selection, False).best(allowed, request.top_k, None, False))
+
+    def search(self, source: Source) -> Hits:
+        space, request, head, at = source
         failures: list[BackendUnavailable] = []
         hits = Hits(positions={space: at.position})
         if not at.position or (request.vector is None and not (request.query or "").strip()):
@@ -73,6 +93,8 @@ class Searcher:
             allowed = _allowed(view, request.selection)
             if request.vector is None:  # a message with no text would be found through its neighbours
                 allowed = allowed & view["has_text"]
+            if not request.tool_output:
+                allowed = allowed & ~view["tool"]
             if meaning := self._meaning(cached, view, allowed, request, query_vector, proposal, failures):
                 ranking = Ranking(view, request.query, meaning.cosines)
                 if meaning.cosines is None:

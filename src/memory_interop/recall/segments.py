@@ -12,6 +12,7 @@ import Stemmer
 from numpy.typing import NDArray
 
 from ..model.checks import KINDS
+from ..model.readable import is_tool_output
 from ..model.records import Record, created_position, digest_text, text_in
 from . import facets
 from .arrays import NEVER
@@ -19,7 +20,7 @@ from .postings import pack, shifted
 from .words import FIRST_PERSON, STOP_TERMS, terms
 
 # Raise the number with any change to the layout, the terms or the facets. Segments of other names are never read.
-SEGMENT_NAME = f"words-8-{Stemmer.version()}"
+SEGMENT_NAME = f"words-9-{Stemmer.version()}"
 SEGMENT_EVENTS = 256
 
 ROW = np.dtype(
@@ -38,6 +39,7 @@ ROW = np.dtype(
         ("has_text", "?"),
         ("personal", "?"),  # it is in the first person
         ("replies", "?"),  # it is a message, but not the user's
+        ("tool", "?"),  # it is a tool's output
     ]
 )
 _ENDING = np.dtype([("position", "<i8"), ("at", "<i8")])
@@ -132,6 +134,7 @@ def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[int, ...], 
         bool(text) and not text.isspace(),
         not FIRST_PERSON.isdisjoint(counts),
         is_message and content["context"].get("role") not in ("user", "human"),
+        is_tool_output(content["value"], content.get("context", {})),
     ), counts
 
 

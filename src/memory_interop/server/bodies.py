@@ -19,6 +19,9 @@ Filter = Annotated[dict[str, Any] | None, Field(examples=[{"context.confidence":
 Limit = Annotated[int, Field(ge=0, le=LARGEST_PAGE)]
 
 
+AlsoRead = Annotated[list[str] | None, Field(max_length=100, description="Further spaces, each scored alone.")]
+
+
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -208,24 +211,34 @@ class QueryRequest(Reader, CountRequest):
 
 class _Question(Reader, CountRequest):
     query: str | None = None
+    explain: bool = False
+    with_vector: bool = False
     vector: list[float] | None = None
     vector_model: str | None = None
     valid_at: ValidAt = None
     min_score: float | None = None
     rerank: bool = False
-    also_read: list[str] | None = Field(None, max_length=100, description="Further spaces, each scored alone.")
+    also_read: AlsoRead = None
 
 
 class SearchRequest(_Question):
     top_k: int = 10
-    explain: bool = False
-    with_vector: bool = False
+    tool_output: bool = Field(True, description="Whether tools' output may be found.")
 
 
 class PromptBlockRequest(_Question):
-    top_k: int | None = Field(None, description="How many memories to choose among.")
+    top_k: int | None = Field(None, description="The most memories to show.")
     max_tokens: int = 1000
     exclude_session: str | None = Field(None, description="Leave out this session's messages.")
+    history: list[dict[str, Any]] | None = Field(None, description="The messages before the query.")
+    tool_output: bool = Field(False, description="Whether tools' output may be recalled.")
+
+
+class ProfileRequest(Reader):
+    max_tokens: int = 300
+    exclude_session: str | None = Field(None, description="Leave out all that comes from this session.")
+    also_read: AlsoRead = None
+    as_of: AsOf = None
 
 
 class SimilaritiesRequest(Body):

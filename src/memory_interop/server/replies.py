@@ -122,9 +122,11 @@ class Hits(BaseModel):
     positions: dict[str, int] = Field(description="The position that each space was read at.")
 
 
-class PromptBlock(Memories):
+class PromptBlock(BaseModel):
     text: str
+    memories: list[Hit]
     degraded: bool
+    positions: dict[str, int]
 
 
 class Similarities(BaseModel):

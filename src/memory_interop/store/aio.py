@@ -135,6 +135,7 @@ class AsyncMemoryStore:
     query = _threaded(MemoryStore.query)
     count = _threaded(MemoryStore.count)
     prompt_block = _threaded(MemoryStore.prompt_block)
+    profile = _threaded(MemoryStore.profile)
     erase = _threaded(MemoryStore.erase)
     erase_where = _threaded(MemoryStore.erase_where)
     erase_space = _threaded(MemoryStore.erase_space)

@@ -1,9 +1,10 @@
 """What a store asks of whatever stands behind it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
+from ..model.blocks import Block, PromptBlock
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Search, Selection
@@ -27,6 +28,11 @@ class Engine(Protocol):
     ) -> Memory | None: ...
 
     def search(self, space: str, request: Search) -> Hits: ...
+
+    def prompt_block(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        """One block from the search of each space. The first is the store's own."""
+
+    def profile(self, searches: Mapping[str, Search], block: Block) -> PromptBlock: ...
 
     def similarities(self, space: str, query: str, texts: Sequence[str]) -> list[float] | None:
         """Each text's cosine with the query, by the store's embedder. None if there is none, or it fails."""

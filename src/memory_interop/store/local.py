@@ -3,15 +3,17 @@
 import time
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
+from .. import context
 from ..backends import open_backend
 from ..config import Settings
 from ..log import Head, LogReader, Scan, Transaction, open_log
+from ..model.blocks import Block, PromptBlock
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
@@ -23,7 +25,7 @@ from ..model.schemas import compile_schema
 from ..model.times import Clock, read_clock, to_micros
 from ..model.writes import Put, Stamp, Write
 from ..recall.embedders import open_embedder
-from ..recall.searcher import Searcher
+from ..recall.searcher import Searcher, Source
 from . import erasing, listing, readings, registry
 from .appending import Appender, current_version, find_latest
 from .checkpoints import checkpointed_copies
@@ -85,8 +87,13 @@ class LocalEngine:
         return self._searcher.with_vector(memory) if with_vector else memory
 
     def search(self, space: str, request: Search) -> Hits:
-        head = self.log.head(space)
-        return self._searcher.search(space, request, head.position, self._moment(space, request.selection.as_of, head))
+        return self._searcher.search(self._source(space, request))
+
+    def prompt_block(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        return context.prompt_block(self._searcher, list(starmap(self._source, searches.items())), block)
+
+    def profile(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        return context.profile(self._searcher, list(starmap(self._source, searches.items())), block)
 
     def similarities(self, space: str, query: str, texts: Sequence[str]) -> list[float] | None:
         return self._searcher.similarities(query, texts)
@@ -257,6 +264,10 @@ class LocalEngine:
             self._searcher.close()
         finally:
             self.log.close()
+
+    def _source(self, space: str, request: Search) -> Source:
+        head = self.log.head(space)
+        return Source(space, request, head.position, self._moment(space, request.selection.as_of, head))
 
     def _now(self) -> int:
         return time.time_ns() // 1000 if self._clock is None else read_clock(self._clock)

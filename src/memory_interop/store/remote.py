@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from ..config import Settings
+from ..model.blocks import Block, PromptBlock
 from ..model.checks import check_number, to_json
 from ..model.errors import DegradedWarning, InvalidInput, MemoryInteropError
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, PartHealth
@@ -63,11 +64,16 @@ class RemoteEngine:
 
     def search(self, space: str, request: Search) -> Hits:
         answer = self._post("/search", space, bodies.search_of(request))
-        was_degraded, self._was_degraded = self._was_degraded, answer["degraded"]
-        if answer["degraded"] and not was_degraded:
-            message = "Search is degraded on the server, and goes on with keywords and what else works. See health()."
-            warnings.warn(message, DegradedWarning, stacklevel=4)
-        return Hits(map(Hit.from_dict, answer["hits"]), degraded=answer["degraded"], positions=answer["positions"])
+        return Hits(map(Hit.from_dict, answer["hits"]), degraded=self._degraded(answer), positions=answer["positions"])
+
+    def prompt_block(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        space, request = next(iter(searches.items()))
+        history = [turn._asdict() for turn in block.history]
+        body = bodies.search_of(request) | bodies.block_of(searches, block) | {"history": history}
+        return self._block(self._post("/prompt-block", space, body))
+
+    def profile(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        return self._block(self._post("/profile", next(iter(searches)), bodies.block_of(searches, block)))
 
     def similarities(self, space: str, query: str, texts: Sequence[str]) -> list[float] | None:
         cosines: list[float] | None = self._post("/similarities", space, {"query": query, "texts": texts})["cosines"]
@@ -187,6 +193,18 @@ class RemoteEngine:
 
     def close(self) -> None:
         self.connection.close()
+
+    def _block(self, answer: dict[str, Any]) -> PromptBlock:
+        return PromptBlock(
+            answer["text"], map(Hit.from_dict, answer["memories"]), self._degraded(answer), answer["positions"]
+        )
+
+    def _degraded(self, answer: dict[str, Any]) -> bool:
+        was_degraded, self._was_degraded = self._was_degraded, bool(answer["degraded"])
+        if self._was_degraded and not was_degraded:
+            message = "Search is degraded on the server, and goes on with keywords and what else works. See health()."
+            warnings.warn(message, DegradedWarning, stacklevel=5)
+        return bool(answer["degraded"])
 
     def _get(self, path: str, **parameters: Any) -> Any:
         return self.connection.ask("GET", path, parameters)

@@ -1,8 +1,10 @@
 """Checked requests as the JSON that a server takes. It checks them again, and arrives at the same."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from ..model.blocks import Block
 from ..model.messages import Message
 from ..model.reads import Erasure, Search, Selection
 from ..model.records import Address
@@ -43,9 +45,16 @@ def selection_of(selection: Selection) -> Json:
 
 
 def search_of(request: Search) -> Json:
-    plain = ("query", "vector", "vector_model", "top_k", "min_score", "rerank", "explain", "with_vector")
+    plain = ("query", "vector", "vector_model", "top_k", "min_score", "rerank", "explain", "with_vector", "tool_output")
     options = given(valid_at=time_of(request.valid_at), **{name: getattr(request, name) for name in plain})
     return selection_of(request.selection) | options
+
+
+def block_of(searches: Mapping[str, Search], block: Block) -> Json:
+    """What a block and a profile are both asked with."""
+    first, *others = searches
+    as_of = moment_of(searches[first].selection.as_of)
+    return given(max_tokens=block.max_tokens, exclude_session=block.exclude_session, also_read=others, as_of=as_of)
 
 
 def erasure_of(erasure: Erasure) -> Json:

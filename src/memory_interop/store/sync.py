@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..config import Default, load_settings
 from ..model import checks
+from ..model.blocks import PromptBlock, make_block
 from ..model.errors import InvalidInput, NotFound
 from ..model.filters import FilterSpec, all_of, check_filter
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.messages import check_messages
-from ..model.reads import Erasure, Search, check_order, make_search, make_selection
+from ..model.reads import Erasure, Search, check_order, make_block_search, make_search, make_selection
 from ..model.schemas import to_json_schema
 from ..model.times import AsOf, Clock, Duration, Time, check_as_of, check_ttl, optional_micros
 from ..model.writes import (
@@ -32,7 +32,6 @@ from ..model.writes import (
     make_put,
     put_from_item,
 )
-from ..recall.prompt import MIN_RELEVANCE, PromptBlock, is_small_talk, render_block
 from .batch import Batch, commit, commit_in_chunks
 from .engine import Progress
 from .following import Follower
@@ -44,7 +43,6 @@ if TYPE_CHECKING:
 
 _DEFAULT, _NATIVE = Default("default"), Default("native")
 _UNSET: Any = object()
-_PROMPT_CANDIDATES = 20
 
 
 class MemoryStore:
@@ -238,12 +236,13 @@ class MemoryStore:
         rerank: bool = False,
         explain: bool = False,
         with_vector: bool = False,
+        tool_output: bool = True,
     ) -> Hits:
-        """The best matches by meaning and by keywords, best first."""
+        """The best matches by meaning and by keywords, best first. `tool_output=False` leaves out what tools said."""
         request = make_search(
             query, vector=vector, vector_model=vector_model, agent_ids=agent_ids, top_k=top_k, filter=filter,
             kinds=kinds, as_of=as_of, valid_at=valid_at, min_score=min_score, rerank=rerank, explain=explain,
-            with_vector=with_vector,
+            with_vector=with_vector, tool_output=tool_output,
         )  # fmt: skip
         if query is None and vector is None:
             raise InvalidInput("search needs a query or a vector. To list memories, use query().")
@@ -288,23 +287,36 @@ class MemoryStore:
         return self._engine.count(self._scope(), make_selection(filter, agent_ids, kinds, as_of))
 
     def prompt_block(
-        self, /, query: str | None = None, *, max_tokens: int = 1000, exclude_session: str | None = None, **options: Any
+        self,
+        /,
+        query: str | None = None,
+        *,
+        max_tokens: int = 1000,
+        exclude_session: str | None = None,
+        history: Iterable[Mapping[str, Any]] | None = None,
+        **options: Any,
     ) -> PromptBlock:
-        """Relevant memories as text to append after the history, with `search`'s options. With no query, the newest."""
-        self._scope()
-        max_tokens = checks.check_count(max_tokens, "max_tokens")
-        if exclude_session is not None:
-            # Only its messages: a fact or a note from that session is not in the history that the model has.
-            own = {"kind": "episodic", "context.session_id": checks.check_name(exclude_session, "exclude_session")}
-            options["filter"] = all_of(options.get("filter"), {"$not": own})
-        if options.get("min_score") is None:
-            options["min_score"] = MIN_RELEVANCE
-        request = make_search(query, **{"top_k": _PROMPT_CANDIDATES} | options)
-        hits = Hits() if request.vector is None and is_small_talk(request.query or "") else self._search(request)
-        newest = request.vector is None and request.query is None
-        block = render_block(self._newest(request) if newest else hits, max_tokens, hits.degraded)
-        self._record_search("prompt_block", block.memories, request, hits.positions)
-        return block
+        """Relevant memories as text to append after the history, with `search`'s options. With no query, the newest.
+
+        `history` is the messages before the query, which say what "she" or "that" in it means. `exclude_session` names
+        the conversation whose messages the model already has.
+        """
+        block, request = make_block(max_tokens, exclude_session, history), make_block_search(query, **options)
+        shown = self._engine.prompt_block(dict.fromkeys(self._read_spaces(request), request), block)
+        self._record_search("prompt_block", shown.memories, request, shown.positions)
+        return shown
+
+    def profile(
+        self, max_tokens: int = 300, *, exclude_session: str | None = None, as_of: AsOf | None = None
+    ) -> PromptBlock:
+        """The lasting things that the user has said, and saved facts, as text for the start of a conversation.
+
+        It leaves out all that comes from `exclude_session`, and so stays the same throughout that conversation.
+        """
+        block, request = make_block(max_tokens, exclude_session), make_block_search(as_of=as_of)
+        shown = self._engine.profile(dict.fromkeys(self._read_spaces(request), request), block)
+        self._record_search("profile", shown.memories, request, shown.positions)
+        return shown
 
     def erase(self, agent_id: str | None = None, key: str | None = None, *, id: str | None = None) -> ErasureReceipt:
         """Removes a memory for good: every version, and all that was derived from it."""
@@ -467,16 +479,3 @@ class MemoryStore:
         if self._recorder:
             space = self._scope()
             self._recorder.record(space, verb, shown, request.query, request.selection.as_of, heads.get(space))
-
-    def _newest(self, request: Search) -> list[Memory]:
-        if request.valid_at is not None:
-            raise InvalidInput("valid_at needs a query. Give one, or use as_of.")
-        kinds = request.selection.kinds
-        selection = replace(request.selection, kinds=checks.SEARCHED_KINDS if kinds is None else kinds)
-        pages = [
-            self._engine.query(space, selection, "-updated", request.top_k, 0, None)
-            for space in self._read_spaces(request)
-        ]
-        return sorted((memory for page in pages for memory in page), key=lambda m: m.updated_at, reverse=True)[
-            : request.top_k
-        ]

@@ -2,12 +2,13 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from ...log import Log
+from ...model.blocks import Block, PromptBlock
 from ...model.checks import signed_name, to_canonical_json
 from ...model.errors import PermissionDenied, VersionConflict
 from ...model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page, PartHealth
@@ -70,11 +71,15 @@ class LimitedEngine:
         return self._if_readable(self._engine.get(space, address, as_of, valid_at, with_vector), readable)
 
     def search(self, space: str, request: Search) -> Hits:
-        readable = self._need(space, "read")
-        selection = _narrowed(request.selection, readable)
-        hits = self._engine.search(space, replace(request, selection=selection, within=readable.as_filter()))
-        hits[:] = [self._shown(hit, readable) for hit in hits]
+        hits = self._engine.search(space, self._narrowed_search(space, request))
+        hits[:] = [self._shown(hit, self._need(space, "read")) for hit in hits]
         return hits
+
+    def prompt_block(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        return self._block(self._engine.prompt_block, searches, block)
+
+    def profile(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        return self._block(self._engine.profile, searches, block)
 
     def similarities(self, space: str, query: str, texts: Sequence[str]) -> list[float] | None:
         self._need(space, "read")
@@ -225,6 +230,15 @@ class LimitedEngine:
                 f"This needs the {right} right on all of the space {space!r}, and the token is narrowed to part of it."
             )
         return reach
+
+    def _narrowed_search(self, space: str, request: Search) -> Search:
+        readable = self._need(space, "read")
+        return replace(request, selection=_narrowed(request.selection, readable), within=readable.as_filter())
+
+    def _block(self, make: Callable[..., PromptBlock], searches: Mapping[str, Search], block: Block) -> PromptBlock:
+        made = make({space: self._narrowed_search(space, request) for space, request in searches.items()}, block)
+        made.memories = [self._shown(memory, self._need(memory.space, "read")) for memory in made.memories]
+        return made
 
     def _need_anywhere(self, *rights: str) -> None:
         if not any(grant._has(right) for grant in self._token.grants for right in rights):

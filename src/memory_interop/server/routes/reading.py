@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from ...model.blocks import PromptBlock
 from ...model.checks import MAX_INTEGER, MAX_QUERY_BYTES, check_text
 from ...model.errors import InvalidInput, NotFound
 from ...model.memory import Page
@@ -77,11 +78,15 @@ def search(request: Request, space: Space, body: bodies.SearchRequest) -> Respon
 def prompt_block(request: Request, space: Space, body: bodies.PromptBlockRequest) -> Response:
     """Relevant memories as text to append after a conversation's history. With no query, the newest."""
     store = _as_reader(store_of(request).space(space, body.also_read), body)
-    block = store.prompt_block(
-        **{name: item for name, item in body.given(but=_NOT_OPTIONS).items() if item is not None}
-    )
-    memories = [memory.to_dict() for memory in block.memories]
-    return reply({"text": str(block), "memories": memories, "degraded": block.degraded})
+    options = {name: item for name, item in body.given(but=_NOT_OPTIONS).items() if item is not None}
+    return _block(store.prompt_block(**options))
+
+
+@router.post("/profile", response_model=replies.PromptBlock)
+def profile(request: Request, space: Space, body: bodies.ProfileRequest) -> Response:
+    """The lasting things that the user has said, and saved facts, as text for the start of a conversation."""
+    store = _as_reader(store_of(request).space(space, body.also_read), body)
+    return _block(store.profile(**body.given(but=_NOT_OPTIONS)))
 
 
 @router.post("/similarities", response_model=replies.Similarities)
@@ -110,6 +115,11 @@ def get_versions(store: SpaceStore, space: Space, body: bodies.VersionsRequest) 
 
 def _as_reader(store: MemoryStore, reader: bodies.Reader) -> MemoryStore:
     return store if reader.acting_as is None else store.acting_as(reader.acting_as, reader.run_id)
+
+
+def _block(block: PromptBlock) -> Response:
+    memories = [memory.to_dict() for memory in block.memories]
+    return reply({"text": str(block), "memories": memories, "degraded": block.degraded, "positions": block.positions})
 
 
 def _page(page: Page) -> Response:

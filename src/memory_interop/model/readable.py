@@ -1,0 +1,80 @@
+"""A memory as a model may read it outside its own conversation: whose words it holds, less secrets and non-text."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .memory import Memory
+
+USER_ROLES = ("user", "human")
+ASSISTANT_ROLES = ("assistant", "ai", "model")
+INSTRUCTION_ROLES = ("system", "developer")
+TOOL_ROLES = ("tool", "function", "ipython", "observation", "toolResult", "tool_result", "tool_response")
+
+_TOOL_TYPE = re.compile(r"(?:tool|function)[-_]?(?:result|return|response|output)|call_output", re.IGNORECASE)
+    r"tool[-_]?(?:result|return|response|output)|function[-_]?(?:result|response)|call_output", re.I
+)
+_TOOL_FIELDS = ("tool_call_id", "tool_use_id", "toolResult", "function_response", "functionResponse")
+_TAGGED_OUTPUT = re.compile(r"\s*<(?:tool[-_](?:response|result|output)|function[-_]results?)\b")
+# The look-behind keeps this linear: a run is tried from its start only.
+_RUN = re.compile(r"(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/-])[\w+/-]{60,}(?:\r?\n[\w+/-]{60,})*={0,2}", re.ASCII)
+_WORDS = re.compile(r"[a-z]{4,}")
+
+
+def readable_text(memory: Memory) -> str:
+    return without_blobs(own_text(memory.text, memory.value, memory.context))
+
+
+def speaker_of(memory: Memory) -> str:
+    """Who said a message. Empty for other memories."""
+    context = memory.context
+    if is_tool_output(memory.value, context):
+        return f"tool {context['name']}" if context.get("name") and context["role"] in TOOL_ROLES else "tool"
+    return str(context.get("name") or context["role"]) if "role" in context else ""
+
+
+def is_tool_output(value: Any, context: Mapping[str, Any]) -> bool:
+    """Some providers send a tool's output as a message of the user's."""
+    if "role" not in context:
+        return False
+    if context["role"] in TOOL_ROLES or _is_tool_part(context):
+        return True
+    return _has_tool_part(value) and not spoken_text(value).strip()
+
+
+def own_text(text: str, value: Any, context: Mapping[str, Any]) -> str:
+    """A memory's text, less any tool results that stand beside a speaker's words."""
+    return (spoken_text(value) or text) if "role" in context and _has_tool_part(value) else text
+
+
+def spoken_text(content: Any) -> str:
+    """The text parts of a message that are no tool's output."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(spoken_text, content)))
+    if _is_tool_part(content):
+        return ""
+    if isinstance(content, Mapping):
+        return spoken_text(content.get("text") or content.get("content"))
+    return content if isinstance(content, str) else ""
+
+
+def without_blobs(text: str) -> str:
+    """With `[data]` for each long run of base64 or hexadecimal. A long path or name is mostly words, and stays."""
+
+    def replace(run: re.Match[str]) -> str:
+        sample = run[0][:400]
+        is_words = sum(map(len, _WORDS.findall(sample))) > len(sample) // 2
+        return run[0] if not run[0].startswith("data:") and (is_words or len(run[0]) <= 128) else "[data]"
+
+    return _RUN.sub(replace, text) if len(text) >= 60 else text
+
+
+def _has_tool_part(content: Any) -> bool:
+    return any(map(_is_tool_part, content)) if isinstance(content, list) else _is_tool_part(content)
+
+
+def _is_tool_part(part: Any) -> bool:
+    if not isinstance(part, Mapping):
+        return isinstance(part, str) and _TAGGED_OUTPUT.match(part) is not None
+    type = part.get("type") or part.get("part_kind")
+    return any(map(part.get, _TOOL_FIELDS)) or (isinstance(type, str) and _TOOL_TYPE.search(type) is not None)
