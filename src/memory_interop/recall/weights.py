@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from .arrays import Scores
 
+MIN_RELEVANCE = 0.12  # unrelated texts mostly score less
+
 _LONGEST = 2047
 
 
