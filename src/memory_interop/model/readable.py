@@ -12,8 +12,6 @@ INSTRUCTION_ROLES = ("system", "developer")
 TOOL_ROLES = ("tool", "function", "ipython", "observation", "toolResult", "tool_result", "tool_response")
 
 _TOOL_TYPE = re.compile(r"(?:tool|function)[-_]?(?:result|return|response|output)|call_output", re.IGNORECASE)
-    r"tool[-_]?(?:result|return|response|output)|function[-_]?(?:result|response)|call_output", re.I
-)
 _TOOL_FIELDS = ("tool_call_id", "tool_use_id", "toolResult", "function_response", "functionResponse")
 _TAGGED_OUTPUT = re.compile(r"\s*<(?:tool[-_](?:response|result|output)|function[-_]results?)\b")
 # The look-behind keeps this linear: a run is tried from its start only.
