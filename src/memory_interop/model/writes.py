@@ -39,6 +39,7 @@ class Stamp(NamedTuple):
     actor: str | None = None
     run_id: str | None = None
     subject: str | None = None  # a server's word on who called
+    import_ids: tuple[str, ...] = ()  # name the file that is being imported, and mark each version that it gives
 
 
 @dataclass(slots=True)

@@ -56,6 +56,10 @@ class Appender:
             event = event._replace(actor=signed_name(self.stamp.subject, event.actor))
         if self.request:
             event = event._replace(marks=event.marks + self.request.mark)
+        if event.operation == "put" and self.stamp.import_ids:
+            event = event._replace(
+                marks=event.marks + b"".join(self.mark("import", id) for id in self.stamp.import_ids)
+            )
         record = advance(before, event)
         self.log.append(record, self.secret)
         self.position = record.position

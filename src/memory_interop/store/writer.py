@@ -131,9 +131,12 @@ class Writer:
         return [self._append_put(put, address, latest, live, content, marks)]  # type: ignore[arg-type]
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
-        """The fingerprints of what a source gave before, and None if any of it was erased."""
+        """The fingerprints of what a source gave before, and None if any of it was erased or redacted."""
         if mark not in self._imported:
-            self._imported[mark] = {None if r.erased else r.content()["imported"] for r in self._to.marked(mark)}
+            bodies = (record.content() for record in self._to.marked(mark))
+            self._imported[mark] = {
+                body.get("imported", "") if body and "redacted" not in body else None for body in bodies
+            }
         return self._imported[mark]
 
     def _append_put(
