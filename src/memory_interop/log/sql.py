@@ -48,6 +48,8 @@ MIGRATIONS = (
         space {text} NOT NULL, memory {int} NOT NULL, id {text} NOT NULL, PRIMARY KEY (space, memory, id)
     ) {compact}
     """,
+    # Format 2 has the same tables, and events that redact, which the readers of format 1 would pass over.
+    "",
 )
 
 BODY_COLUMN = Record._fields.index("body")
