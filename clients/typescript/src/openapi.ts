@@ -801,6 +801,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/profile": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Profile
+         * @description The lasting things that the user has said, and saved facts, as text for the start of a conversation.
+         */
+        post: operations["profile"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/prompt-block": {
         parameters: {
             query?: never;
@@ -2682,12 +2702,49 @@ export interface components {
             /** Type */
             type: string;
         };
+        /** ProfileRequest */
+        ProfileRequest: {
+            /**
+             * Acting As
+             * @description Record that this agent was shown the result.
+             */
+            acting_as?: string | null;
+            /**
+             * Also Read
+             * @description Further spaces, each scored alone.
+             */
+            also_read?: string[] | null;
+            /**
+             * As Of
+             * @description What the store knew then: a position or a time.
+             */
+            as_of?: number | string | null;
+            /**
+             * Exclude Session
+             * @description Leave out all that comes from this session.
+             */
+            exclude_session?: string | null;
+            /**
+             * Max Tokens
+             * @default 300
+             */
+            max_tokens?: number;
+            /**
+             * Run Id
+             * @description The run that the record names.
+             */
+            run_id?: string | null;
+        };
         /** PromptBlock */
         PromptBlock: {
             /** Degraded */
             degraded: boolean;
             /** Memories */
-            memories: components["schemas"]["Memory"][];
+            memories: components["schemas"]["Hit"][];
+            /** Positions */
+            positions: {
+                [key: string]: number;
+            };
             /** Text */
             text: string;
         };
@@ -2716,6 +2773,11 @@ export interface components {
              */
             exclude_session?: string | null;
             /**
+             * Explain
+             * @default false
+             */
+            explain?: boolean;
+            /**
              * Filter
              * @example {
              *       "context.confidence": {
@@ -2726,6 +2788,13 @@ export interface components {
             filter?: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * History
+             * @description The messages before the query.
+             */
+            history?: {
+                [key: string]: unknown;
+            }[] | null;
             /** Kinds */
             kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
             /**
@@ -2748,8 +2817,14 @@ export interface components {
              */
             run_id?: string | null;
             /**
+             * Tool Output
+             * @description Whether tools' output may be recalled.
+             * @default false
+             */
+            tool_output?: boolean;
+            /**
              * Top K
-             * @description How many memories to choose among.
+             * @description The most memories to show.
              */
             top_k?: number | null;
             /**
@@ -2761,6 +2836,11 @@ export interface components {
             vector?: number[] | null;
             /** Vector Model */
             vector_model?: string | null;
+            /**
+             * With Vector
+             * @default false
+             */
+            with_vector?: boolean;
         };
         /** PutRequest */
         PutRequest: {
@@ -3250,6 +3330,12 @@ export interface components {
              * @description The run that the record names.
              */
             run_id?: string | null;
+            /**
+             * Tool Output
+             * @description Whether tools' output may be found.
+             * @default true
+             */
+            tool_output?: boolean;
             /**
              * Top K
              * @default 10
@@ -5162,6 +5248,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Memory"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    profile: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ProfileRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PromptBlock"];
                 };
             };
             /** @description An error. `code` says which. */

@@ -39,12 +39,12 @@ export class MemoryStore {
     return this.#view.space;
   }
 
-  /** The further spaces that `search` and `promptBlock` read. */
+  /** The further spaces that `search`, `promptBlock` and `profile` read. */
   get alsoRead(): string[] {
     return [...(this.#view.also_read ?? [])];
   }
 
-  /** A view of another space. The `also_read` spaces join its `search` and `promptBlock`. */
+  /** A view of another space. The `also_read` spaces join its `search`, `promptBlock` and `profile`. */
   space(name: string, { also_read }: { also_read?: string[] } = {}): MemoryStore {
     return this.#with({ space: checkSpace(name), also_read: also_read?.map(checkSpace) });
   }
@@ -173,6 +173,11 @@ export class MemoryStore {
   /** Relevant memories as text to append after a conversation's history. With no query, the newest. */
   async promptBlock(query?: string | null, options: T.PromptBlockOptions = {}): Promise<T.PromptBlock> {
     return this.#post("/v1/prompt-block", this.#question(query, options));
+  }
+
+  /** The lasting things that the user has said, and saved facts, as text for the start of a conversation. */
+  async profile(options: T.ProfileOptions = {}): Promise<T.PromptBlock> {
+    return this.#post("/v1/profile", { ...options, also_read: this.#view.also_read, ...this.#reader() });
   }
 
   /** Lists memories: all of them, unless there is a `limit`. */

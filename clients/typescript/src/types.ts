@@ -51,6 +51,7 @@ export type SearchOptions = Options<"SearchRequest", "query">;
 export type QueryOptions = Options<"QueryRequest", "filter">;
 export type CountOptions = Options<"CountRequest", "filter">;
 export type PromptBlockOptions = Options<"PromptBlockRequest", "query">;
+export type ProfileOptions = Options<"ProfileRequest">;
 export type EraseOptions = Options<"ErasureRequest", AddressField | "filter" | "everything">;
 
 export interface StoreOptions {

@@ -173,3 +173,16 @@ test("a missing user never falls into the default space", async () => {
   // @ts-expect-error: the types refuse it too
   assert.throws(() => new MemoryStore(url, { token, spaces: "alice" }), /Unknown option 'spaces'/);
 });
+
+test("a block takes the history, a profile the facts, and neither a tool's output", async () => {
+  const store = newStore();
+  await store.remember("The user is allergic to peanuts");
+  await store.addMessages([{ role: "tool", content: "peanuts: 3 in stock" }], { session_id: "shop" });
+  assert.equal((await store.search("peanuts")).length, 2);
+  assert.deepEqual(texts(await store.search("peanuts", { tool_output: false })), ["The user is allergic to peanuts"]);
+  const block = await store.promptBlock("Are peanuts safe?", { history: [{ role: "user", content: "I am hungry" }] });
+  for (const { text } of [block, await store.profile({ max_tokens: 200, exclude_session: "today" })]) {
+    assert.match(text, /allergic to peanuts/);
+    assert.doesNotMatch(text, /in stock/);
+  }
+});
