@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .memory import Memory
+from .secrets import mask_secrets
 
 USER_ROLES = ("user", "human")
 ASSISTANT_ROLES = ("assistant", "ai", "model")
@@ -20,7 +21,7 @@ _WORDS = re.compile(r"[a-z]{4,}")
 
 
 def readable_text(memory: Memory) -> str:
-    return without_blobs(own_text(memory.text, memory.value, memory.context))
+    return without_blobs(mask_secrets(own_text(memory.text, memory.value, memory.context)))
 
 
 def speaker_of(memory: Memory) -> str:
