@@ -71,7 +71,7 @@ async def test_the_model_remembers_corrects_and_forgets(store, adapter):
     answer = await call("remember", text=FACT)
     (memory,) = store.query()
     assert memory.id in answer
-    assert await call("correct_memory", memory_id=memory.id, text="The dog is called Rex") == "Corrected."
+    assert memory.id in await call("correct_memory", memory_id=memory.id, text="The dog is called Rex")
     assert await call("forget_memory", memory_id=memory.id) == "Forgotten."
     assert [event.value for event in store.history(id=memory.id)] == [FACT, "The dog is called Rex", None]
     assert (await call("forget_memory", memory_id=memory.id)).startswith("Failed")

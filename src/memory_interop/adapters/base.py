@@ -4,21 +4,22 @@ from typing import ClassVar
 
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
-from ..store.views import (
-    stamped,
-)
+from ..store.views import recording, stamped, without_default_record
 
 
 class Adapter(MemoryStore):
     """Has the store's verbs. A subclass imports its framework only when asked for a native object.
 
-    `acting_as="name"` records what it reads, as `MemoryStore.acting_as` does. For a run too, give it such a view.
+    It records what it shows an agent, with the conversation as the run, unless `record_reads` is false.
+    `acting_as="name"` names the agent and records queries too, as `MemoryStore.acting_as` does.
     """
 
     framework: ClassVar[str | None] = None
 
-    def __init__(self, store: AnyStore, *, acting_as: str | None = None) -> None:
-        shared = sync_store(store)
+    def __init__(self, store: AnyStore, *, acting_as: str | None = None, record_reads: bool = True) -> None:
+        shared = without_default_record(sync_store(store))
         if acting_as is not None:
             shared = shared.acting_as(acting_as)
+        if record_reads:
+            shared = recording(shared, self.framework or "default")
         vars(self).update(vars(stamped(shared, source_framework=self.framework)))

@@ -8,6 +8,7 @@ from ..model.memory import Memory
 from ..model.readings import Reading
 from ..model.times import AsOf, check_as_of
 from .engine import Engine
+from .recording import Recorder
 from .sync import MemoryStore
 from .walking import all_reads
 
@@ -30,6 +31,30 @@ def actor_of(store: MemoryStore, default: str) -> str:
 def unrecorded(store: S) -> S:
     """A view for look-ups that show an agent nothing."""
     return store._view(_recorder=None)
+
+
+def recording(store: S, name: str) -> S:
+    """A view that records its reads under this name, unless the store already acts as an agent."""
+    return store if store._recorder else store._view(_recorder=Recorder(store._engine, name, None, is_default=True))
+
+
+def without_default_record(store: S) -> S:
+    """A view that records its reads only if `acting_as` asked for it."""
+    return unrecorded(store) if store._recorder and store._recorder.is_default else store
+
+
+def in_run(store: S, agent_id: str, run_id: str | None) -> S:
+    """A view for one conversation: its reads and writes share a run, by which `trace` links them.
+
+    An agent or a run that was chosen with `acting_as` stays.
+    """
+    recorder = store._recorder
+    if recorder is None:
+        return store
+    if recorder.is_default:
+        recorder = recorder._replace(agent_id=store._stamp.actor or agent_id)
+    run = store._stamp.run_id or run_id
+    return store._view(_stamp=store._stamp._replace(run_id=run), _recorder=recorder._replace(run_id=run))
 
 
 def record_shown(store: MemoryStore, verb: str, asked: Any, shown: Sequence[Memory], as_of: AsOf | None = None) -> None:

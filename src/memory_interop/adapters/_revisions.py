@@ -1,0 +1,117 @@
+"""What a model's remember, correct and forget do to a store. The frameworks' tools and MCP share it."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from ..model.errors import VersionConflict
+from ..model.memory import Memory
+from ..model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output
+from ..store.sync import MemoryStore
+from ..store.views import unrecorded
+
+_LONGEST_TURN = 200  # the messages, tool calls included, that are read to find where a turn starts or ends
+
+
+class Forgotten(NamedTuple):
+    """`messages` are those that the memory came from, and the replies to them."""
+
+    memory: Memory
+    messages: list[Memory]
+
+    def __str__(self) -> str:
+        if not self.messages:
+            return "Forgotten."
+        count = len(self.messages)
+        return f"Forgotten, with {count} message{'s' * (count > 1)} of the conversation that it came from."
+
+
+def is_message(memory: Memory) -> bool:
+    return memory.kind == "episodic" and "role" in memory.context
+
+
+def remember(store: MemoryStore, text: str, *, agent_id: str, session_id: str | None = None, **options: Any) -> Memory:
+    """Saves a fact that names its session, and the user's message that is being answered there."""
+    if session_id is not None:
+        options["context"] = {**(options.get("context") or {}), "session_id": session_id}
+        if turn := _open_turn(store, session_id):
+            options.setdefault("derived_from", [turn])
+    return store.remember(text, agent_id=agent_id, **options)
+
+
+def correct(
+    store: MemoryStore,
+    memory: Memory,
+    text: str,
+    *,
+    agent_id: str,
+    session_id: str | None = None,
+    actor: str | None = None,
+) -> Memory:
+    """Returns a fact's new version. A message stays as it was said, and a new fact supersedes it."""
+    turn = None if session_id is None else _open_turn(store, session_id)
+    if is_message(memory):
+        return remember(
+            store, text, agent_id=agent_id, session_id=session_id, actor=actor, context={"supersedes": memory.id},
+            derived_from=[memory, turn] if turn and turn.id != memory.id else [memory],
+        )  # fmt: skip
+    if turn is None:
+        return store.correct(memory, text, expected_version=memory.version, actor=actor)
+    return store.put(
+        memory.agent_id, memory.key, text, derived_from=[turn], expires_at=memory.expires_at,
+        expected_version=memory.version, actor=actor,
+    )  # fmt: skip
+
+
+def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
+    """Deletes a memory, the messages that any version of it came from, and the replies, which tend to repeat them."""
+    look = unrecorded(store)
+    named = dict.fromkeys(source.id for event in look.history(id=memory.id) for source in event.derived_from)
+    sources = [each for each in (memory, *(look.get(id=id) for id in named)) if each and is_message(each)]
+    messages = {each.id: each for source in sources for each in (source, *_replies(look, source))}
+    messages.pop(memory.id, None)
+    with store.batch() as batch:
+        batch.delete(id=memory.id, expected_version=memory.version, actor=actor)
+        for id in messages:
+            batch.delete(id=id, actor=actor)
+    return Forgotten(memory, list(filter(None, batch.results[1:])))
+
+
+def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:
+    """Adds a source to a fact whose tool ran before the framework had stored the turn."""
+    fact = unrecorded(store).get(id=fact_id)
+    if fact is None or is_message(fact) or any(source.id == turn.id for source in fact.derived_from):
+        return
+    try:
+        store.put(
+            fact.agent_id, fact.key, fact.value, {"session_id": turn.context["session_id"], **fact.context},
+            text=fact.text, derived_from=[*fact.derived_from, turn], expires_at=fact.expires_at,
+            expected_version=fact.version, actor=fact.actor,
+        )  # fmt: skip
+    except VersionConflict:
+        return  # what it says now did not come from this turn
+
+
+def is_prompt(memory: Memory) -> bool:
+    return memory.context.get("role") in USER_ROLES and not is_tool_output(memory.value, memory.context)
+
+
+def _open_turn(store: MemoryStore, session_id: str) -> Memory | None:
+    """The session's last prompt, unless it has been answered: then the present one is not stored yet."""
+    latest = unrecorded(store).query(
+        {"context.session_id": session_id}, kinds=["episodic"], order_by="-created", limit=_LONGEST_TURN
+    )
+    last = next((memory for memory in latest if is_prompt(memory) or _is_reply(memory)), None)
+    return last if last and is_prompt(last) else None
+
+
+def _replies(store: MemoryStore, message: Memory) -> Iterable[Memory]:
+    if not is_prompt(message) or "session_id" not in message.context:
+        return []
+    session = store.query({"context.session_id": message.context["session_id"]}, kinds=["episodic"])
+    start = next((place + 1 for place, each in enumerate(session) if each.id == message.id), len(session))
+    return filter(_is_reply, takewhile(lambda each: not is_prompt(each), session[start : start + _LONGEST_TURN]))
+
+
+def _is_reply(memory: Memory) -> bool:
+    return memory.context.get("role") in ASSISTANT_ROLES and bool(memory.text)
