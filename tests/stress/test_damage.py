@@ -1,6 +1,7 @@
-"""Files that were cut short or changed. A read raises or is right; where it cannot know, `verify` tells."""
+"""Files that were cut short or changed. A read raises or is right."""
 
 import json
+import os
 import random
 import re
 import shutil
@@ -13,6 +14,7 @@ import pytest
 from memory_interop import IncompatibleStore, StoreUnavailable
 from memory_interop.testing import FakeClock
 from memory_interop.transfer import copy_store, verify_store
+from memory_interop.transfer.recovering import recover_store
 from tests.stress.children import say, started
 from tests.stress.effort import SEED, effort
 from tests.stress.stores import check_sound, notes, opened, rankings
@@ -73,17 +75,15 @@ def outcome_of(location, answers):
                 wrong += [name] if read(store) != answers[name] else []
             except StoreUnavailable as error:
                 errors.append(str(error))
-        assert not (report.ok and (wrong or errors)), "verify missed it"
+        assert wrong == []
+        assert not (report.ok and errors), "verify missed it"
         for write in WRITES:
             try:
                 write(store)
             except StoreUnavailable as error:
                 errors.append(str(error))
-        # One byte of the header marks a file as read-only.
-        assert [error for error in errors if not re.search("backup|readonly", error)] == []
-    return (
-        "wrong until verified" if wrong else "raised" if errors else "harmless" if report.ok else "only verify saw it"
-    )
+        assert [error for error in errors if "backup" not in error] == []
+    return "raised" if errors else "harmless" if report.ok else "only verify saw it"
 
 
 def flip_a_bit(data, chance):
@@ -129,7 +129,7 @@ def cut_short(data, chance):
         cut_short,
     ],
 )
-def test_damage_that_changes_an_answer_is_found_by_verify(sound, tmp_path, harm, record_property):
+def test_damage_gives_the_right_answer_or_an_error(sound, tmp_path, harm, record_property):
     outcomes = Counter()
     for number in range(effort(4, 100)):
         print("Damage number", number)
@@ -141,6 +141,23 @@ def test_damage_that_changes_an_answer_is_found_by_verify(sound, tmp_path, harm,
     for name, count in sorted(outcomes.items()):
         record_property(name, count)
     assert set(outcomes) != {"harmless"} or outcomes.total() < 20
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, change_a_page_header, lose_a_sector])
+def test_damage_that_leaves_no_trace_on_the_file_is_met_by_the_page_checksums(sound, tmp_path, harm, record_property):
+    """A changed or copied file is checked whole on opening. What the disk itself changes is not."""
+    outcomes = Counter()
+    for number in range(effort(2, 50)):
+        (location := tmp_path / f"{number}.db").write_bytes(sound[0])
+        with opened(location) as store:
+            store._engine.log.drop_derived("default", "nothing")  # a write, after which the file is known
+        data, times = bytearray(location.read_bytes()), location.stat()
+        harm(data, random.Random(f"{SEED} unseen {harm.__name__} {number}"))
+        location.write_bytes(data)
+        os.utime(location, ns=(times.st_atime_ns, times.st_mtime_ns))
+        outcomes[outcome_of(location, sound[1])] += 1
+    for name, count in sorted(outcomes.items()):
+        record_property(name, count)
 
 
 def test_a_missing_event_fails_the_reads_that_need_it(sound, tmp_path):
@@ -161,25 +178,29 @@ def write_and_wait(location):
     input()
 
 
-def test_a_damaged_write_ahead_log_leaves_the_commits_before_the_damage(tmp_path, record_property):
-    """SQLite cannot tell this from a crash during a commit, so the later commits are gone without an error."""
+def test_a_damaged_write_ahead_log_is_noticed_and_the_commits_before_the_damage_recovered(tmp_path, record_property):
     with started(write_and_wait, crashed := tmp_path / "crashed.db") as process:
         assert json.loads(process.stdout.readline()) == ["written"]
-    chance, heads = random.Random(SEED), []
+    chance, losses = random.Random(SEED), []
     for number in range(effort(6, 90)):
         shutil.copyfile(crashed, location := tmp_path / f"{number}.db")
+        shutil.copyfile(f"{crashed}-ack", f"{location}-ack")
         [cut_short, flip_a_bit, lose_a_sector][number % 3](
             data := bytearray(Path(f"{crashed}-wal").read_bytes()), chance
         )
         Path(f"{location}-wal").write_bytes(data)
+        try:
+            opened(location).close()
+            losses.append(0)
+        except StoreUnavailable:
+            losses.append(recover_store(location).lost_events)
+            assert losses[-1] in range(10, 201, 10)
         with opened(location) as store:
-            heads.append(store.head())
-            assert heads[-1] % 10 == 0
-            assert [event.value for event in store.replay()] == [note["value"] for note in notes(heads[-1])]
+            assert [event.value for event in store.replay()] == [note["value"] for note in notes(200 - losses[-1])]
             check_sound(store)
-    record_property("damaged logs", len(heads))
-    record_property("opened at an earlier commit", sum(head < 200 for head in heads))
-    assert len(set(heads)) > 2
+    record_property("whole", losses.count(0))
+    record_property("refused, then recovered", len(losses) - losses.count(0))
+    assert len(set(losses)) > 2
 
 
 def test_a_file_that_was_emptied_beside_its_write_ahead_log_is_not_taken_for_a_new_store(tmp_path):

@@ -1,103 +1,55 @@
-"""Opening a SQLite file safely: connections, the format check and migrations."""
+"""The connections to one SQLite file, for as long as it is the file that was opened."""
 
+import atexit
+import contextlib
 import os
-import random
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from pathlib import Path
 
 import apsw
 
-from ..model.errors import IncompatibleStore, MemoryInteropError, StoreUnavailable
-from . import sql
-from .protocol import Damaged
+from ..model.errors import StoreUnavailable
+from .sqlite_ack import Acks
+from .sqlite_connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon, connect, damaged, translate
+from .sqlite_opening import close_file, open_file
 
-IN_MEMORY = ":memory:"
-LOCK_WAIT_SECONDS = 60.0
+__all__ = ["IN_MEMORY", "Connections"]
 
-_APPLICATION_ID = int.from_bytes(b"MemI")
-_TYPES = {"text": "TEXT", "int": "INTEGER", "bytes": "BLOB", "compact": "WITHOUT ROWID"}
-# Never ANALYZE: its statistics would keep copies of erased keys.
-_PRAGMAS = """
-    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-    PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216
-"""
-# Our statements fit our tables, and our rows their constraints.
-_SIGNS_OF_DAMAGE = (apsw.CorruptError, apsw.SQLError, apsw.ConstraintError, apsw.MismatchError, UnicodeDecodeError)
-
-
-def patient(seconds: float) -> Callable[[int], bool]:
-    """A busy handler. Short random sleeps share the lock fairly, where SQLite's own growing ones starve a writer."""
-    deadline = 0.0
-
-    def retry(attempt: int) -> bool:
-        nonlocal deadline
-        if attempt == 0:
-            deadline = time.monotonic() + seconds
-        time.sleep(_jitter(0.0002, 0.002))
-        return time.monotonic() < deadline
-
-    return retry
-
-
-_jitter = random.SystemRandom().uniform  # leaves the application's seeded generator alone
-
-
-def translate(error: Exception, path: str) -> MemoryInteropError:
-    if isinstance(error, apsw.NotADBError):
-        return _not_ours(path)
-    if isinstance(error, _SIGNS_OF_DAMAGE):
-        # Not the driver's words, which may quote what is stored.
-        return damaged(path)
-    fix = "Check the path, its permissions and the disk space."
-    if isinstance(error, apsw.BusyError):
-        fix = "Another process has held its lock too long. Try again, or stop that process."
-    elif isinstance(error, apsw.FullError):
-        fix = "Free some disk space and try again."
-    elif isinstance(error, apsw.IOError):
-        fix = "Check that there is disk space and quota left, and that the disk is sound."
-    elif os.path.isfile(path) and not os.path.exists(f"{path}-shm") and not os.access(Path(path).parent, os.W_OK):
-        fix = "Even to read it, SQLite makes files beside it. Make its folder writable, or open a copy elsewhere."
-    elif isinstance(error, apsw.ReadOnlyError):
-        fix = "Make the file, its -wal and -shm files and its folder writable."
-    return StoreUnavailable(f"Cannot use the store at {path}: {error}. {fix}")
-
-
-def damaged(path: str) -> Damaged:
-    return Damaged(f"The store at {path} is damaged. Restore a backup.")
-
-
-def _not_ours(path: str) -> IncompatibleStore:
-    return IncompatibleStore(
-        f"{path} is not a memory-interop store. Choose another location or, if it was one, restore a backup."
-    )
+_LOOK_SECONDS = 0.02  # between whole looks at the files
+_EXIT_WAIT_SECONDS = 1.0
 
 
 class Connections:
     """Lends connections, one to each running call. A store in memory has only one, so its calls take turns."""
 
     def __init__(self, path: str) -> None:
-        self.path = path if path == IN_MEMORY else os.path.abspath(os.path.expanduser(path))
+        is_file = path != IN_MEMORY
+        self.path = os.path.abspath(os.path.expanduser(path)) if is_file else path
+        self._real = os.path.realpath(self.path) if is_file else path  # SQLite's other files are beside this one
+        self._wal = f"{self._real}-wal"
+        self.acks = Acks(self._real) if is_file else None
         self._idle: list[apsw.Connection] = []
         self._open = 0
-        self._closed = False
+        self._closed = True
         self._draining = False  # calls then queue for `_opening`, and leave the idle connections alone
         self._opening = threading.Lock()
-        self._turn = threading.Lock() if path == IN_MEMORY else None
+        self._turn = None if is_file else threading.Lock()
+        self._is_replaced = False
+        self._side_files: dict[str, int | None] = {}
+        self._next_look = 0.0
         try:
-            if path != IN_MEMORY:
-                Path(self.path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with _forking:
-                self._prepare()
+                self._start()
                 _pools.add(self)
-        except (apsw.Error, OSError, UnicodeDecodeError) as error:
+        except FAILURES as error:
             raise translate(error, self.path) from error
 
     def take(self) -> apsw.Connection:
         if self._turn:
             self._turn.acquire()
+        elif time.monotonic() > self._next_look and not self._draining:
+            self.check_in_place()
         try:
             if not self._draining:
                 return self._idle.pop()
@@ -105,7 +57,10 @@ class Connections:
             pass
         with self._opening:
             if not self._closed:
-                connection = self._connect(apsw.SQLITE_OPEN_READWRITE)
+                self.check_in_place()
+                connection = connect(self._real)
+                if not self._open:
+                    self._note_side_files()
                 self._open += 1
                 return connection
         if self._turn:
@@ -117,16 +72,47 @@ class Connections:
         if self._turn:
             self._turn.release()
 
+    def check_in_place(self) -> None:
+        """Raises if the files at the location are not the open ones: no one else would see what is written."""
+        if self._turn:
+            return
+        if self._was_replaced() or self._lost_side_file():
+            self._next_look = 0.0
+            raise StoreUnavailable(
+                f"The store at {self.path}, or its -wal or -shm file, was replaced, moved or removed while it was "
+                "open. This call stored nothing. Close the store, and open it again."
+            )
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def check_before_commit(self) -> None:
+        """The part of that check that is cheap enough for each commit. `take` makes the rest when it is due."""
+        if not self._turn and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
+            self.check_in_place()
+
     def close(self) -> None:
         with self._turn or self._opening:
-            self._closed = True
-            self._drain()
+            if not self._closed:
+                self._closed = True
+                self._finish(LOCK_WAIT_SECONDS)
+
+    def rest(self) -> None:
+        """Leaves the file as `close` would, for a program that ends without it. A later call still works."""
+        if not (self._closed or self._turn) and self._opening.acquire(timeout=_EXIT_WAIT_SECONDS):
+            try:
+                self._finish(_EXIT_WAIT_SECONDS)
+            finally:
+                self._draining = False
+                self._opening.release()
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):  # the interpreter may be half gone
+            self.rest()
 
     def before_fork(self) -> None:
         # A child that inherits an open file believes that it holds the parent's locks, and can corrupt it.
         (self._turn or self._opening).acquire()
-        if not self._turn:
-            self._drain()
+        if not (self._turn or self._closed):
+            self._finish(LOCK_WAIT_SECONDS)
 
     def after_fork(self, in_child: bool) -> None:
         if in_child and self._open and not self._turn:  # a call outlasted the wait, and its locks came along
@@ -134,83 +120,102 @@ class Connections:
         self._draining = self._closed
         (self._turn or self._opening).release()
 
-    def _drain(self) -> None:
+    def _start(self) -> None:
+        connection, self.damaged_tables = open_file(self._real)
+        try:
+            match connection.execute("SELECT identity FROM store").fetchall():
+                case [(str() as identity,)] if "store" not in self.damaged_tables:
+                    self.identity = identity
+                case _:
+                    raise damaged(self.path)
+            if not self._turn:
+                self._page_size = connection.pragma("page_size")
+                self._pages = dict(connection.execute("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'"))
+                self._seen = _signature(self.path)
+                self._note_side_files()
+        except BaseException:
+            abandon(connection)
+            raise
+        self._idle, self._open, self._closed = [connection], 1, False
+
+    def _finish(self, patience: float) -> None:
         self._draining = True
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        self._side_files = {}
+        # The -wal file must not be folded into a file that has taken the store's place.
+        is_replaced = not self._turn and self._was_replaced()
+        deadline = time.monotonic() + patience
         while self._open and time.monotonic() < deadline:
             try:
-                self._idle.pop().close(True)
-                self._open -= 1
+                connection = self._idle.pop()
             except IndexError:
                 time.sleep(0.001)
-
-    def _connect(self, flags: int) -> apsw.Connection:
-        connection = apsw.Connection(self.path, flags)
-        connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
-        connection.execute(_PRAGMAS).fetchall()
-        return connection
-
-    def _prepare(self) -> None:
-        wal_size, size = _size(f"{self.path}-wal"), _size(self.path)
-        if wal_size and size == 0:  # SQLite would delete the rest, and start a new store
-            raise damaged(self.path)
-        connection = self._connect(apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
-        try:
-            if self._format(connection) < len(sql.MIGRATIONS):
-                self._migrate(connection)
-            self._use_wal(connection)
-        except BaseException:
-            connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(wal_size is not None))
+                continue
+            connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(is_replaced))
             connection.close(True)
-            raise
-        self._idle.append(connection)
-        self._open = 1
+            self._open -= 1
+        if self.acks and not self._open:
+            has_written = self.acks.leave()
+            if not (is_replaced or self.damaged_tables):
+                close_file(self._real, has_written)
 
-    def _format(self, connection: apsw.Connection) -> int:
-        application, version, tables = connection.execute(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
-            "FROM pragma_application_id, pragma_user_version"
-        ).fetchall()[0]
-        assert isinstance(version, int)
-        # SQLite takes a file of one byte for an empty database.
-        stub = not tables and _size(self.path) == 1
-        if application != _APPLICATION_ID and (application or version or tables or stub):
-            raise _not_ours(self.path)
-        if version > len(sql.MIGRATIONS):
-            raise IncompatibleStore(
-                f"{self.path} is in format {version}, and this release reads up to {len(sql.MIGRATIONS)}. "
-                "Upgrade memory-interop."
-            )
-        return version
+    def _note_side_files(self) -> None:
+        self._side_files = {name: _inode(name) for name in (self._wal, f"{self._real}-shm")}
 
-    def _migrate(self, connection: apsw.Connection) -> None:
-        """All pending steps in one transaction, whose lock keeps other processes from running them too."""
-        connection.execute("BEGIN IMMEDIATE")
-        version = self._format(connection)
-        for step in sql.MIGRATIONS[version:]:
-            connection.execute(step.format(**_TYPES))
-        if version == 0:
-            connection.execute("INSERT INTO store (identity) VALUES (?)", (os.urandom(16).hex(),))
-        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {len(sql.MIGRATIONS)}")
-        connection.execute("COMMIT")
+    def _lost_side_file(self) -> bool:
+        noted = self._side_files
+        for name, inode in noted.items():
+            if _inode(name) != inode:
+                return noted is self._side_files  # or else a fork has closed them meanwhile
+        return False
 
-    def _use_wal(self, connection: apsw.Connection) -> None:
-        if connection.readonly("main"):
-            return
-        retry, attempt = patient(LOCK_WAIT_SECONDS), 0
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except apsw.BusyError:  # this statement does not call the busy handler
-                if not retry(attempt):
-                    raise
-                attempt += 1
+    def _was_replaced(self) -> bool:
+        if not self._is_replaced and (now := _signature(self.path)) != self._seen:
+            # Each checkpoint changes the file too, but leaves it this store's.
+            if now and self._seen and now[0] == self._seen[0] and any(self._is_ours() for _ in range(3)):
+                self._seen = now
+                if not (self.acks and self.acks.mark):  # it may be an earlier copy of this store
+                    self._drop_cached_pages()
+            else:
+                self._is_replaced = True
+        return self._is_replaced
+
+    def _drop_cached_pages(self) -> None:
+        taken = []
+        with contextlib.suppress(IndexError):
+            while True:
+                taken.append(self._idle.pop())
+                taken[-1].release_memory()
+        self._idle += taken
+
+    def _is_ours(self) -> bool:
+        """Looks into the file itself, past the -wal file and the caches, which would hide a copy made over it."""
+        mark = self.acks and self.acks.mark
+        table, sign = ("file_state", mark) if mark else ("store", self.identity.encode())
+        try:
+            # Through SQLite, since closing a file of Python's would drop this process's locks on it.
+            file = apsw.VFSFile("", self._real, [apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_MAIN_DB, 0])
+        except apsw.CantOpenError:  # it is there, so this is a lack of handles or rights
+            return True
+        try:
+            page = file.xRead(self._page_size - 1, (self._pages[table] - 1) * self._page_size)
+        except apsw.Error:
+            return False
+        finally:
+            file.xClose()
+        return sign in page
 
 
-def _size(path: str) -> int | None:
+def _signature(path: str) -> tuple[int, int, int] | None:
     try:
-        return None if path.startswith(IN_MEMORY) else os.path.getsize(path)
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
     except FileNotFoundError:
         return None
 
@@ -231,6 +236,12 @@ def _after_fork(in_child: bool = False) -> None:
     while _paused:
         _paused.pop().after_fork(in_child)
     _forking.release()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for pool in list(_pools):
+        pool.rest()
 
 
 if hasattr(os, "register_at_fork"):
