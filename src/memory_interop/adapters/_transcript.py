@@ -15,6 +15,7 @@ from ..model.writes import AddMessages, Delete, Write, make_put
 from ..store.sync import MemoryStore
 from ..store.views import (
     framework_of,
+    in_run,
     record_shown,
     unrecorded,
 )
@@ -53,6 +54,7 @@ class Transcript(Generic[T]):
         store._scope()
         self.session_id = check_name(session_id, "session_id")
         self.agent_id = check_name(agent_id, "agent_id")
+        store = in_run(store, agent_id, session_id)
         self._store = unrecorded(store)
         self._showing = store
         self._codec = codec
@@ -131,7 +133,9 @@ class Transcript(Generic[T]):
     def _entries(self, limit: int | None, shown: bool = False) -> list[Entry[T]]:
         if limit is not None and check_count(limit, "limit") == 0:
             return []
-        notes = self._store.query({"key_prefix": f"{self._notes}hidden/"}, agent_ids=[self.agent_id], kinds=["state"])
+        # By session too, since a token for another conversation can write under any key.
+        noted = {"key_prefix": f"{self._notes}hidden/", "context.session_id": self.session_id}
+        notes = self._store.query(noted, agent_ids=[self.agent_id], kinds=["state"])
         hidden = {id for note in notes for id in note.value}
         ours = written_through(self._store)
         own = {**ours, "agent_id": self.agent_id, "context.role": {"$exists": True}}

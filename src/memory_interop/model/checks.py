@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Set
 from itertools import chain, islice
 from numbers import Integral
@@ -27,6 +28,7 @@ SEARCHED_KINDS = KINDS[:4]
 _MAX_INTEGER_BITS = 14_000  # Python refuses to print or parse longer ones
 _MIN_FLOAT32, _MAX_FLOAT32 = 1e-45, 3.4e38
 _LARGE_BYTES = 256 * 1024
+_HALF = re.compile("[\ud800-\udfff]")
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False).encode
 to_canonical_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
@@ -133,8 +135,16 @@ def check_vector(vector: Any) -> list[float]:
     return numbers
 
 
-def check_json(value: object, what: str) -> Any:
-    """A private copy of `value` as plain JSON data. Tuples become lists, and pydantic models their JSON form."""
+def mended(text: str) -> str:
+    """With U+FFFD for each half of a character, such as is left where a text was cut in the middle of an emoji."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _HALF.search(text) else text
+
+
+def check_json(value: object, what: str, *, mend: bool = False) -> Any:
+    """A private copy of `value` as plain JSON data. Tuples become lists, and pydantic models their JSON form.
+
+    Half a character is refused, unless it is to be mended.
+    """
     budget, is_measured = MAX_VALUE_BYTES, False
 
     def spend(size: int) -> None:
@@ -147,6 +157,8 @@ def check_json(value: object, what: str) -> Any:
     def copy(item: Any, depth: int) -> Any:
         # The budget is a lower bound on the size, so that a huge or self-repeating value is refused early.
         nonlocal budget
+        if mend and isinstance(item, str) and not item.isascii():
+            item = mended(item)
         budget -= _utf8_size(item, what) + 2 if isinstance(item, str) else 1
         if budget < 0:
             raise too_large(what, MAX_VALUE_BYTES)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .checks import MAX_ITEMS, brief, check_json, check_list, check_name, check_object, optional_name
+from .checks import MAX_ITEMS, brief, check_json, check_list, check_name, optional_name
 from .errors import InvalidInput
 from .times import optional_micros
 
@@ -40,17 +40,17 @@ def check_messages(messages: object) -> list[Message]:
 def check_message(raw: object) -> Message | None:
     if not isinstance(raw, Mapping):
         raise InvalidInput(f"A message must be a dict with role and content, not {brief(raw)}.")
-    extra = check_object({name: item for name, item in raw.items() if name not in _FIELDS}, "The message")
+    extra = check_json({name: item for name, item in raw.items() if name not in _FIELDS}, "The message", mend=True)
     if "role" not in raw or ("content" not in raw and not extra.get("tool_calls")):
         raise InvalidInput(f"The message has no {'content' if 'role' in raw else 'role'}. Each needs role and content.")
-    written = check_json(raw.get("content"), "content")
+    written = check_json(raw.get("content"), "content", mend=True)
     if not isinstance(written, str | list | dict | None):
         raise InvalidInput(f"content must be text or a list of parts, not {brief(written)}.")
     id = raw.get("id")
     message = Message(
         check_name(raw["role"], "role"),
         _without_blocks(written),
-        optional_name(raw.get("name") or None, "name"),
+        optional_name(check_json(raw.get("name") or None, "name", mend=True), "name"),
         optional_name(str(check_json(id, "id")) if type(id) is int else id or None, "id"),
         optional_micros(raw.get("timestamp"), "timestamp"),
         extra,

@@ -134,3 +134,15 @@ def test_routine_chatter_replayed_leaves_the_store_bounded(store):
         add(store, "hi HELLO thanks")
         store.remember("The user says hello")
     assert store.head() == 4
+
+
+def test_half_an_emoji_does_not_lose_the_turn(store):
+    cut = {
+        "role": "tool",
+        "name": "ci \ud83c",
+        "content": [{"text": "passed \ud83c"}],
+        "note": {"\udf89": "\ud83c\udf89"},
+    }
+    _, stored = store.add_messages([*chat("a"), cut], session_id="s")
+    assert (stored.text, stored.context["note"]) == ("passed \ufffd", {"\ufffd": "\U0001f389"})
+    assert store.add_messages([*chat("a"), cut], session_id="s") == []
