@@ -9,23 +9,28 @@ import numpy as np
 
 from ..model.checks import brief, check_name
 from ..model.errors import BackendUnavailable, InvalidInput, missing_extra
+from ..model.readable import without_blobs
+from ..model.secrets import mask_secrets
 from ..plugins import load_plugin, plugin_names
 from .arrays import Scores
 
+MAX_PASSAGES = 8
+
 _DEFAULT_WINDOW = 254
+_MOST_CHARACTERS_A_TOKEN = 6
 _SENTENCE_END = re.compile(r"(?<=[.!?\n])(?=\s)|(?<=[\u3002\uff01\uff1f])")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
 
 
 class Embedder(Protocol):
-    """It may also have `window`, the most tokens in a passage, and `count_tokens(text)`."""
+    """It may also have `embed_queries`, `window`, `count_tokens`, `english_only` and `variant`: docs/embedders.md."""
 
     @property
     def name(self) -> str:
         """Vectors are compared only with those made under the same name."""
 
     def embed(self, texts: list[str]) -> Any:
-        """Floats, `[len(texts), width]`."""
+        """Passages as floats, `[len(texts), width]`."""
 
 
 def open_embedder(choice: Any) -> Embedder | None:
@@ -43,6 +48,10 @@ def open_embedder(choice: Any) -> Embedder | None:
 
     if choice == "default":
         return OnnxEmbedder.default()
+    if choice == "multilingual":
+        from .multilingual import MultilingualEmbedder
+
+        return MultilingualEmbedder()
     if os.path.isdir(os.path.expanduser(choice)):
         return OnnxEmbedder.from_folder(choice)
     provider, _, model = choice.partition(":")
@@ -55,17 +64,40 @@ def open_embedder(choice: Any) -> Embedder | None:
         return OnnxEmbedder.from_hub(choice)
     providers = "".join(f"'{name}:<model>', " for name in plugin_names("embedders"))
     raise InvalidInput(
-        f"Unknown embedder {brief(choice)}. Use 'default', 'none', {providers}a model's folder, or its name on the hub."
+        f"Unknown embedder {brief(choice)}. Use 'default', 'multilingual', 'none', {providers}a model's folder, "
+        "or its name on the hub."
     )
+
+
+def filing_name(embedder: Embedder) -> str:
+    """What its vectors are kept under, so that those of one model that were made in different ways never meet."""
+    return f"{embedder.name} {variant}" if (variant := getattr(embedder, "variant", "")) else embedder.name
 
 
 def embed_passages(embedder: Embedder, texts: Sequence[str]) -> list[Scores]:
     """For each text, a unit vector for each of its passages. Any failure is raised as `BackendUnavailable`."""
+    return _embed(embedder, embedder.embed, texts)
+
+
+def embed_whole(embedder: Embedder, text: str) -> Scores:
+    """A stored text as one vector."""
+    return _merged(embed_passages(embedder, [text])[0])
+
+
+def embed_query(embedder: Embedder, text: str) -> Scores:
+    return _merged(_embed(embedder, getattr(embedder, "embed_queries", embedder.embed), [text])[0])
+
+
+def _embed(embedder: Embedder, embed: Callable[[list[str]], Any], texts: Sequence[str]) -> list[Scores]:
     try:
-        count = getattr(embedder, "count_tokens", _estimate_tokens)
-        passages = [split(text, count, getattr(embedder, "window", _DEFAULT_WINDOW)) for text in texts]
+        count, window = (
+            getattr(embedder, "count_tokens", _estimate_tokens),
+            getattr(embedder, "window", _DEFAULT_WINDOW),
+        )
+        # Masked before it is cut, since a cut could part a secret from the words that give it away.
+        passages = [_sample(without_blobs(mask_secrets(text)), count, window) for text in texts]
         flat = [passage for parts in passages for passage in parts]
-        vectors = np.asarray(embedder.embed(flat), np.float32)
+        vectors = np.asarray(embed(flat), np.float32)
         if vectors.ndim != 2 or len(vectors) != len(flat) or not vectors.size or not np.isfinite(vectors).all():
             raise ValueError(f"it must return {len(flat)} rows of finite numbers, and gave the shape {vectors.shape}")
     except BackendUnavailable:
@@ -75,8 +107,22 @@ def embed_passages(embedder: Embedder, texts: Sequence[str]) -> list[Scores]:
     return np.split(unit(vectors), np.cumsum([len(parts) for parts in passages])[:-1])
 
 
-def embed_whole(embedder: Embedder, text: str) -> Scores:
-    passages = embed_passages(embedder, [text])[0]
+def _sample(text: str, count_tokens: Callable[[str], int], window: int) -> list[str]:
+    """At most `MAX_PASSAGES`, spread evenly from the first to the last. Only a bounded part is tokenized."""
+    size = window * _MOST_CHARACTERS_A_TOKEN
+    if len(text) > size * MAX_PASSAGES:
+        *starts, last = _spread(len(text) - size)
+        firsts = [split(text[start : start + size], count_tokens, window)[0] for start in starts]
+        return [*firsts, split(text[last:], count_tokens, window)[-1]]
+    passages = split(text, count_tokens, window)
+    return passages if len(passages) <= MAX_PASSAGES else [passages[place] for place in _spread(len(passages) - 1)]
+
+
+def _spread(last: int) -> list[int]:
+    return [step * last // (MAX_PASSAGES - 1) for step in range(MAX_PASSAGES)]
+
+
+def _merged(passages: Scores) -> Scores:
     return passages[0] if len(passages) == 1 else unit(passages.mean(0))
 
 

@@ -1,12 +1,18 @@
 """Finds a local model's files, downloading them once, and reads its tokenizer."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..model.errors import BackendUnavailable
+
+RETRY_SECONDS = 60
+"""How long a model that could not be loaded is left alone."""
+
+_DISK_ERRORS = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR, errno.ENOENT, errno.EEXIST)
 
 
 class HubModel(NamedTuple):
@@ -38,19 +44,46 @@ class HubModel(NamedTuple):
                 continue
             try:
                 # The download would retry for half a minute on a machine that is plainly offline. This asks once.
-                with contextlib.suppress(errors.EntryNotFoundError):
+                with contextlib.suppress(errors.EntryNotFoundError):  # the download notes that in the cache
                     get_hf_file_metadata(hf_hub_url(self.repository, name, revision=self.revision))
                 return Path(hf_hub_download(self.repository, name, revision=self.revision))
             except Exception as error:
-                if isinstance(error, errors.EntryNotFoundError) and not isinstance(
-                    error, errors.LocalEntryNotFoundError
-                ):
-                    continue
-                raise BackendUnavailable(
-                    f"The model {self.repository} is not on this machine and could not be downloaded "
-                    f"({type(error).__name__}). Connect once to huggingface.co, or copy its cache from another machine."
-                ) from error
+                if not _is_missing_file(error):
+                    raise BackendUnavailable(
+                        f"The model {self.repository} is not on this machine and could not be downloaded "
+                        f"({type(error).__name__}). {_advice(error)}"
+                    ) from error
         return None
+
+
+def _status(error: BaseException) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _is_missing_file(error: Exception) -> bool:
+    """A mirror may answer a bare 404 where the hub says what is missing."""
+    from huggingface_hub import errors
+
+    return _status(error) == 404 and not isinstance(
+        error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError
+    )
+
+
+def _advice(error: Exception) -> str:
+    from huggingface_hub import constants
+
+    if isinstance(error, ImportError):  # the HTTP client's, when a proxy's protocol needs another package
+        return f"{error} For a SOCKS proxy: pip install socksio"
+    if isinstance(error, OSError) and error.errno and error.errno in _DISK_ERRORS:
+        return (
+            f"Its cache, {constants.HF_HUB_CACHE}, cannot be written: {error.strerror}. "
+            "Set HF_HOME to a folder that can be."
+        )
+    if _status(error) in (401, 403, 404):
+        return f"{constants.ENDPOINT} has no such model or revision, or refuses it. Check the name, or set HF_TOKEN."
+    if constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set. Unset it once, or copy the model's cache from another machine."
+    return f"Connect once to {constants.ENDPOINT}, set HF_ENDPOINT to a mirror, or copy its cache from another machine."
 
 
 class FolderModel(NamedTuple):
@@ -66,7 +99,9 @@ class FolderModel(NamedTuple):
 def required_file(model: HubModel | FolderModel, *names: str) -> Path:
     path = model.file(*names)
     if path is None:
-        raise BackendUnavailable(f"The model {model} has no {' or '.join(names)}. Choose one that does.")
+        raise BackendUnavailable(
+            f"The model {model} has no {' or '.join(names)}. Choose one that does, or 'sentence-transformers:{model}'."
+        )
     return path
 
 
