@@ -214,6 +214,16 @@ export class MemoryStore {
     return this.#erase({ ...options, everything: true });
   }
 
+  /** Erases this space, the spaces below it (`alice/...` for `alice`), and the tokens and consents for them. */
+  async eraseUser(options: Pick<T.EraseOptions, "dry_run"> = {}): Promise<T.ErasureReceipt> {
+    return this.#erase({ ...options, user: true });
+  }
+
+  /** Puts `[redacted]` for a phrase, in any letter case, wherever this space holds it and in every version. */
+  async redact(phrase: string, options: Pick<T.EraseOptions, "dry_run"> = {}): Promise<T.ErasureReceipt> {
+    return this.#erase({ ...options, phrase }, "/v1/redactions");
+  }
+
   /** A memory's events, oldest first. */
   async history(...given: T.Addressed): Promise<T.Event[]> {
     const [address] = split(given);
@@ -326,8 +336,8 @@ export class MemoryStore {
   }
 
   /** A second erasure would do no harm, but its receipt would count nothing. */
-  #erase(body: Record<string, unknown>) {
-    return this.#post("/v1/erasures", { ...this.#origin(), ...body }, { repeatable: !!body.dry_run, slow: true });
+  #erase(body: Record<string, unknown>, path: "/v1/erasures" | "/v1/redactions" = "/v1/erasures") {
+    return this.#post(path, { ...this.#origin(), ...body }, { repeatable: !!body.dry_run, slow: true });
   }
 
   #origin() {

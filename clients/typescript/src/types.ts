@@ -8,7 +8,7 @@ type Widened<Name, Type> = Name extends "as_of" | "valid_at" | "valid_from" | "e
   : Name extends "vector"
     ? Type | Float32Array | Float64Array
     : Type;
-type SetByTheView = "source_framework" | "run_id" | "acting_as" | "also_read" | "fingerprint";
+type SetByTheView = "source_framework" | "run_id" | "acting_as" | "also_read" | "fingerprint" | "import_ids";
 /** A request's fields, less those that a verb takes by position. */
 type Options<Name extends keyof Schemas, Positional extends string = never> = {
   [Field in keyof Schemas[Name] as Exclude<Field, Positional | SetByTheView>]: Widened<Field, Schemas[Name][Field]>;
@@ -52,7 +52,7 @@ export type QueryOptions = Options<"QueryRequest", "filter">;
 export type CountOptions = Options<"CountRequest", "filter">;
 export type PromptBlockOptions = Options<"PromptBlockRequest", "query">;
 export type ProfileOptions = Options<"ProfileRequest">;
-export type EraseOptions = Options<"ErasureRequest", AddressField | "filter" | "everything">;
+export type EraseOptions = Options<"ErasureRequest", AddressField | "filter" | "everything" | "user">;
 
 export interface StoreOptions {
   token: string;

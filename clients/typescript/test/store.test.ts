@@ -186,3 +186,16 @@ test("a block takes the history, a profile the facts, and neither a tool's outpu
     assert.doesNotMatch(text, /in stock/);
   }
 });
+
+test("a phrase is redacted in every version, and a filter that rules nothing out erases nothing", async () => {
+  const store = newStore();
+  const home = await store.remember("Dana lives at 12 Harbour Row, by the sea");
+  await store.correct(home, "Dana left 12 HARBOUR ROW");
+  assert.deepEqual((await store.redact("12 harbour row", { dry_run: true })).ids, [home.id]);
+  const receipt = await store.redact("12 harbour row");
+  assert.deepEqual([receipt.count, receipt.complete], [1, true]);
+  assert.deepEqual(texts(await store.history(home)), ["Dana lives at [redacted], by the sea", "Dana left [redacted]", null]);
+  assert.equal((await store.search("Dana", { readable: true }))[0].readable, "Dana left [redacted]");
+  await assert.rejects(store.eraseWhere({ id: { $nin: [] } }), InvalidInput);
+  assert.equal((await store.eraseUser()).count, 1);
+});

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import typer
 
-from ..model.memory import UNAVOIDABLE
+from ..model.memory import Residue
 from .app import FAILED
 from .output import note
 
 
-def report_pending(pending: Sequence[str], *, strict: bool = False) -> None:
+def report_pending(pending: Sequence[Residue], *, strict: bool = False) -> None:
     for place in pending:
         note(f"A copy may remain. {place}")
     # Failing on what every receipt says would hide the real failures.
-    if any(strict or UNAVOIDABLE not in place for place in pending):
+    if any(strict or place.kind != "unavoidable" for place in pending):
         raise typer.Exit(FAILED)

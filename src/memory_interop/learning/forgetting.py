@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ..model.checks import KINDS, brief, check_count, check_name
 from ..model.errors import InvalidInput, MemoryInteropError, VersionConflict
+from ..model.memory import ErasureReceipt, Residue
 from ..model.names import PROGRESS_AGENT
 from ..model.records import Record
 from ..model.reports import Report
@@ -34,7 +35,8 @@ _PER_COMMIT = 256
 class Retention:
     """A limit on one kind of memory, or on `"reads"` (read records), in the spaces that fit a pattern with `*`.
 
-    Age counts from the last write or `touch`, and with `renew_on_use` from the last recorded read too.
+    Age counts from the last write or `touch`, and with `renew_on_use` from the last recorded read too. An erasure
+    leaves what was derived, such as a message's facts, unless `with_derived` is set.
     """
 
     kind: str
@@ -43,14 +45,18 @@ class Retention:
     space: str = "*"
     renew_on_use: bool = False
     action: Literal["expire", "erase"] = "expire"
+    with_derived: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in (*KINDS, _READS):
             raise InvalidInput(f"Unknown kind {brief(self.kind)}. Use one of: {', '.join(KINDS)}, {_READS}.")
         if self.action not in ("expire", "erase"):
             raise InvalidInput(f"action must be 'expire' or 'erase', not {brief(self.action)}.")
-        if not isinstance(self.renew_on_use, bool):
-            raise InvalidInput(f"renew_on_use must be true or false, not {brief(self.renew_on_use)}.")
+        for name in ("renew_on_use", "with_derived"):
+            if not isinstance(getattr(self, name), bool):
+                raise InvalidInput(f"{name} must be true or false, not {brief(getattr(self, name))}.")
+        if self.with_derived and self.action != "erase":
+            raise InvalidInput("Only an erasure takes what was derived. Set action='erase', or remove with_derived.")
         if self.max_age is None and self.max_count is None:
             raise InvalidInput("A retention rule needs a limit. Give max_age, max_count or both.")
         if self.kind == _READS and self.renew_on_use:
@@ -67,13 +73,13 @@ Rules = Iterable[Retention | Mapping[str, Any]] | Retention
 
 @dataclass(frozen=True, slots=True)
 class Forgotten(Report):
-    """What went from one space, or would. `erased` includes what was derived; `pending` is as in a receipt."""
+    """What went from one space, or would. `pending` is as in a receipt."""
 
     space: str
     expired: tuple[str, ...]
     erased: tuple[str, ...]
     reads: int
-    pending: tuple[str, ...]
+    pending: tuple[Residue, ...]
     dry_run: bool
 
 
@@ -144,11 +150,15 @@ def _apply(view: MemoryStore, every_rule: list[Retention], dry_run: bool) -> For
     rules = [rule for rule in every_rule if fnmatchcase(space, rule.space.replace("[", "[[]").replace("?", "[?]"))]
     head, now = engine.position_at(space, None)
     memories = _Memories(store, head, now, [rule for rule in rules if rule.kind != _READS])
-    doomed = memories.past_limits("erase")
-    if doomed:  # the walk may have been long, and an erasure cannot be taken back
-        doomed -= {event.id for event in events_between(engine, space, head, store.head())}
-    receipt = store.erase_where(ids=sorted(doomed), dry_run=dry_run) if doomed else None
-    erased, pending = (receipt.ids, receipt.pending) if receipt else ((), ())
+    receipts = []
+    for with_derived in (True, False):
+        if doomed := memories.past_limits("erase", with_derived):
+            # The walk may have been long, and an erasure cannot be taken back.
+            doomed -= {event.id for event in events_between(engine, space, head, store.head())}
+        if doomed:
+            receipts.append(store.erase_where(ids=sorted(doomed), dry_run=dry_run, keep_derived=not with_derived))
+    receipt = ErasureReceipt.of(receipts)
+    erased, pending = tuple(dict.fromkeys(receipt.ids)), receipt.pending
     overdue = [memories.states[id] for id in memories.past_limits("expire") - set(erased)]
     overdue.sort(key=lambda state: state.position)
     expired = [state.id for state in overdue] if dry_run else _expire(store, overdue, now)
@@ -180,8 +190,9 @@ class _Memories:
                 used = to_micros(reading.recorded_at, "recorded_at"), reading.position + 1
                 self._shown |= {shown.id: max(used, self._shown.get(shown.id, used)) for shown in reading.shown}
 
-    def past_limits(self, action: str) -> set[str]:
-        return {id for rule in self._rules if rule.action == action for id in self._past(rule)}
+    def past_limits(self, action: str, with_derived: bool = False) -> set[str]:
+        rules = (rule for rule in self._rules if (rule.action, rule.with_derived) == (action, with_derived))
+        return {id for rule in rules for id in self._past(rule)}
 
     def _past(self, rule: Retention) -> Iterable[str]:
         def freshness(id: str) -> tuple[int, int]:

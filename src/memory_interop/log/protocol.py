@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from ..model.checks import MAX_INTEGER
 from ..model.errors import StoreUnavailable
 from ..model.reads import Moment
-from ..model.records import Record
+from ..model.records import REDACT, Record, make_mark
 
 T = TypeVar("T")
 Order = Literal["created", "updated", "key"]
@@ -26,7 +26,7 @@ class Head(NamedTuple):
 
     position: int = 0
     recorded_at: int = 0
-    last_erasure: int = 0
+    last_erasure: int = 0  # the position of the last event that `changes_the_past`
     secret: bytes = b""  # the key of the space's marks
 
 
@@ -117,6 +117,17 @@ class Transaction(LogReader, Protocol):
     def blank(self, created: int) -> None:
         """Sets `BLANK` in all of a memory's records, and removes their derived data and read records."""
 
+    def rewrite(self, records: Sequence[Record]) -> None:
+        """Stores these in the place of the records at their positions, and removes what was derived from them.
+
+        Their marks are the same. If one of them is blank, the read records of its memory go too.
+        """
+
+    def save_reads(self, records: Sequence[ReadRecord], seen: int) -> int | None:
+        """As the log's own, in this commit. So is `drop_reads`."""
+
+    def drop_reads(self, ids: Sequence[str]) -> None: ...
+
 
 class Log(LogReader, Protocol):
     @property
@@ -165,3 +176,9 @@ class Log(LogReader, Protocol):
     def drop_reads(self, space: str, ids: Sequence[str]) -> None: ...
 
     def close(self) -> None: ...
+
+
+def redactions(log: LogReader, space: str) -> list[Record]:
+    """The events that say that their memory's earlier records were changed in place, in order."""
+    head = log.head(space)
+    return log.marked(space, make_mark(head.secret, REDACT)) if head.last_erasure else []

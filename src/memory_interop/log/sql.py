@@ -63,7 +63,7 @@ _LAST = "AND e.position <= ? ORDER BY e.position DESC LIMIT 1"
 _LATEST_BY_KEY = f"{_SELECT} AND e.agent_id = ? AND e.key = ? {_LAST}"
 _LATEST_BY_CREATED = f"{_SELECT} AND e.created = ? {_LAST}"
 _INSERT = f"INSERT INTO events (space, {', '.join(EVENT_COLUMNS)}) VALUES (?{', ?' * len(EVENT_COLUMNS)})"
-_BLANK = (
+_OVERWRITE = (
     f"UPDATE events SET {', '.join(f'{name} = ?' for name in BLANK)}, checksum = ? WHERE space = ? AND position = ?"
 )
 _HEAD = f"SELECT {HEAD_COLUMNS} FROM spaces WHERE space = ?"
@@ -241,24 +241,31 @@ class SqlTransaction(SqlReader):
                 "INSERT INTO marks (space, mark, position) VALUES (?, ?, ?)", (self.space, mark, record.position)
             )
         head = self.head(self.space)
-        last_erasure = record.position if record.operation == "erase" else head.last_erasure
+        last_erasure = record.position if record.changes_the_past else head.last_erasure
         self._head = Head(record.position, record.recorded_at, last_erasure, head.secret or secret)
         self._moved = True
 
     def blank(self, created: int) -> None:
-        memory = (self.space, created)
-        # The checksum is made afresh, since the old one is a hash of the content.
-        blanks = {r.position: checksums.of_event(self.space, r._replace(**BLANK)) for r in self.trail(*memory)}
+        self._overwrite([record._replace(**BLANK) for record in self.trail(self.space, created)])
+
+    def rewrite(self, records: Sequence[Record]) -> None:
+        self._overwrite(records)
+
+    def _overwrite(self, records: Sequence[Record]) -> None:
         for name in self.derived_names(self.space):
-            for position in blanks:
+            for record in records:
                 self.execute(
                     "DELETE FROM derived WHERE space = ? AND name = ? AND last >= ? AND first = "
                     "(SELECT max(first) FROM derived WHERE space = ? AND name = ? AND first <= ?)",
-                    (self.space, name, position) * 2,
+                    (self.space, name, record.position) * 2,
                 )
-        self.drop_reads([id for (id,) in self.rows("SELECT id FROM shown WHERE space = ? AND memory = ?", memory)])
-        for position, checksum in blanks.items():
-            self.execute(_BLANK, (*BLANK.values(), checksum, self.space, position))
+        for created in {record.created for record in records if record.erased}:
+            shown = self.rows("SELECT id FROM shown WHERE space = ? AND memory = ?", (self.space, created))
+            self.drop_reads([id for (id,) in shown])
+        for record in records:
+            # The checksum is made afresh, since the old one is a hash of the content.
+            columns = (*(getattr(record, name) for name in BLANK), checksums.of_event(self.space, record))
+            self.execute(_OVERWRITE, (*columns, self.space, record.position))
 
     def save_derived(self, name: str, entries: Sequence[Derived], seen: int) -> bool:
         if self.head(self.space).last_erasure > seen:

@@ -18,7 +18,8 @@ from .errors import InvalidInput
 from .records import MARK_SIZE, Record, created_position, put_content, session_in, text_digest, to_event
 from .times import optional_micros, to_micros
 
-_PRIVATE = ("request", "imported")  # fingerprints by which a retry is recognised
+# The fingerprints by which a retry is recognised, and what a redaction leaves.
+_PRIVATE = ("request", "imported", "redacted", "rewrote")
 
 
 def to_dump(space: str, record: Record, secret: bytes) -> dict[str, Any]:
@@ -63,6 +64,8 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
         raise ValueError("its id, marks or secret")
     if line["erased"] or event.operation == "erase":
         return event, secret
+    if not all(isinstance(each, Mapping) and "rewritten" not in each for each in line.get("rewritten", ())):
+        raise ValueError("its rewritten events")
     content = {name: optional_name(line.get(name), name) for name in ("source_framework", "run_id")}
     event = event._replace(
         key=check_name(line["key"], "key"), expires_at=optional_micros(line["expires_at"], "expires_at")

@@ -1,7 +1,7 @@
 """The one filter language."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,6 +27,8 @@ _MISSING = object()
 _MAX_REGEX_SIZE = 1_000_000  # instructions of RE2, in all of a filter's patterns
 _JSON_FIELDS = ("value", "context")
 _FIELDS = tuple(name for name in Memory.__match_args__ if name not in ("derived_from", "vector"))
+_OPTIONAL_FIELDS = ("schema", "source_framework", "expires_at")
+_UNLIKE_KEYS = ("a", "7", "Z-9/ é:_.\n" * 20)  # a pattern that fits them all is taken to fit any key
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$exists", "$contains", "$not")
 
@@ -39,8 +41,8 @@ class Filter(NamedTuple):
 
     @property
     def is_vacuous(self) -> bool:
-        """Whether it states no condition, as when it was built from an empty list."""
-        return _is_vacuous(self.spec)
+        """Whether it rules nothing out, as when it was built from an empty list, an empty text or None."""
+        return _verdict(self.spec) is True
 
     def required(self, field: str) -> Any:
         """The one value that every match has for `field` (or `key_prefix`), or None: a hint for an index."""
@@ -235,13 +237,54 @@ def _is_absent(spec: object) -> bool:
     return spec is None or (isinstance(spec, Mapping) and not spec)
 
 
-def _is_vacuous(spec: dict[str, Any]) -> bool:
-    def holds_always(name: str, item: Any) -> bool:
-        if name in ("$and", "$or"):
-            return (all if name == "$and" else any)(map(_is_vacuous, item))
-        return name == "key_prefix" and not item
+def _verdict(spec: dict[str, Any]) -> bool | None:
+    """True if a filter rules nothing out, False if it rules out all, and None if that depends on the memory."""
 
-    return all(holds_always(name, item) for name, item in spec.items())
+    def of_entry(name: str, item: Any) -> bool | None:
+        if name == "$and":
+            return _both(map(_verdict, item))
+        if name == "$or":
+            return _negated(_both(_negated(_verdict(part)) for part in item))
+        if name == "$not":
+            return _negated(_verdict(item))
+        if name == "key_prefix":
+            return None if item else True
+        if name == "key_regex":
+            return True if all(map(_Compiler()._regex(item), _UNLIKE_KEYS)) else None
+        return _condition_verdict(name, item)
+
+    return _both(of_entry(name, item) for name, item in spec.items())
+
+
+def _condition_verdict(field: str, condition: Any) -> bool | None:
+    def is_nothing(operand: Any) -> bool:
+        """What a variable that was never set holds, unless the field's own "not set" is that."""
+        return operand in (None, "") and field not in _OPTIONAL_FIELDS
+
+    def of_operator(name: str, operand: Any) -> bool | None:
+        if name == "$not":
+            return _negated(_condition_verdict(field, operand))
+        if name in ("$eq", "$ne") and is_nothing(operand):
+            return name == "$ne"
+        if name in ("$in", "$nin") and all(map(is_nothing, operand)):
+            return name == "$nin"
+        if name == "$exists" and field in _FIELDS and field not in _OPTIONAL_FIELDS:
+            return bool(operand)
+        if name in ("$contains", *_ORDERINGS) and operand == "":
+            return name not in ("$lt", "$lte")
+        return None
+
+    operators = condition if _is_operators(condition) else {"$eq": condition}
+    return _both(of_operator(name, operand) for name, operand in operators.items())
+
+
+def _both(verdicts: Iterable[bool | None]) -> bool | None:
+    found = set(verdicts)
+    return False if False in found else None if None in found else True
+
+
+def _negated(verdict: bool | None) -> bool | None:
+    return None if verdict is None else not verdict
 
 
 def _required(spec: dict[str, Any], field: str) -> Any:

@@ -1,6 +1,6 @@
 """What the verbs return."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
@@ -10,7 +10,6 @@ from .times import check_time, to_iso
 
 TIME_FIELDS = frozenset({"created_at", "updated_at", "valid_from", "expires_at", "recorded_at"})
 UNAVOIDABLE = "PostgreSQL keeps the old rows"
-"""Words of the one entry in `pending` that no client can mend."""
 
 
 class Ref(NamedTuple):
@@ -155,13 +154,44 @@ class Change:
         return {"type": self.type, "before": before, "after": after}
 
 
+ResidueKind = Literal[
+    "log",
+    "unavoidable",
+    "backend",
+    "publication",
+    "checkpoints",
+    "derived",
+    "names",
+    "workspaces",
+    "consents",
+    "tokens",
+]
+OF_A_USER: tuple[ResidueKind, ...] = ("workspaces", "consents", "tokens")
+
+
+class Residue(str):
+    """A sentence that names a place where a copy may remain. Programs tell such places apart by `kind`."""
+
+    __slots__ = ("kind",)
+    kind: ResidueKind
+
+    def __new__(cls, text: str, kind: ResidueKind = "log") -> Self:
+        residue = super().__new__(cls, text)
+        residue.kind = kind
+        return residue
+
+
 @dataclass(frozen=True, slots=True)
 class ErasureReceipt:
-    """The memories that an erasure removed, or would remove. `pending` names each place where a copy may remain."""
+    """The memories that an erasure removed or a redaction changed, or would.
+
+    `pending` names each place where a copy may remain. The `trimmed` memories lost only their earlier versions.
+    """
 
     ids: tuple[str, ...]
-    pending: tuple[str, ...] = ()
+    pending: tuple[Residue, ...] = ()
     dry_run: bool = False
+    trimmed: tuple[str, ...] = ()
 
     @property
     def count(self) -> int:
@@ -172,8 +202,33 @@ class ErasureReceipt:
         return not self.pending and not self.dry_run
 
     def to_dict(self) -> dict[str, Any]:
-        lists = {"pending": list(self.pending), "ids": list(self.ids)}
+        pending = {"pending": list(map(str, self.pending)), "pending_kinds": [place.kind for place in self.pending]}
+        lists = {**pending, "ids": list(self.ids), "trimmed": list(self.trimmed)}
         return {"count": self.count, "complete": self.complete, "dry_run": self.dry_run, **lists}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        kinds = data.get("pending_kinds") or ["log"] * len(data["pending"])
+        pending = tuple(map(Residue, data["pending"], kinds))
+        return cls(tuple(data["ids"]), pending, data["dry_run"], tuple(data.get("trimmed", ())))
+
+    @classmethod
+    def of(cls, parts: Sequence["ErasureReceipt"], pending: Iterable[Residue] = ()) -> Self:
+        """One receipt for several."""
+        return cls(
+            tuple(id for part in parts for id in part.ids),
+            tuple(dict.fromkeys([*(place for part in parts for place in part.pending), *pending])),
+            any(part.dry_run for part in parts),
+            tuple(id for part in parts for id in part.trimmed),
+        )
+
+
+class Holdings(NamedTuple):
+    """What a store has of a user beside their own space. A token is listed with its grants on their spaces only."""
+
+    workspaces: list[str]
+    consents: list[dict[str, Any]]
+    tokens: list[dict[str, Any]]
 
 
 class PartHealth(TypedDict):

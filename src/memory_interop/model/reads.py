@@ -56,12 +56,18 @@ class Search:
 
 @dataclass(frozen=True, slots=True)
 class Erasure:
-    """Which memories to erase: those that fit all that is given. With nothing given, the whole space."""
+    """Which memories to erase: those that fit all that is given. With nothing given, the whole space.
+
+    With `user`, the spaces below it go too, and the tokens and consents. No memory goes that is not of the `kinds`.
+    """
 
     address: tuple[str, str] | None = None
     ids: tuple[str, ...] | None = None
     filter: Filter | None = None
     dry_run: bool = False
+    keep_derived: bool = False
+    user: bool = False
+    kinds: frozenset[str] | None = None
 
     @property
     def is_everything(self) -> bool:

@@ -6,12 +6,16 @@ import os
 import re
 from typing import Any, NamedTuple, TypeAlias
 
+from .checks import to_canonical_json
 from .errors import StoreUnavailable
 from .memory import Event, Memory, Ref
 from .times import optional_datetime, to_datetime
 
 Address: TypeAlias = tuple[str, str] | str
 """`(agent_id, key)`, or an id."""
+
+REDACT = "redact"
+"""The operation, and the mark, of an event that says that earlier records of its memory were changed in place."""
 
 _ID = re.compile(r"[0-9a-f]{32}")
 
@@ -51,9 +55,19 @@ class Record(NamedTuple):
     def erased(self) -> bool:
         return self.key is None
 
+    @property
+    def is_redacted(self) -> bool:
+        return "redacted" in self.content() or self.operation == REDACT
+
+    @property
+    def changes_the_past(self) -> bool:
+        return self.operation in ("erase", REDACT)
+
     def is_same_event(self, other: "Record") -> bool:
-        """Also when one of the two has been erased."""
-        return self[:4] == other[:4] and (self.erased or other.erased or self.content() == other.content())
+        """Also when one of the two has been erased or redacted."""
+        if self[:4] != other[:4]:
+            return False
+        return self.content() == other.content() or any(each.erased or each.is_redacted for each in (self, other))
 
     def is_live(self, time: int) -> bool:
         return self.current > 0 and (self.current_until is None or self.current_until > time)
@@ -125,6 +139,10 @@ def created_position(id: str) -> int:
 
 def digest_text(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def digest_value(value: Any) -> str:
+    return hashlib.blake2b(to_canonical_json(value).encode(), digest_size=12).hexdigest()
 
 
 MARK_SIZE = 16

@@ -177,6 +177,7 @@ AnyWrite = PutWrite | DeleteWrite | TouchWrite | MessagesWrite | ReinstateWrite
 
 class BatchRequest(Origin, _Once):
     writes: list[Annotated[AnyWrite, Field(discriminator="operation")]]
+    import_ids: list[str] | None = Field(None, max_length=8, description="Name the file that the writes come from.")
 
 
 class Reader(Body):
@@ -224,6 +225,7 @@ class _Question(Reader, CountRequest):
 class SearchRequest(_Question):
     top_k: int = 10
     tool_output: bool = Field(True, description="Whether tools' output may be found.")
+    readable: bool = Field(False, description="Add to each hit its `readable` text and its `speaker`, for a model.")
 
 
 class PromptBlockRequest(_Question):
@@ -234,11 +236,10 @@ class PromptBlockRequest(_Question):
     tool_output: bool = Field(False, description="Whether tools' output may be recalled.")
 
 
-class ProfileRequest(Reader):
+class ProfileRequest(Reader, CountRequest):
     max_tokens: int = 300
     exclude_session: str | None = Field(None, description="Leave out all that comes from this session.")
     also_read: AlsoRead = None
-    as_of: AsOf = None
 
 
 class SimilaritiesRequest(Body):
@@ -247,7 +248,7 @@ class SimilaritiesRequest(Body):
 
 
 class ErasureRequest(Origin):
-    """One of: `agent_id` and `key`; any of `ids`, `filter` and `session_id`, which must all fit; `everything`."""
+    """One of: `agent_id` and `key`; `ids`, `filter` or `session_id`, which must all fit; `everything`; `user`."""
 
     agent_id: str | None = None
     key: str | None = None
@@ -255,6 +256,13 @@ class ErasureRequest(Origin):
     filter: Filter = None
     session_id: str | None = None
     everything: bool = False
+    user: bool = Field(False, description="The space, those below it, and the tokens and consents for them.")
+    dry_run: bool = False
+    keep_derived: bool = Field(False, description="With `ids`, `filter` or `session_id`: spare what was derived.")
+
+
+class RedactionRequest(Origin):
+    phrase: str = Field(description="Found in any letter case. It is stored and logged nowhere.")
     dry_run: bool = False
 
 

@@ -47,6 +47,10 @@ class Hit(Memory):
 
     score: float = Field(description="From 0 to 1; higher is better.")
     explanation: dict[str, float] | None
+    readable: str | None = Field(
+        None, description="The text as a model may read it, with secrets masked. In blocks, and if a search asks."
+    )
+    speaker: str | None = Field(None, description="With `readable`: who said a message. Empty for other memories.")
 
 
 class Event(BaseModel):
@@ -54,7 +58,7 @@ class Event(BaseModel):
 
     space: str
     position: int
-    operation: str = Field(description="`put`, `delete`, `expire`, `touch` or `erase`. Later releases may add others.")
+    operation: str = Field(description="`put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.")
     recorded_at: datetime
     actor: str
     run_id: str | None
@@ -148,7 +152,7 @@ class EventPage(BaseModel):
 
 class Head(BaseModel):
     position: int = Field(description="Of the space's last event, or 0.")
-    last_erasure: int = Field(description="The position of its latest erasure, or 0.")
+    last_erasure: int = Field(description="The position of its latest erasure or redaction, or 0.")
 
 
 class Moment(BaseModel):
@@ -175,7 +179,15 @@ class ErasureReceipt(BaseModel):
     complete: bool
     dry_run: bool
     pending: list[str] = Field(description="Each place where a copy may remain.")
+    pending_kinds: list[str] = Field(description="For programs: the kind of each of those places.")
     ids: list[str]
+    trimmed: list[str] = Field(description="The memories that lost only their earlier versions.")
+
+
+class Holdings(BaseModel):
+    workspaces: list[str] = Field(description="The spaces below the user's that hold anything.")
+    consents: list[dict[str, Any]]
+    tokens: list[dict[str, Any]]
 
 
 class SpacePage(_Paged):

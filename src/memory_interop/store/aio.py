@@ -139,6 +139,8 @@ class AsyncMemoryStore:
     erase = _threaded(MemoryStore.erase)
     erase_where = _threaded(MemoryStore.erase_where)
     erase_space = _threaded(MemoryStore.erase_space)
+    erase_user = _threaded(MemoryStore.erase_user)
+    redact = _threaded(MemoryStore.redact)
     history = _threaded(MemoryStore.history)
     diff = _threaded(MemoryStore.diff)
     head = _threaded(MemoryStore.head)

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from ..model.blocks import Block, PromptBlock
-from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
+from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page
+from ..model.phrases import Phrase
 from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Search, Selection
 from ..model.records import Address
@@ -54,7 +55,7 @@ class Engine(Protocol):
     def head(self, space: str) -> int: ...
 
     def last_erasure(self, space: str) -> int:
-        """The position of the latest erasure, or 0."""
+        """The position of the latest erasure or redaction, or 0."""
 
     def diff(self, space: str, start: int | datetime, end: int | datetime | None) -> list[Change]: ...
 
@@ -64,6 +65,11 @@ class Engine(Protocol):
         """Those that sort after a name, for a reader that may stop early."""
 
     def erase(self, space: str, erasure: Erasure, stamp: Stamp) -> ErasureReceipt: ...
+
+    def redact(self, space: str, phrase: Phrase, dry_run: bool, stamp: Stamp) -> ErasureReceipt: ...
+
+    def holdings(self, space: str) -> Holdings:
+        """What the store has of the user whose space this is, beside that space."""
 
     def sweep(self, space: str) -> int: ...
 

@@ -12,25 +12,25 @@ from typing import Any
 from .. import context
 from ..backends import open_backend
 from ..config import Settings
-from ..log import Head, LogReader, Scan, Transaction, open_log
+from ..log import Head, Scan, Transaction, open_log
 from ..model.blocks import Block, PromptBlock
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
-from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page, PartHealth
+from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page, PartHealth
+from ..model.phrases import Phrase
 from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Moment, Search, Selection
-from ..model.records import Address, Record, to_event, to_memory, valid_version
+from ..model.records import REDACT, Address, to_event, to_memory, valid_version
 from ..model.schemas import compile_schema
 from ..model.times import Clock, read_clock, to_micros
 from ..model.writes import Put, Stamp, Write
 from ..recall.embedders import open_embedder
 from ..recall.searcher import Searcher, Source
-from . import erasing, listing, readings, registry
+from . import listing, readings, registry
 from .appending import Appender, current_version, find_latest
-from .checkpoints import checkpointed_copies
 from .engine import Progress
-from .publications import published_copies
+from .eraser import Eraser
 from .restoring import restore
 from .writer import Writer
 
@@ -139,34 +139,17 @@ class LocalEngine:
         return (space for space in self.log.spaces(prefix) if space > after and space != SYSTEM_SPACE)
 
     def erase(self, space: str, erasure: Erasure, stamp: Stamp) -> ErasureReceipt:
-        # The long look through the log comes before the lock, and only what was written meanwhile under it.
-        seen = self.head(space)
-        ids = erasing.matching_ids(self.log, space, erasure, 0, seen)
-        if erasure.dry_run:
-            return ErasureReceipt(tuple(erasing.ids_with_derived(self.log, space, ids)), dry_run=True)
+        return self.eraser.erase(space, erasure, stamp)
 
-        def elsewhere(log: LogReader, ids: list[str]) -> set[tuple[str, str]]:
-            return readings.origins(log, space, erasing.ids_with_derived(log, space, ids))
+    def redact(self, space: str, phrase: Phrase, dry_run: bool, stamp: Stamp) -> ErasureReceipt:
+        return self.eraser.redact(space, phrase, dry_run, stamp)
 
-        # Before the commit too, which removes the only pointers to those records.
-        pending = readings.drop_origins(self.log, elsewhere(self.log, ids))
+    def holdings(self, space: str) -> Holdings:
+        return self.eraser.holdings(space)
 
-        def work(log: Transaction) -> tuple[set[tuple[str, str]], list[Record]]:
-            appender = Appender(log, space, self._now(), stamp)
-            late = (
-                erasing.matching_ids(log, space, erasure, seen, appender.position) if appender.position > seen else []
-            )
-            return elsewhere(log, ids + late), erasing.erase(appender, erasure, ids + late)
-
-        late_origins, events = self.log.transact(space, work)
-        erased = [event.id for event in events]
-        pending += readings.drop_origins(self.log, late_origins)
-        if erasure.is_everything:
-            readings.drop(self.log, space, None)  # those that showed only other spaces' memories
-        # Also when nothing was found: erasing again finishes an erasure that was interrupted or incomplete.
-        pending += self.log.scrub(space) + self._searcher.erase(space, erased) + published_copies(self.log, space)
-        pending += checkpointed_copies(self.log, space, erasure, events)
-        return ErasureReceipt(tuple(erased), tuple(dict.fromkeys(pending)))
+    @property
+    def eraser(self) -> Eraser:
+        return Eraser(self.log, self._searcher, self._now)
 
     def sweep(self, space: str) -> int:
         position, now = self._moment(space, None)
@@ -211,16 +194,21 @@ class LocalEngine:
     def dump(self, space: str, after: int) -> list[dict[str, Any]]:
         records = self.log.read(space, after, _PAGE)
         secret = self.log.head(space).secret
-        return [to_dump(space, record, secret) for record in records]
+        lines = [to_dump(space, record, secret) for record in records]
+        for line in lines:
+            if "rewrote" in line:  # for a copy that has those events as they were
+                line["rewritten"] = [to_dump(space, each, secret) for each in self.log.fetch(space, line["rewrote"])]
+        return lines
 
     def restore(self, space: str, events: Sequence[dict[str, Any]]) -> int:
         def work(log: Transaction) -> tuple[set[tuple[str, str]], int]:
-            erased = (str(event.get("id")) for event in events if event.get("erased"))
+            lines = (line for event in events for line in (event, *event.get("rewritten", ())))
+            erased = (str(line.get("id")) for line in lines if line.get("erased"))
             return readings.origins(log, space, erased), restore(log, space, events)
 
         origins, added = self.log.transact(space, work)
         readings.drop_origins(self.log, origins)
-        if added and any(event["erased"] for event in events):
+        if added and any(event["erased"] or event["operation"] == REDACT for event in events):
             self.log.scrub(space)
         return added
 

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..log import Log, LogReader, ReadRecord
-from ..model.checks import check_count, to_json
+from ..log import Log, LogReader, ReadRecord, Transaction
+from ..model.checks import MAX_INTEGER, check_count, to_json
 from ..model.errors import InvalidInput
+from ..model.memory import Residue
+from ..model.phrases import REDACTED, Phrase
 from ..model.readings import Reading, Showing, Shown
 from ..model.records import created_position
+from ..model.redaction import could_be
 from ..model.times import to_datetime, to_micros
 
 _PAGE = 256
@@ -47,7 +50,39 @@ def restore(log: Log, space: str, readings: Sequence[Reading]) -> int:
                 f"A read record saw position {reading.position}, but the space {space!r} ends at {head}. "
                 "Restore its events first."
             )
+    if repeat_redactions(log, space, readings):
+        log.scrub(space)
     return _save(log, space, readings)
+
+
+def redact(log: Transaction, space: str, phrase: Phrase) -> list[Residue]:
+    """Takes a phrase out of the queries and the runs' ids."""
+    changed, is_left = [], False
+    for old in map(_to_reading, _all(log, space, None)):
+        is_left |= phrase.is_in(old.agent_id)
+        new = replace(old, query=old.query and phrase.blank(old.query), run_id=old.run_id and phrase.blank(old.run_id))
+        if new != old:
+            changed.append(new)
+    _replace(log, space, changed)
+    left = Residue("The phrase stays in the name of an agent in read records. Drop those records.", "names")
+    return [left] if is_left else []
+
+
+def repeat_redactions(log: Log, space: str, readings: Iterable[Reading]) -> int:
+    """Redacts the stored records as these, of another copy of the store, are. Returns how many changed."""
+    redacted = [reading for reading in readings if REDACTED in f"{reading.query} {reading.run_id}"]
+
+    def work(log: Transaction) -> int:
+        changed = []
+        for new in redacted:
+            for old in map(_to_reading, log.reads(space, None, None, new.id[:-1], 1)):
+                texts = [new.query, new.run_id], [old.query, old.run_id]
+                if old.id == new.id and texts[0] != texts[1] and could_be(*texts):
+                    changed.append(replace(old, query=new.query, run_id=new.run_id))
+        _replace(log, space, changed)
+        return len(changed)
+
+    return log.transact(space, work) if redacted else 0
 
 
 def drop(log: Log, space: str, before: int | None) -> int:
@@ -91,6 +126,11 @@ def _forget_queries(log: Log, going: Iterable[Reading]) -> None:
         log.drop_reads(space, [reading.id for reading in readings])
         _save(log, space, readings)
         log.scrub(space)
+
+
+def _replace(log: Transaction, space: str, readings: Sequence[Reading]) -> None:
+    log.drop_reads([reading.id for reading in readings])
+    log.save_reads([_to_record(space, reading) for reading in readings], MAX_INTEGER)
 
 
 def _drop(log: Log, space: str, ids: Sequence[str]) -> list[str]:

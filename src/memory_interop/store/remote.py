@@ -11,7 +11,8 @@ from ..config import Settings
 from ..model.blocks import Block, PromptBlock
 from ..model.checks import check_number, to_json
 from ..model.errors import DegradedWarning, InvalidInput, MemoryInteropError
-from ..model.memory import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, PartHealth
+from ..model.memory import Change, ErasureReceipt, Event, Health, Hit, Hits, Holdings, Memory, Page, PartHealth
+from ..model.phrases import Phrase
 from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Search, Selection
 from ..model.records import Address
@@ -133,7 +134,15 @@ class RemoteEngine:
         # A second erasure would be harmless to what the first removed, but its receipt would count none of it.
         body = bodies.erasure_of(erasure) | bodies.origin_of(stamp)
         answer = self._post("/erasures", space, body, repeatable=erasure.dry_run, extra_seconds=None)
-        return ErasureReceipt(tuple(answer["ids"]), tuple(answer["pending"]), answer["dry_run"])
+        return ErasureReceipt.from_dict(answer)
+
+    def redact(self, space: str, phrase: Phrase, dry_run: bool, stamp: Stamp) -> ErasureReceipt:
+        body = {"phrase": phrase.text, "dry_run": dry_run} | bodies.origin_of(stamp)
+        return ErasureReceipt.from_dict(self._post("/redactions", space, body, repeatable=dry_run, extra_seconds=None))
+
+    def holdings(self, space: str) -> Holdings:
+        answer = self._get("/holdings", space=space)
+        return Holdings._make(answer[name] for name in Holdings._fields)
 
     def sweep(self, space: str) -> int:
         return int(self._post("/sweep", space, None, extra_seconds=None)["count"])

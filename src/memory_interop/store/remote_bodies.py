@@ -27,7 +27,8 @@ def address_of(address: Address | tuple[str, str | None]) -> Json:
 
 
 def origin_of(stamp: Stamp) -> Json:
-    return given(source_framework=stamp.source_framework, actor=stamp.actor, run_id=stamp.run_id)
+    ids = list(stamp.import_ids) or None
+    return given(source_framework=stamp.source_framework, actor=stamp.actor, run_id=stamp.run_id, import_ids=ids)
 
 
 def given(**fields: Any) -> Json:
@@ -53,14 +54,15 @@ def search_of(request: Search) -> Json:
 def block_of(searches: Mapping[str, Search], block: Block) -> Json:
     """What a block and a profile are both asked with."""
     first, *others = searches
-    as_of = moment_of(searches[first].selection.as_of)
-    return given(max_tokens=block.max_tokens, exclude_session=block.exclude_session, also_read=others, as_of=as_of)
+    options = given(max_tokens=block.max_tokens, exclude_session=block.exclude_session, also_read=others)
+    return selection_of(searches[first].selection) | options
 
 
 def erasure_of(erasure: Erasure) -> Json:
     address = address_of(erasure.address) if erasure.address else {}
     chosen = given(**address, ids=erasure.ids, filter=erasure.filter and erasure.filter.spec)
-    return (chosen or {"everything": True}) | {"dry_run": erasure.dry_run}
+    options = given(dry_run=erasure.dry_run, keep_derived=erasure.keep_derived or None)
+    return (chosen or {"user" if erasure.user else "everything": True}) | options
 
 
 def write_of(write: Write) -> Json:

@@ -15,6 +15,7 @@ from ..model.errors import InvalidInput, NotFound
 from ..model.filters import FilterSpec, all_of, check_filter
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.messages import check_messages
+from ..model.phrases import Phrase
 from ..model.reads import Erasure, Search, check_order, make_block_search, make_search, make_selection
 from ..model.schemas import to_json_schema
 from ..model.times import AsOf, Clock, Duration, Time, check_as_of, check_ttl, optional_micros
@@ -307,13 +308,21 @@ class MemoryStore:
         return shown
 
     def profile(
-        self, max_tokens: int = 300, *, exclude_session: str | None = None, as_of: AsOf | None = None
+        self,
+        max_tokens: int = 300,
+        *,
+        exclude_session: str | None = None,
+        filter: FilterSpec | None = None,
+        agent_ids: Iterable[str] | None = None,
+        kinds: Iterable[str] | None = None,
+        as_of: AsOf | None = None,
     ) -> PromptBlock:
         """The lasting things that the user has said, and saved facts, as text for the start of a conversation.
 
         It leaves out all that comes from `exclude_session`, and so stays the same throughout that conversation.
         """
-        block, request = make_block(max_tokens, exclude_session), make_block_search(as_of=as_of)
+        block = make_block(max_tokens, exclude_session)
+        request = make_block_search(filter=filter, agent_ids=agent_ids, kinds=kinds, as_of=as_of)
         shown = self._engine.profile(dict.fromkeys(self._read_spaces(request), request), block)
         self._record_search("profile", shown.memories, request, shown.positions)
         return shown
@@ -331,20 +340,33 @@ class MemoryStore:
         ids: Iterable[str] | None = None,
         session_id: str | None = None,
         dry_run: bool = False,
+        keep_derived: bool = False,
     ) -> ErasureReceipt:
-        """Erases each memory of which any version, deleted and expired ones too, fits all that is given."""
+        """Erases each memory of which any version, deleted and expired ones too, fits all that is given.
+
+        A later version that has a source of its own is spared. So is all that was derived, with `keep_derived`.
+        """
         session = None if session_id is None else {"context.session_id": checks.check_name(session_id, "session_id")}
         named = checks.check_names(ids, "ids", checks.MAX_ITEMS)
-        erasure = Erasure(None, named, check_filter(all_of(filter, session)), bool(dry_run))
+        erasure = Erasure(None, named, check_filter(all_of(filter, session)), bool(dry_run), bool(keep_derived))
         if erasure.ids is None and (erasure.filter is None or erasure.filter.is_vacuous):
             raise InvalidInput(
-                "erase_where needs a filter, ids or a session_id. To erase everything, use erase_space()."
+                "erase_where needs ids, a session_id or a filter that rules something out, which one that is built "
+                "from an empty list, an empty text or None does not. To erase everything, use erase_space()."
             )
         return self._engine.erase(self._scope(), erasure, self._stamp)
 
     def erase_space(self, *, dry_run: bool = False) -> ErasureReceipt:
         """Erases every memory of this space."""
         return self._engine.erase(self._scope(), Erasure(dry_run=bool(dry_run)), self._stamp)
+
+    def erase_user(self, *, dry_run: bool = False) -> ErasureReceipt:
+        """Erases this space, the spaces below it (`alice/...` for `alice`), and the tokens and consents for them."""
+        return self._engine.erase(self._scope(), Erasure(dry_run=bool(dry_run), user=True), self._stamp)
+
+    def redact(self, phrase: str, dry_run: bool = False) -> ErasureReceipt:
+        """Puts `[redacted]` for a phrase, in any letter case, wherever this space holds it and in every version."""
+        return self._engine.redact(self._scope(), Phrase(phrase), bool(dry_run), self._stamp)
 
     def history(self, agent_id: str | None = None, key: str | None = None, *, id: str | None = None) -> list[Event]:
         """A memory's events, oldest first."""

@@ -157,6 +157,21 @@ class LogContract:
             assert reader.latest(SPACE, ("agent", "k")) is None
             assert (_keys(reader, 2), reader.head(SPACE).last_erasure) == (["kept"], 3)
 
+    def test_a_rewritten_record_is_so_for_every_reader(self, log: Log, connect: Callable[[], Log]) -> None:
+        other = connect()
+        first, kept = _append(log, "k", marks=MARK, text_digest=7), _append(log, "kept")
+        assert other.fetch(SPACE, [1]) == [first]
+        log.save_derived(SPACE, "x", [Derived(1, 1, b"k"), Derived(2, 2, b"kept")], 2)
+        changed = first._replace(key="new", text_digest=8, body=b'{"value":"[redacted]"}')
+        log.transact(SPACE, lambda transaction: transaction.rewrite([changed]))
+        _append(log, "new", "redact")
+        assert all(isinstance(place, str) for place in log.scrub(SPACE))
+        assert log.load_derived(SPACE, "x", 0, 9) == [(2, 2, b"kept")]
+        for reader in (log, other, connect()):
+            assert reader.read(SPACE, 0, 2) == [changed, kept]
+            assert reader.marked(SPACE, MARK) == [changed]
+            assert (_keys(reader, 3, text_digest=8), reader.head(SPACE).last_erasure) == (["new"], 3)
+
     def test_derived_data_is_stored_replaced_and_dropped(self, log: Log) -> None:
         _append(log, "k")
         assert log.save_derived(SPACE, "x", [Derived(1, 1, b"old"), Derived(2, 3, b"\0\xff")], 1)

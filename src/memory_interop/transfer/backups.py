@@ -5,12 +5,16 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, StoreUnavailable
+from ..model.memory import Residue
 from ..store.engine import Progress
 from ..store.sync import MemoryStore
-from .copying import CopyReport, copy_store
+from .copying import CopyReport, copy_store, local_engine
+from .repeating import check_replaced, has_begun, repeat_erasures
 from .verifying import verify_store
 
 _UNFINISHED = "memory-interop-unfinished-backup-"
@@ -38,12 +42,45 @@ def backup_store(store: MemoryStore, path: str | os.PathLike[str], *, progress: 
     return report
 
 
-def restore_store(path: str | os.PathLike[str], store: MemoryStore, *, progress: Progress | None = None) -> CopyReport:
-    """Verifies a backup, then copies it into a store that is empty or holds an earlier part of it."""
+@dataclass(frozen=True)
+class RestoreReport(CopyReport):
+    """`erased` and `redacted` count the memories that were so again, and `pending` is as in a receipt."""
+
+    erased: int = 0
+    redacted: int = 0
+    pending: tuple[Residue, ...] = ()
+
+
+def restore_store(
+    path: str | os.PathLike[str],
+    store: MemoryStore,
+    *,
+    replaces: MemoryStore | None = None,
+    progress: Progress | None = None,
+) -> RestoreReport:
+    """Verifies a backup, then copies it into a store that is empty or holds an earlier part of it.
+
+    What was erased, redacted or revoked in the store that it `replaces` is so again.
+    """
     with _opened(backup_path(path)) as backup:
         if damage := [problem for problem in verify_store(backup).problems if not problem.rebuildable]:
             raise StoreUnavailable(f"The backup {path} is damaged, and nothing was restored. {damage[0]} Use another.")
-        return copy_store(backup, store, progress=progress)
+        if replaces is None:
+            return RestoreReport(**vars(copy_store(backup, store, progress=progress)))
+        old, saved, new = local_engine(replaces), local_engine(backup), local_engine(store)
+        check_replaced(old, saved, new)
+        if has_begun(saved, new):
+            copied = CopyReport(len(saved.spaces("")), 0, sum(map(saved.head, [*saved.spaces(""), SYSTEM_SPACE])), 0)
+        else:
+            copied = copy_store(backup, store, progress=progress)
+    try:
+        receipt, redacted = repeat_erasures(old, new)
+    except StoreUnavailable as error:
+        raise StoreUnavailable(
+            f"The backup is restored, but not all of the erasures of {old.log.name} are repeated. {error} "
+            "Run this again, or repeat them from your own list before anyone uses the store."
+        ) from None
+    return RestoreReport(**vars(copied), erased=receipt.count, redacted=redacted, pending=receipt.pending)
 
 
 def open_log_only(location: str | os.PathLike[str] | None) -> MemoryStore:

@@ -1,7 +1,8 @@
-"""The export format: a header, the schemas, then each space's events, a JSON object a line."""
+"""The export format: a header with the schemas, then each space's events and read records, a JSON object a line."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,32 +10,48 @@ from typing import Any, TextIO
 from ..model.checks import check_count, check_name, check_object, check_space, to_json
 from ..model.dumps import from_dump
 from ..model.errors import InvalidInput
+from ..model.readings import Reading
 from ..model.records import Record, created_position
 from ..model.schemas import compile_schema
 from ..store.engine import Progress
 from ..store.given import AnyStore, sync_store
 from ..store.restoring import other_history
 from ..store.sync import MemoryStore
+from ..store.walking import all_reads
 from .identities import Tally
 from .lines import at, json_lines, line_of
 
 HEADER = "memory_interop_export"
 
-_FORMAT = 1
+_FORMAT = 2  # 1 had no redactions and no read records
 _EVENTS_PER_COMMIT = 256
 
 
 def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
-    """Writes the whole log of `spaces` (by default, of all), and returns the number of events."""
+    """Writes the whole log of `spaces` (by default, of all) with its read records. Returns the number of events."""
     store = sync_store(store)
-    heads = {space: store.space(space).head() for space in (store.spaces() if spaces is None else spaces)}
-    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": store._engine.schemas()}))
+    return _export(store, out, store.spaces() if spaces is None else spaces, {})
+
+
+def export_user(store: AnyStore, out: TextIO) -> int:
+    """`export_log` of the store's space and those below it, with their consents and their tokens' grants."""
+    store = sync_store(store)
+    held = store._engine.holdings(store._scope())
+    return _export(store, out, [store._scope(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens})
+
+
+def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict[str, Any]) -> int:
+    engine, heads = store._engine, {space: store.space(space).head() for space in spaces}
+    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": engine.schemas(), **access}))
     for space, head in heads.items():
         after = 0
         while after < head:
-            events = store._engine.dump(space, after)[: head - after]
+            events = engine.dump(space, after)[: head - after]
             out.writelines(map(_line, events))
             after = events[-1]["position"]
+    for space, head in heads.items():
+        readings = (reading for reading in all_reads(engine, space) if reading.position <= head)
+        out.writelines(_line({"space": space, "read": reading.to_dict()}) for reading in readings)
     return sum(heads.values())
 
 
@@ -46,7 +63,7 @@ class Export:
         self._path = path
         number, header = next(json_lines(path))
         with at(line_of(path, number)):
-            if header.get(HEADER) != _FORMAT:
+            if header.get(HEADER) not in (1, _FORMAT):
                 raise InvalidInput("This export is in a newer format. Upgrade memory-interop.")
             heads = check_object(header.get("heads"), "The header's heads")
             self._heads = {check_space(space): check_count(head, "A head") for space, head in heads.items()}
@@ -58,6 +75,8 @@ class Export:
         self.targets = {space: into or space for space in self._heads}
         self.totals = Counter({self.targets[space]: head for space, head in self._heads.items()})
         self._check_events()
+        for _ in self._readings():  # checks them
+            pass
 
     def restore(self, store: MemoryStore, progress: Progress | None) -> Counter[str]:
         """Returns how many events were new in each space."""
@@ -70,10 +89,26 @@ class Export:
                 done += len(chunk)
                 if progress:
                     progress(done, self.totals.total())
+        for space, pairs in groupby(self._readings(), lambda pair: pair[0]):
+            while part := [reading for _, reading in islice(pairs, _EVENTS_PER_COMMIT)]:
+                engine.restore_reads(space, part)
         return added
 
     def _events(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        return islice(json_lines(self._path), 1, None)
+        return ((number, line) for number, line in islice(json_lines(self._path), 1, None) if "read" not in line)
+
+    def _readings(self) -> Iterator[tuple[str, Reading]]:
+        """Each with its new space. One that showed a space outside the export stays out: no erasure would find it."""
+        for number, line in json_lines(self._path):
+            if "read" not in line:
+                continue
+            with at(line_of(self._path, number)):
+                space, reading = check_space(line.get("space")), Reading.from_dict(line["read"])
+                if reading.position > self._heads.get(space, -1):
+                    raise InvalidInput("This read record is past its space's last event. Export the store again.")
+            if all(shown.position <= self._heads.get(shown.space, 0) for shown in reading.shown):
+                shown = tuple(version._replace(space=self.targets[version.space]) for version in reading.shown)
+                yield self.targets[space], replace(reading, shown=shown)
 
     def _check_events(self) -> None:
         engine, reached = self._store._engine, dict.fromkeys(self._heads, 0)
@@ -107,6 +142,13 @@ class _Order:
 
     def takes(self, space: str, event: Record) -> bool:
         memory, address = (space, "id", event.agent_id, event.id), (space, "key", event.agent_id, event.key)
+        # A memory whose first versions were erased comes by its key with the first that was spared.
+        if not event.erased and self._tally.get(*memory, "blank"):
+            self._tally.set(0, *memory, "blank")
+            if self._tally.get(*address) is None:
+                self._tally.set(created_position(event.id), *address)
+        elif event.erased and event.position == created_position(event.id):
+            self._tally.set(1, *memory, "blank")
         version, owner, created = self._tally.get(*memory), self._tally.get(*address), created_position(event.id)
         if version is None:
             fits = created == event.position and event.operation == "put" and (event.erased or owner is None)

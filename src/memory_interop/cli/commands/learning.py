@@ -153,17 +153,21 @@ def sweep(
     max_age: Annotated[str | None, typer.Option(help="The time since the last write, such as 12h or 30d.")] = None,
     max_count: Annotated[int | None, typer.Option(help="Keep this many of the newest.")] = None,
     renew_on_use: Annotated[bool, typer.Option("--renew-on-use", help="A recorded read counts as a write.")] = False,
-    erase: Annotated[bool, typer.Option("--erase", help="Erase for good, with all derived from them.")] = False,
+    erase: Annotated[bool, typer.Option("--erase", help="Erase for good.")] = False,
+    with_derived: Annotated[
+        bool, typer.Option("--with-derived", help="With --erase: also what was derived, such as messages' facts.")
+    ] = False,
     all_spaces: AllSpaces = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
 ) -> None:
     """Apply the retention rules, and log the expiry of what is overdue."""
     from ... import learning
 
-    if kind is None and (max_age is not None or max_count is not None or renew_on_use or erase):
+    if kind is None and (max_age is not None or max_count is not None or renew_on_use or erase or with_derived):
         raise InvalidInput("Those options make a rule for one kind. Name it with --kind.")
     action: Any = "erase" if erase else "expire"
-    rule = None if kind is None else learning.Retention(kind, seconds(max_age), max_count, "*", renew_on_use, action)
+    options = seconds(max_age), max_count, "*", renew_on_use, action, with_derived
+    rule = None if kind is None else learning.Retention(kind, *options)
     reports = learning.apply_retention(run.store, rule, all_spaces=all_spaces, dry_run=dry_run)
     rows = ((r.space, len(r.expired), len(r.erased), r.reads) for r in reports)
     run.show(reports, lambda: print_table(("Space", "Expired", "Erased", "Read records"), rows))

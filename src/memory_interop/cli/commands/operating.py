@@ -1,7 +1,7 @@
 """Commands that copy, back up, restore and verify a whole store, or retire its backend."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +13,7 @@ from ...model.errors import InvalidInput
 from ...store.sync import MemoryStore
 from ..app import FAILED, Run, command
 from ..output import counted, note, printable, progress_bar
+from ..receipts import report_pending
 
 if TYPE_CHECKING:
     from ...transfer import CopyReport
@@ -50,16 +51,31 @@ def backup(run: Run, file: Annotated[str, typer.Argument(help="A new file.")]) -
 
 
 @command(panel=_PANEL)
-def restore(run: Run, file: Annotated[str, typer.Argument(help="A backup.")]) -> None:
+def restore(
+    run: Run,
+    file: Annotated[str, typer.Argument(help="A backup.")],
+    replaces: Annotated[
+        str | None, typer.Option(help="The store that the backup replaces. Its later erasures are repeated.")
+    ] = None,
+) -> None:
     """Verify a backup and copy it into an empty store. Nothing is overwritten, and it resumes if stopped."""
     from ...transfer import restore_store
     from ...transfer.backups import backup_path, check_exists, open_log_only
 
     run.refuse_space(_WHOLE_STORE)
     check_exists(backup_path(file))
-    with open_log_only(run.settings.get("location")) as store, progress_bar("Restoring") as progress:
-        report = restore_store(file, store, progress=progress)
+    with (
+        nullcontext() if replaces is None else _existing(replaces) as old,
+        open_log_only(run.settings.get("location")) as store,
+        progress_bar("Restoring") as progress,
+    ):
+        report = restore_store(file, store, replaces=old, progress=progress)
     _show(run, "Restored", report)
+    if replaces is None:
+        note("What was erased or revoked since the backup is back. To repeat that, run this again with --replaces OLD.")
+    else:
+        note(f"Erased {counted(report.erased, 'memory', 'memories')} again, and redacted {report.redacted:,}.")
+    report_pending(report.pending)
 
 
 @command(panel=_PANEL)

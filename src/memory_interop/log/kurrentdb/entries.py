@@ -17,12 +17,13 @@ from ..protocol import ReadRecord
 
 RECORD = "MemoryEventRecorded"
 BLANKED = "MemoryErased"
+REDACTED = "MemoryEventRedacted"
 READ = "ReadRecorded"
 READ_DROPPED = "ReadDropped"
 REWRITTEN = "StreamRewritten"
 """Starts a commit that holds the whole space, so that the stream can be cut before it."""
 
-_TYPES = (RECORD, BLANKED, READ, READ_DROPPED, REWRITTEN)
+_TYPES = (RECORD, BLANKED, REDACTED, READ, READ_DROPPED, REWRITTEN)
 
 
 class Entry(NamedTuple):

@@ -11,7 +11,7 @@ from kurrentdbclient import NewEvent
 
 from ...model.checks import MAX_INTEGER, SYSTEM_SPACE
 from ...model.errors import LimitExceeded, StoreUnavailable
-from ...model.records import BLANK, Record
+from ...model.records import Record
 from ..protocol import Derived, Head, LogReader, ReadRecord, Scan, T, Transaction
 from .client import Client, Sending, size_of
 from .entries import REWRITTEN, Entry, from_event, to_events
@@ -95,7 +95,7 @@ class KurrentdbLog:
             self._streams.catch_up(space)
             if is_fresh := self._replica.progress(space).has_residue:
                 self._streams.announce_erasure(space)
-                self._commit(space, Draft.rewrite, is_slow=True)
+                self._commit(space, Draft.restate, is_slow=True)
                 self._streams.catch_up(space)
             if start := self._replica.progress(space).rewritten_at:
                 self._client.truncate(stream, start)
@@ -203,7 +203,7 @@ class KurrentdbLog:
             return False
         stored = self.fetch(draft.space, [record.position])
         is_cut = self._replica.progress(draft.space).rewritten_at > revision
-        return is_cut and stored in ([record], [record._replace(**BLANK)])
+        return is_cut and bool(stored) and stored[0].is_same_event(record)
 
     def _check_sizes(self, events: Sequence[NewEvent]) -> None:
         if (size := max(map(size_of, events))) > self.max_event_bytes:

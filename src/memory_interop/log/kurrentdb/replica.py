@@ -63,6 +63,10 @@ class Draft(SqlTransaction):
         super().blank(created)
         self.entries.append(Entry(entries.BLANKED, {"created": created}))
 
+    def rewrite(self, records: Sequence[Record]) -> None:
+        super().rewrite(records)
+        self.entries += [entries.record_entry(record, b"")._replace(type=entries.REDACTED) for record in records]
+
     def save_reads(self, records: Sequence[ReadRecord], seen: int) -> int | None:
         if super().save_reads([], seen) is None:
             return None
@@ -74,7 +78,7 @@ class Draft(SqlTransaction):
         super().drop_reads(ids)
         self.entries += [Entry(entries.READ_DROPPED, {"id": id}) for id in ids]
 
-    def rewrite(self) -> None:
+    def restate(self) -> None:
         """Drafts the whole space as it is now."""
         head = self.head(self.space)
         self.entries.append(Entry(entries.REWRITTEN, {}))
@@ -144,7 +148,7 @@ def _apply(log: SqlTransaction, commit: Commit, before: Progress) -> Progress:
             "$maxCount, and must not be deleted. Restore a backup."
         )
     for entry in commit.entries:
-        if entry.type == entries.RECORD:
+        if entry.type in (entries.RECORD, entries.REDACTED):
             _store(log, entry)
         elif entry.type == entries.READ:
             log.save_reads([entry.read()], MAX_INTEGER)
@@ -152,7 +156,7 @@ def _apply(log: SqlTransaction, commit: Commit, before: Progress) -> Progress:
             log.blank(entry.fields["created"])
         elif entry.type == entries.READ_DROPPED:
             log.drop_reads([entry.fields["id"]])
-        if entry.type in (entries.BLANKED, entries.READ_DROPPED):
+        if entry.type in (entries.BLANKED, entries.REDACTED, entries.READ_DROPPED):
             after = after._replace(has_residue=True)
     return after
 
@@ -161,8 +165,8 @@ def _store(log: SqlTransaction, entry: Entry) -> None:
     record = entry.record()
     if record.position > log.head(log.space).position:
         log.append(record, entry.secret())
-    elif record.erased and not log.fetch(log.space, [record.position])[0].erased:
-        log.blank(record.created)  # a rewrite, after the marker was cut from the stream
+    elif log.fetch(log.space, [record.position]) != [record]:
+        log.rewrite([record])  # a redaction, or a rewrite of the stream after its markers were cut
 
 
 def _all_reads(log: SqlReader, space: str) -> Iterator[ReadRecord]:

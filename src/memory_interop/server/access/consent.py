@@ -11,8 +11,9 @@ from ...model.checks import brief, check_kinds, check_name, check_space, check_t
 from ...model.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied, VersionConflict
 from ...model.memory import Memory
 from ...model.times import SECOND, Duration, check_time, check_ttl, to_iso
+from ...store.users import DEMANDS
 from .grants import Grant, check_rights
-from .tokens import DEMANDS, Token, Tokens, new_secret
+from .tokens import Token, Tokens, new_secret
 
 STATUSES = ("pending", "granted", "denied", "revoked", "expired")
 

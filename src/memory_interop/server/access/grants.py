@@ -116,6 +116,13 @@ class Reach:
     def __bool__(self) -> bool:
         return bool(self._grants)
 
+    @property
+    def kinds(self) -> frozenset[str] | None:
+        """The only kinds that it covers, or None if it is not narrowed by kind."""
+        if any(grant.kinds is None for grant in self._grants):
+            return None
+        return frozenset(kind for grant in self._grants for kind in grant.kinds or ())
+
     def covers(self, version: Memory | Record) -> bool:
         """A blanked record has neither kind nor session, so no grant that is narrowed to those covers it."""
         if self.is_whole:

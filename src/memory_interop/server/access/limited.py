@@ -11,24 +11,25 @@ from ...log import Log
 from ...model.blocks import Block, PromptBlock
 from ...model.checks import signed_name, to_canonical_json
 from ...model.errors import PermissionDenied, VersionConflict
-from ...model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page, PartHealth
+from ...model.memory import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page, PartHealth, Residue
+from ...model.phrases import Phrase
 from ...model.readings import Reading, Showing
 from ...model.reads import Erasure, Search, Selection
 from ...model.records import Address, Record
 from ...model.times import to_datetime
 from ...model.writes import AddMessages, Delete, Put, Stamp, Write, text_of
 from ...store.appending import find_latest
-from ...store.checkpoints import CHECKPOINTS
 from ...store.engine import Progress
 from ...store.local import LocalEngine
-from .grants import Reach
+from .grants import Grant, Reach
 from .tokens import Token
 from .veil import VeiledLog, last_version, version_behind
 
 Item = TypeVar("Item", bound=Memory | Event)
 
 _ELSEWHERE = "The server's backend, a replica or a published copy of the space. Erase again, or ask its operator."
-_IN_CHECKPOINTS = f"{CHECKPOINTS} a session hold a copy of a memory that has been erased. Erase that whole session."
+_IN_CHECKPOINTS = "The checkpoints of a session hold a copy of a memory that has been erased. Erase that whole session."
+_BELOW = "The spaces below this one hold memories. If this space is a user's, ask the operator to erase the user."
 
 
 class LimitedEngine:
@@ -48,6 +49,7 @@ class LimitedEngine:
             engine = copy.copy(engine)
             engine.log = cast(Log, VeiledLog(engine.log, readable, writable))
             writes, idempotency_key = list(map(self._with_own_keys, writes)), self._own(idempotency_key)
+            stamp = stamp._replace(import_ids=tuple(str(self._own(id)) for id in stamp.import_ids))
             self._check_merges(space, writes, readable)
         try:
             results = engine.write(space, writes, stamp, idempotency_key)
@@ -137,18 +139,38 @@ class LimitedEngine:
 
     def erase(self, space: str, erasure: Erasure, stamp: Stamp) -> ErasureReceipt:
         erasable = self._need(space, "erase", whole=erasure.is_everything)
+        if erasure.user and not self._owns_user(space):
+            raise PermissionDenied(
+                f"Erasing a user takes their workspaces, tokens and consents, so it needs admin on {space!r} and on "
+                f"{space + '/*'!r}. Nothing was erased."
+            )
         filter = erasure.filter
         if filter and not (len(filter.spec) == 1 and isinstance(filter.spec.get("context.session_id"), str)):
             # Whether a filter matches tells what is stored.
             filter = self._need(space, "read").narrow(filter)
-        erasure = replace(erasure, filter=erasable.narrow(filter))
+        erasure = replace(erasure, filter=erasable.narrow(filter), kinds=erasable.kinds)
         if erasable.is_whole:
             return self._without_addresses(space, self._engine.erase(space, erasure, self._signed(stamp)))
-        # What was derived from an erased memory goes too, wherever it is, but the receipt does not name it.
+        # What was derived from an erased memory goes too, in any agent or session, but the receipt does not name it.
         found = self._engine.erase(space, replace(erasure, dry_run=True), stamp)
-        own = {id for id in found.ids if any(map(erasable.covers, self._trail(space, id)))}
+        own = {id for id in (*found.ids, *found.trimmed) if any(map(erasable.covers, self._trail(space, id)))}
         receipt = found if erasure.dry_run else self._engine.erase(space, erasure, self._signed(stamp))
-        return self._without_addresses(space, replace(receipt, ids=tuple(id for id in receipt.ids if id in own)))
+        ids, trimmed = (tuple(id for id in ids if id in own) for ids in (receipt.ids, receipt.trimmed))
+        return self._without_addresses(space, replace(receipt, ids=ids, trimmed=trimmed))
+
+    def redact(self, space: str, phrase: Phrase, dry_run: bool, stamp: Stamp) -> ErasureReceipt:
+        self._need(space, "erase", whole=True)
+        self._need(space, "read", whole=True)  # whether a phrase is found tells what is stored
+        receipt = self._engine.redact(space, phrase, dry_run, self._signed(stamp))
+        self._on_change(space)
+        return self._without_addresses(space, receipt)
+
+    def holdings(self, space: str) -> Holdings:
+        if self._owns_user(space):
+            return self._engine.holdings(space)
+        raise PermissionDenied(
+            f"A user's workspaces, tokens and consents need admin on {space!r} and {space + '/*'!r}."
+        )
 
     def sweep(self, space: str) -> int:
         self._need(space, "write", whole=True)
@@ -240,6 +262,10 @@ class LimitedEngine:
         made.memories = [self._shown(memory, self._need(memory.space, "read")) for memory in made.memories]
         return made
 
+    def _owns_user(self, space: str) -> bool:
+        own = Grant.on(space, ["admin"])
+        return self._token._administers([own, replace(own, space=f"{own.space}/*")])
+
     def _need_anywhere(self, *rights: str) -> None:
         if not any(grant._has(right) for grant in self._token.grants for right in rights):
             raise PermissionDenied(f"The token has no {' or '.join(rights)} right in any space. Ask for one that has.")
@@ -301,16 +327,22 @@ class LimitedEngine:
 
     def _without_addresses(self, space: str, receipt: ErasureReceipt) -> ErasureReceipt:
         """Hosts, files and other spaces are the operator's business, here as in `health` and in errors."""
+        # Whoever empties a space with a token knows that tokens reach it.
+        pending = tuple(place for place in receipt.pending if place.kind != "tokens")
         if self._token._runs_the_store:
-            return receipt
+            return replace(receipt, pending=pending)
         log, sees_sessions = self._engine.log.name, self._token._reach(space, "read").is_whole
 
-        def told(place: str) -> str:
-            if place.startswith(CHECKPOINTS):
+        def told(place: Residue) -> str:
+            if place.kind == "checkpoints":
                 return place if sees_sessions else _IN_CHECKPOINTS
+            if place.kind == "workspaces":
+                return place if self._owns_user(space) else _BELOW
+            if place.kind in ("derived", "names", "consents"):
+                return place
             return place.replace(log, "The server's log") if place.startswith(log) else _ELSEWHERE
 
-        return replace(receipt, pending=tuple(dict.fromkeys(map(told, receipt.pending))))
+        return replace(receipt, pending=tuple(dict.fromkeys(Residue(told(place), place.kind) for place in pending)))
 
     def _trail(self, space: str, id: str) -> list[Record]:
         latest = find_latest(self._engine.log, space, id)

@@ -14,9 +14,8 @@ from ...model.memory import Memory
 from ...model.times import LAST_MICROS, Duration, check_time, check_ttl, to_datetime, to_iso
 from ...store.local import LocalEngine
 from ...store.sync import MemoryStore
+from ...store.users import DEMANDS, TOKENS
 from .grants import Grant, Reach, check_grants
-
-TOKENS, DEMANDS = "tokens", "demands"  # agents of the reserved space
 
 _EVERYTHING = Grant("*", ["admin"])
 _FIRST_START = "server", "first_start"

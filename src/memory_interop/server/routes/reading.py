@@ -1,7 +1,7 @@
 """Getting, listing and searching."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -9,7 +9,8 @@ from starlette.concurrency import run_in_threadpool
 from ...model.blocks import PromptBlock
 from ...model.checks import MAX_INTEGER, MAX_QUERY_BYTES, check_text
 from ...model.errors import InvalidInput, NotFound
-from ...model.memory import Page
+from ...model.memory import Memory, Page
+from ...model.readable import readable_text, speaker_of
 from ...model.times import position_or_time
 from ...model.writes import check_address
 from ...store.sync import MemoryStore
@@ -70,8 +71,9 @@ def count(store: SpaceStore, body: bodies.CountRequest) -> Response:
 def search(request: Request, space: Space, body: bodies.SearchRequest) -> Response:
     """The best matches by meaning and by keywords, best first."""
     store = _as_reader(store_of(request).space(space, body.also_read), body)
-    hits = store.search(**body.given(but=_NOT_OPTIONS))
-    return reply({"hits": [hit.to_dict() for hit in hits], "degraded": hits.degraded, "positions": hits.positions})
+    hits = store.search(**body.given(but=(*_NOT_OPTIONS, "readable")))
+    found = [_for_a_model(hit) if body.readable else hit.to_dict() for hit in hits]
+    return reply({"hits": found, "degraded": hits.degraded, "positions": hits.positions})
 
 
 @router.post("/prompt-block", response_model=replies.PromptBlock)
@@ -118,8 +120,12 @@ def _as_reader(store: MemoryStore, reader: bodies.Reader) -> MemoryStore:
 
 
 def _block(block: PromptBlock) -> Response:
-    memories = [memory.to_dict() for memory in block.memories]
+    memories = list(map(_for_a_model, block.memories))
     return reply({"text": str(block), "memories": memories, "degraded": block.degraded, "positions": block.positions})
+
+
+def _for_a_model(memory: Memory) -> dict[str, Any]:
+    return memory.to_dict() | {"readable": readable_text(memory), "speaker": speaker_of(memory)}
 
 
 def _page(page: Page) -> Response:

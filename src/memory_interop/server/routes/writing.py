@@ -86,24 +86,41 @@ def erase(store: SpaceStore, body: bodies.ErasureRequest) -> Response:
     return reply(_erase(_stamped(store, body), body).to_dict())
 
 
+@router.post("/redactions", response_model=replies.ErasureReceipt)
+def redact(store: SpaceStore, body: bodies.RedactionRequest) -> Response:
+    """Puts `[redacted]` for a phrase wherever the space holds it, in every version and for good."""
+    return reply(_stamped(store, body).redact(body.phrase, body.dry_run).to_dict())
+
+
+@router.get("/holdings", response_model=replies.Holdings)
+def holdings(store: SpaceStore) -> Response:
+    """What erasing or exporting a user covers beside their own space."""
+    return reply(store._engine.holdings(store._scope())._asdict())
+
+
 def _erase(store: MemoryStore, body: bodies.ErasureRequest) -> ErasureReceipt:
     by_key = body.agent_id is not None or body.key is not None
     by_condition = body.ids is not None or body.filter is not None or body.session_id is not None
-    if by_key + by_condition + body.everything != 1 or (by_key and body.dry_run):
+    if by_key + by_condition + body.everything + body.user != 1 or (by_key and body.dry_run):
         raise InvalidInput(
             "Name what to erase in one way: by agent_id and key, which has no dry run; "
-            "by ids, filter or session_id; or as everything."
+            "by ids, filter or session_id; as everything; or as a user."
         )
+    if body.keep_derived and not by_condition:
+        raise InvalidInput("keep_derived goes with ids, filter or session_id. Leave it out, or name the memory's id.")
     if by_key:
         return store.erase(body.agent_id, body.key)
     if by_condition:
-        return store.erase_where(body.filter, ids=body.ids, session_id=body.session_id, dry_run=body.dry_run)
-    return store.erase_space(dry_run=body.dry_run)
+        return store.erase_where(
+            body.filter, **body.model_dump(include={"ids", "session_id", "dry_run", "keep_derived"})
+        )
+    return (store.erase_user if body.user else store.erase_space)(dry_run=body.dry_run)
 
 
 def _stamped(store: MemoryStore, origin: bodies.Origin) -> MemoryStore:
     names = {name: checks.optional_name(getattr(origin, name), name) for name in _ORIGIN}
-    return store._view(_stamp=Stamp(**names))
+    import_ids = checks.check_names(getattr(origin, "import_ids", None), "import_ids") or ()
+    return store._view(_stamp=Stamp(**names, import_ids=import_ids))
 
 
 def _arguments(body: bodies.Body, header_key: str | None) -> dict[str, Any]:

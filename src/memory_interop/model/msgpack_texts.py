@@ -1,0 +1,116 @@
+"""Changes the texts inside MessagePack, as checkpoints hold it, without building the objects that it stands for."""
+
+import re
+import struct
+from collections.abc import Callable
+from typing import Protocol
+
+_MODULE = re.compile(r"[a-z_][\w.]*", re.ASCII)
+# By first byte: what follows, and the format of its length or value.
+_SIZED = {
+    **{0xC4 + n: ("bin", size) for n, size in enumerate("BHI")},
+    **{0xC7 + n: ("ext", size) for n, size in enumerate("BHI")},
+    **{0xCA + n: ("number", size) for n, size in enumerate("fdBHIQbhiq")},
+    **{0xD9 + n: ("str", size) for n, size in enumerate("BHI")},
+    **{0xDC + n: ("array", size) for n, size in enumerate("HI")},
+    **{0xDE + n: ("map", size) for n, size in enumerate("HI")},
+}
+
+
+class Editor(Protocol):
+    def text(self, text: str, field: str | None = None) -> str: ...
+
+    def name(self, name: str, taken: set[str]) -> str: ...
+
+    def binary(self, data: bytes) -> bytes: ...
+
+    def keep(self, item: object) -> None:
+        """Is shown what cannot be changed."""
+
+
+def edited(data: bytes, editor: Editor) -> bytes:
+    """Equal to `data` if no text changed. It raises `ValueError` if `data` is not MessagePack."""
+    return _Reader(data, editor).whole(is_object=False)
+
+
+class _Reader:
+    def __init__(self, data: bytes, editor: Editor) -> None:
+        self._data = data
+        self._editor = editor
+        self._at = 0
+        self._last_text: str | None = None
+
+    def whole(self, is_object: bool) -> bytes:
+        try:
+            result = self._item(self._editor.text, is_object)
+        except (IndexError, RecursionError, struct.error) as error:
+            raise ValueError("malformed MessagePack") from error
+        if self._at != len(self._data):
+            raise ValueError("malformed MessagePack")
+        return result
+
+    def _item(self, change: Callable[[str], str], is_object: bool = False) -> bytes:
+        start, (type, size) = self._at, self._header()
+        header, self._last_text = self._data[start : self._at], None
+        if type == "array":
+            return header + self._array(size, is_object)
+        if type == "map":
+            return header + self._map(size)
+        if type == "number":
+            self._editor.keep(size)
+        if type not in ("str", "bin", "ext"):
+            return header
+        code = self._take(1) if type == "ext" else b""
+        old = self._take(size)
+        if type == "str":
+            self._last_text = old.decode(errors="surrogatepass")
+            new = change(self._last_text).encode(errors="surrogatepass")
+        else:
+            new = self._extension(old) if type == "ext" else self._editor.binary(old)
+        if new == old:
+            return header + code + old
+        return struct.pack(">BI", {"str": 0xDB, "bin": 0xC6, "ext": 0xC9}[type], len(new)) + code + new
+
+    def _array(self, size: int, is_object: bool) -> bytes:
+        """An object is its module, its class, its arguments and perhaps a method, by which it is built again."""
+
+        def code(text: str) -> str:
+            return text if _MODULE.fullmatch(text.lower()) else self._editor.text(text)
+
+        is_object &= size in (3, 4)
+        return b"".join(self._item(code if is_object and n != 2 else self._editor.text) for n in range(size))
+
+    def _map(self, size: int) -> bytes:
+        parts, taken = [], set[str]()
+        for _ in range(size):
+            parts.append(self._item(lambda name: self._editor.name(name, taken)))
+            parts.append(self._value_of(self._last_text))
+        return b"".join(parts)
+
+    def _value_of(self, field: str | None) -> bytes:
+        return self._item(lambda text: self._editor.text(text, field))
+
+    def _extension(self, payload: bytes) -> bytes:
+        try:
+            return _Reader(payload, self._editor).whole(is_object=True)
+        except ValueError:
+            return self._editor.binary(payload)
+
+    def _header(self) -> tuple[str, int]:
+        first = self._take(1)[0]
+        if first in _SIZED:
+            type, size = _SIZED[first]
+            return type, struct.unpack(f">{size}", self._take(struct.calcsize(f">{size}")))[0]
+        if 0xD4 <= first <= 0xD8:
+            return "ext", 1 << (first - 0xD4)
+        if 0x80 <= first < 0xC0:
+            return (
+                ("map", first & 15) if first < 0x90 else ("array", first & 15) if first < 0xA0 else ("str", first & 31)
+            )
+        return "constant", 0
+
+    def _take(self, size: int) -> bytes:
+        self._at += size
+        if self._at > len(self._data):
+            raise IndexError
+        return self._data[self._at - size : self._at]
