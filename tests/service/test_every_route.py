@@ -36,9 +36,9 @@ NEEDS = {
         get_moment diff
         list_events subscribe export_events reindex record_read list_reads get_similarities""",
     "write": "put remember correct add_messages delete delete_by_id touch batch sweep",
-    "erase": "erase drop_reads",
+    "erase": "erase redact drop_reads",
     "admin": "import_events list_demands get_demand get_demand_history grant_demand deny_demand revoke_demand "
-    "collect_token create_token revoke_token",
+    "collect_token create_token revoke_token holdings",
 }
 RIGHT = {name: right for right, names in NEEDS.items() for name in names.split()}
 # Any token that has something in the space may ask its owner for more, and any writer may add a schema.

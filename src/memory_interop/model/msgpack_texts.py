@@ -75,7 +75,10 @@ class _Reader:
         """An object is its module, its class, its arguments and perhaps a method, by which it is built again."""
 
         def code(text: str) -> str:
-            return text if _MODULE.fullmatch(text.lower()) else self._editor.text(text)
+            if not _MODULE.fullmatch(text.lower()):
+                return self._editor.text(text)
+            self._editor.keep(text)
+            return text
 
         is_object &= size in (3, 4)
         return b"".join(self._item(code if is_object and n != 2 else self._editor.text) for n in range(size))

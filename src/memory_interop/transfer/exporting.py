@@ -9,7 +9,8 @@ from typing import Any, TextIO
 
 from ..model.checks import check_count, check_name, check_object, check_space, to_json
 from ..model.dumps import from_dump
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, PermissionDenied
+from ..model.memory import Holdings, Residue
 from ..model.readings import Reading
 from ..model.records import Record, created_position
 from ..model.schemas import compile_schema
@@ -17,6 +18,7 @@ from ..store.engine import Progress
 from ..store.given import AnyStore, sync_store
 from ..store.restoring import other_history
 from ..store.sync import MemoryStore
+from ..store.users import left_over
 from ..store.walking import all_reads
 from .identities import Tally
 from .lines import at, json_lines, line_of
@@ -38,6 +40,15 @@ def export_user(store: AnyStore, out: TextIO) -> int:
     store = sync_store(store)
     held = store._engine.holdings(store._scope())
     return _export(store, out, [store._scope(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens})
+
+
+def left_out(store: MemoryStore) -> list[Residue]:
+    """What `export_user` would add to an export of the store's space alone, as far as the caller can see."""
+    try:
+        held = store._engine.holdings(store._scope())
+    except PermissionDenied:
+        held = Holdings(store.spaces(f"{store._scope()}/"), [], [])
+    return left_over(held._replace(tokens=[]), "export")  # a grant holds nothing that the user said
 
 
 def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict[str, Any]) -> int:

@@ -11,7 +11,8 @@ import { edition, go, linkTo, live, may, onChange, place } from "./state.js";
 
 const SHOWN = 20,
   LONGEST_VALUE = 50_000;
-const DEEDS = { delete: "Deleted", expire: "Expired", touch: "Expiry changed", erase: "Erased" };
+const DEEDS = { delete: "Deleted", expire: "Expired", touch: "Expiry changed", erase: "Erased", redact: "Redacted" };
+const isVersion = (event) => event.operation === "put" && !event.erased;
 
 /** An erasure clears the region, so that what was erased is gone even if the next load fails. */
 export const memorySubject = () => isShown("memories") && place.memory && [place.space, place.memory, live.erasure];
@@ -47,7 +48,9 @@ export function startDetail() {
         at != null && get(Math.min(at, live.head)),
         ask("history", { space, signal, body: { id, limit: 1 } }),
       ]);
-      return { now, memory: at == null ? now : then, first: events[0], at };
+      // An erasure may have spared the later versions.
+      const spared = events[0]?.erased && (await history(space, id, signal)).find(isVersion);
+      return { now, memory: at == null ? now : then, first: spared || events[0], at };
     },
     draw: summary,
   });
@@ -61,7 +64,7 @@ export function startDetail() {
         versions.redraw();
       };
       let before;
-      const steps = events.map((event) => [event, before, (before = event.operation === "put" ? event : before)]);
+      const steps = events.map((event) => [event, before, (before = isVersion(event) ? event : before)]);
       return [
         h(
           "ol.versions",
@@ -143,11 +146,11 @@ function content(memory, now) {
 
 function version(event, previous) {
   const isPut = event.operation === "put",
-    hasValue = isPut && !event.erased;
+    hasValue = isVersion(event);
   const [before, after] = [previous ?? event, event].map((side) => valueText(side.value));
   const contexts = [previous ?? event, event].map((side) => valueText(side.context));
   const isBackfill = hasValue && previous && new Date(event.valid_from) < new Date(previous.valid_from);
-  const canRevert = may("write") && !event.erased && event.operation !== "expire";
+  const canRevert = may("write") && !event.erased && !["expire", "redact"].includes(event.operation);
   return h(
     event.position > (place.at ?? Infinity) ? "li.later" : "li",
     { style: colourOf(event.source_framework) },
