@@ -569,6 +569,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/holdings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Holdings
+         * @description What erasing or exporting a user covers beside their own space.
+         */
+        get: operations["holdings"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/import": {
         parameters: {
             query?: never;
@@ -884,6 +904,26 @@ export interface paths {
          * @description Removes the read records that were made before a time, or all.
          */
         delete: operations["drop_reads"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/redactions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Redact
+         * @description Puts `[redacted]` for a phrase wherever the space holds it, in every version and for good.
+         */
+        post: operations["redact"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1253,6 +1293,11 @@ export interface components {
              * @description As the `Idempotency-Key` header, for any text.
              */
             idempotency_key?: string | null;
+            /**
+             * Import Ids
+             * @description Name the file that the writes come from.
+             */
+            import_ids?: string[] | null;
             /** Run Id */
             run_id?: string | null;
             /** Source Framework */
@@ -1635,10 +1680,20 @@ export interface components {
              * @description Each place where a copy may remain.
              */
             pending: string[];
+            /**
+             * Pending Kinds
+             * @description For programs: the kind of each of those places.
+             */
+            pending_kinds: string[];
+            /**
+             * Trimmed
+             * @description The memories that lost only their earlier versions.
+             */
+            trimmed: string[];
         };
         /**
          * ErasureRequest
-         * @description One of: `agent_id` and `key`; any of `ids`, `filter` and `session_id`, which must all fit; `everything`.
+         * @description One of: `agent_id` and `key`; `ids`, `filter` or `session_id`, which must all fit; `everything`; `user`.
          */
         ErasureRequest: {
             /**
@@ -1671,6 +1726,12 @@ export interface components {
             } | null;
             /** Ids */
             ids?: string[] | null;
+            /**
+             * Keep Derived
+             * @description With `ids`, `filter` or `session_id`: spare what was derived.
+             * @default false
+             */
+            keep_derived?: boolean;
             /** Key */
             key?: string | null;
             /** Run Id */
@@ -1679,6 +1740,12 @@ export interface components {
             session_id?: string | null;
             /** Source Framework */
             source_framework?: string | null;
+            /**
+             * User
+             * @description The space, those below it, and the tokens and consents for them.
+             * @default false
+             */
+            user?: boolean;
         };
         /**
          * Event
@@ -1712,7 +1779,7 @@ export interface components {
             kind: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state") | null;
             /**
              * Operation
-             * @description `put`, `delete`, `expire`, `touch` or `erase`. Later releases may add others.
+             * @description `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
              */
             operation: string;
             /** Position */
@@ -1879,7 +1946,7 @@ export interface components {
         Head: {
             /**
              * Last Erasure
-             * @description The position of its latest erasure, or 0.
+             * @description The position of its latest erasure or redaction, or 0.
              */
             last_erasure: number;
             /**
@@ -1972,6 +2039,11 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked. In blocks, and if a search asks.
+             */
+            readable?: string | null;
             /** Schema */
             schema: string | null;
             /**
@@ -1983,6 +2055,11 @@ export interface components {
             source_framework: string | null;
             /** Space */
             space: string;
+            /**
+             * Speaker
+             * @description With `readable`: who said a message. Empty for other memories.
+             */
+            speaker?: string | null;
             /** Text */
             text: string;
             /**
@@ -2018,6 +2095,22 @@ export interface components {
             positions: {
                 [key: string]: number;
             };
+        };
+        /** Holdings */
+        Holdings: {
+            /** Consents */
+            consents: {
+                [key: string]: unknown;
+            }[];
+            /** Tokens */
+            tokens: {
+                [key: string]: unknown;
+            }[];
+            /**
+             * Workspaces
+             * @description The spaces below the user's that hold anything.
+             */
+            workspaces: string[];
         };
         /** ImportRequest */
         ImportRequest: {
@@ -2298,6 +2391,11 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked. In blocks, and if a search asks.
+             */
+            readable?: string | null;
             /** Schema */
             schema: string | null;
             /**
@@ -2309,6 +2407,11 @@ export interface components {
             source_framework: string | null;
             /** Space */
             space: string;
+            /**
+             * Speaker
+             * @description With `readable`: who said a message. Empty for other memories.
+             */
+            speaker?: string | null;
             /** Successes */
             successes: number;
             /** Text */
@@ -2709,6 +2812,8 @@ export interface components {
              * @description Record that this agent was shown the result.
              */
             acting_as?: string | null;
+            /** Agent Ids */
+            agent_ids?: string[] | null;
             /**
              * Also Read
              * @description Further spaces, each scored alone.
@@ -2724,6 +2829,19 @@ export interface components {
              * @description Leave out all that comes from this session.
              */
             exclude_session?: string | null;
+            /**
+             * Filter
+             * @example {
+             *       "context.confidence": {
+             *         "$gte": 0.8
+             *       }
+             *     }
+             */
+            filter?: {
+                [key: string]: unknown;
+            } | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
             /**
              * Max Tokens
              * @default 300
@@ -3067,6 +3185,28 @@ export interface components {
              */
             reads: components["schemas"]["Reading"][];
         };
+        /** RedactionRequest */
+        RedactionRequest: {
+            /**
+             * Actor
+             * @description By default the agent. The token's subject is put in front.
+             */
+            actor?: string | null;
+            /**
+             * Dry Run
+             * @default false
+             */
+            dry_run?: boolean;
+            /**
+             * Phrase
+             * @description Found in any letter case. It is stored and logged nowhere.
+             */
+            phrase: string;
+            /** Run Id */
+            run_id?: string | null;
+            /** Source Framework */
+            source_framework?: string | null;
+        };
         /**
          * Ref
          * @description One version of one memory.
@@ -3320,6 +3460,12 @@ export interface components {
             min_score?: number | null;
             /** Query */
             query?: string | null;
+            /**
+             * Readable
+             * @description Add to each hit its `readable` text and its `speaker`, for a model.
+             * @default false
+             */
+            readable?: boolean;
             /**
              * Rerank
              * @default false
@@ -4750,6 +4896,38 @@ export interface operations {
             };
         };
     };
+    holdings: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Holdings"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     import_events: {
         parameters: {
             query: {
@@ -5460,6 +5638,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Count"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    redact: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RedactionRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErasureReceipt"];
                 };
             };
             /** @description An error. `code` says which. */

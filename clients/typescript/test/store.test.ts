@@ -194,7 +194,11 @@ test("a phrase is redacted in every version, and a filter that rules nothing out
   assert.deepEqual((await store.redact("12 harbour row", { dry_run: true })).ids, [home.id]);
   const receipt = await store.redact("12 harbour row");
   assert.deepEqual([receipt.count, receipt.complete], [1, true]);
-  assert.deepEqual(texts(await store.history(home)), ["Dana lives at [redacted], by the sea", "Dana left [redacted]", null]);
+  assert.deepEqual(texts(await store.history(home)), [
+    "Dana lives at [redacted], by the sea",
+    "Dana left [redacted]",
+    null,
+  ]);
   assert.equal((await store.search("Dana", { readable: true }))[0].readable, "Dana left [redacted]");
   await assert.rejects(store.eraseWhere({ id: { $nin: [] } }), InvalidInput);
   assert.equal((await store.eraseUser()).count, 1);
