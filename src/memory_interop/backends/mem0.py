@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import httpx
 
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, StoreUnavailable
+from ..proxies import client_for
 from .connected import DEFAULT_COLLECTION, MAX_TEXT, Connected, Path, digest
 from .protocol import DEFAULT_TIMEOUT, Candidate, Capabilities, Entry, Question
 
@@ -116,7 +117,12 @@ class Mem0Backend(Connected[_Api]):
     def _connect(self) -> _Api:
         if self.url:
             header = {"Authorization": f"Token {self.api_key}"} if self._hosted else {"X-API-Key": self.api_key or ""}
-            client = httpx.Client(base_url=self.url, headers=header if self.api_key else {}, timeout=self.timeout)
+            try:
+                client = client_for(
+                    self.url, base_url=self.url, headers=header if self.api_key else {}, timeout=self.timeout
+                )
+            except StoreUnavailable as error:  # here it is only the backend that is out
+                raise ConnectionError(str(error)) from None
             return _Platform(client, self.timeout) if self._hosted else _SelfHosted(client)
         defaults: Json = {}
         if self.path:

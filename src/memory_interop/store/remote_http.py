@@ -10,6 +10,7 @@ import httpx
 
 from ..model.checks import to_json
 from ..model.errors import IncompatibleStore, InvalidInput, MemoryInteropError, PermissionDenied, StoreUnavailable
+from ..proxies import client_for
 from .remote_errors import PROBLEM_TYPE, from_problem
 
 PAGE = 1000  # the most that a server gives at once
@@ -98,9 +99,7 @@ class Connection:
 
     def _new_client(self) -> httpx.Client:
         # Loading the certificates is slow, and plain HTTP has no use for them.
-        return httpx.Client(
-            headers=self._headers, verify=self.url.startswith("https"), limits=httpx.Limits(max_connections=None)
-        )
+        return client_for(self.url, headers=self._headers, verify=self.url.startswith("https"))
 
     def _send(
         self, method: str, path: str, query: dict[str, Any], content: bytes | None, timeout: httpx.Timeout
