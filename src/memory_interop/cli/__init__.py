@@ -5,6 +5,7 @@ from importlib import import_module
 
 from . import commands
 from .app import app
+from .output import take_any_character
 
 _FIRST_IN_HELP = ("changing", "asking")
 
@@ -13,4 +14,5 @@ for _name in (*_FIRST_IN_HELP, *(module.name for module in pkgutil.iter_modules(
 
 
 def main() -> None:
+    take_any_character()
     app(prog_name="memory-interop")

@@ -1,6 +1,8 @@
 """Tables for people and JSON for programs on standard output; notes and progress on standard error."""
 
+import io
 import json
+import os
 import re
 import sys
 import time
@@ -12,13 +14,22 @@ from typing import Any
 import typer
 
 from ..model.memory import Event, Memory
-from ..recall.prompt import speaker_of
+from ..model.readable import speaker_of
 from ..store.engine import Progress
 
 # Stored text must not be able to drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH_IN_A_PIPE = 200
 _SECONDS_BETWEEN_NOTES = 2
+
+
+def take_any_character() -> None:
+    """Windows gives a pipe a code page that lacks most characters. Where an encoding was chosen, they are escaped."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            is_chosen = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            errors = stream.errors if stream is sys.stdin else "backslashreplace"
+            stream.reconfigure(encoding=stream.encoding if is_chosen else "utf-8", errors=errors)
 
 
 def printable(text: str) -> str:
@@ -49,7 +60,7 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 def summary(item: Memory | Event) -> str:
     if isinstance(item, Event) and item.text is None:
         return "(erased)" if item.erased else ""
-    speaker = speaker_of(item.context)
+    speaker = speaker_of(item)
     return excerpt((f"{speaker}: " if speaker else "") + (item.text or json.dumps(item.value, ensure_ascii=False)))
 
 
