@@ -6,8 +6,10 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
+import apsw
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -166,6 +168,19 @@ class TestCandidates:
         store.remember("walrus")
         store.put("a", "checkpoint", "walrus", kind="state")
         assert (texts(store, "walrus"), len(backend.held())) == (["walrus"], 21)
+
+    @pytest.mark.parametrize("vectors", [True, False])
+    def test_a_backend_gets_no_secret_in_an_entry_or_a_question(self, open_store, monkeypatch, vectors):
+        key, asked = "ghp_" + "Zx81Qm4Tk7Lp" * 3, []
+        backend = Watched(vectors=vectors, causal=True)
+        store, retrieve = open_store(backend=backend), backend.retrieve
+        monkeypatch.setattr(backend, "retrieve", lambda space, q: asked.append(q.text) or retrieve(space, q))
+        memory = store.remember(f"The walrus token is {key}", context={"note": key})
+        value = {"decision": f"use {key}", "outcome": "it worked", "relation": "caused"}
+        store.put("a", "record", value, {"type": "outcome"}, kind="procedural")
+        assert store.search(f"walrus {key}")[0].text == memory.text
+        assert [key in repr(sent) for sent in (*backend.held(), asked)] == [False] * 3
+        assert "walrus" in backend.held()[0].memory.text
 
     def test_a_vector_backend_needs_one(self, open_store, backend):
         with pytest.raises(InvalidInput, match="Choose an embedder"):
@@ -426,6 +441,43 @@ class TestCollections:
         backend.restore(snapshot)
         backend.stored.clear()
         assert (texts(store)[0], backend.stored, len(backend.held())) == ("walrus", ["walrus"], 4)
+
+    def test_one_ahead_of_a_log_that_went_back_and_grew_is_fed_again(self, store, backend, location, tmp_path):
+        memory = store.remember("walrus")
+        store.reindex()
+        with closing(apsw.Connection(str(tmp_path / "replica.db"))) as replica:
+            source = apsw.Connection(location)
+            with closing(source), replica.backup("main", source, "main") as copy:
+                copy.step()
+        store.correct(memory, "seal")
+        store.reindex()
+        with MemoryStore(tmp_path / "replica.db", backend=backend, embedder=Synonyms()) as promoted:
+            fill(promoted, 2)
+            assert (texts(promoted)[0], backend.texts()) == ("walrus", ["otter 0", "otter 1", "walrus"])
+
+    @pytest.mark.parametrize("moment", ["before_store", "after_store"])
+    def test_a_restart_from_a_snapshot_while_a_batch_is_on_its_way_loses_nothing(self, open_store, moment):
+        backend = Watched(lookup=True)
+        store = open_store(backend=backend, embedder=Synonyms())
+        for text in ("otter", "seal"):
+            snapshot = backend.snapshot()
+            store.remember(text)
+            store.reindex()
+        store.remember("walrus")
+        setattr(backend, moment, lambda: backend.restore(snapshot))
+        with warnings.catch_warnings(action="ignore"):
+            assert store.search("odobenus")[0].text == "walrus"
+        assert (texts(store)[0], backend.texts()) == ("walrus", ["otter", "seal", "walrus"])
+
+    def test_a_batch_does_not_cover_a_loss_that_another_process_noticed_meanwhile(self, store, backend):
+        for text in ("otter", "seal"):
+            snapshot = backend.snapshot()
+            store.remember(text)
+            store.reindex()
+        store.remember("walrus")
+        book = ledger.Ledger(store._engine.log, "default", backend.name)
+        backend.before_store = lambda: (backend.restore(snapshot), book.save(book.checkpoint().back_to(1)))
+        assert (texts(store)[0], backend.texts()) == ("walrus", ["otter", "seal", "walrus"])
 
     @pytest.mark.parametrize("width", [64, 32])
     @pytest.mark.parametrize("removal", [True, False])

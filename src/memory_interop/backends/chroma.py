@@ -1,6 +1,6 @@
 """Chroma: a server, or embedded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,10 +11,12 @@ from chromadb.config import Settings
 from chromadb.errors import NotFoundError
 
 from .protocol import Capabilities
-from .vector_store import VECTOR, Matches, Row, VectorStore
+from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot
+
+_MOST_RESULTS = 300  # Chroma Cloud's quota
 
 
-class ChromaBackend(VectorStore[ClientAPI]):
+class ChromaBackend(KeyedStore[ClientAPI]):
     kind = "chroma"
     suffix = ".chroma"
     capabilities = Capabilities(residue="vectors stay in its index files and write-ahead log until it reuses them")
@@ -55,11 +57,23 @@ class ChromaBackend(VectorStore[ClientAPI]):
         self._open(client).upsert([row.key for row in rows], vectors, [row.fields for row in rows])
 
     def _delete(self, client: ClientAPI, space: str, memories: Sequence[str]) -> None:
-        self._open(client).delete(where={"memory": {"$in": memories}})
+        # By key, as Chroma Cloud takes a filter of eight values at most.
+        for keys in self._keys(client, space, memories):
+            self._open(client).delete(keys)
+
+    def _fetch(self, client: ClientAPI, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        return filter(None, self._open(client).get([slot.key for slot in slots], include=["metadatas"])["metadatas"])
+
+    def _listed(self, client: ClientAPI, space: str, width: int, limit: int) -> Iterable[str]:
+        found = self._open(client).get(where={"space": space}, limit=self._within_quota(limit), include=["metadatas"])
+        return [fields["ref"] for fields in found["metadatas"] if fields]
+
+    def _within_quota(self, limit: int) -> int:
+        return min(limit, _MOST_RESULTS) if self.url else limit
 
     def _nearest(self, client: ClientAPI, space: str, vector: list[float], limit: int) -> Matches:
         found = self._open(client).query(
-            [vector], n_results=limit, where={"space": space}, include=["metadatas", "distances"]
+            [vector], n_results=self._within_quota(limit), where={"space": space}, include=["metadatas", "distances"]
         )
         rows = zip(found["metadatas"][0], found["distances"][0], strict=True)
         return [(fields["ref"], 1 - distance) for fields, distance in rows if fields]

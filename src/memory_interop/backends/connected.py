@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import glob
 import hashlib
 import os
 import re
@@ -10,6 +11,7 @@ import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
@@ -144,21 +146,35 @@ class Connected(ABC, Generic[Client]):
                 if self._closed:
                     raise BackendUnavailable(f"The backend {self.name} is closed. Open a new store.")
                 if self._client is None:
-                    if self.path:
-                        os.makedirs(os.path.dirname(self.path), exist_ok=True)
-                    self._client = self._connect()
+                    self._client = self._connect_to_files() if self.path else self._connect()
                 client = self._client
+                self._calls[id(client)] += 1
+            has_failed = False
             try:
                 return work(client)
             except Exception as error:
-                if not isinstance(error, MemoryInteropError):
-                    with self._lock:
-                        self._release(client)
+                has_failed = not isinstance(error, MemoryInteropError)
                 raise
+            finally:
+                with self._lock:
+                    self._calls -= Counter([id(client)])
+                    if has_failed or client is not self._client:
+                        self._release(client)
+
+    def _connect_to_files(self) -> Client:
+        """What the engine makes is the owner's alone. Files that were there keep their modes."""
+        os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
+        before, client = _files_at(self.path), self._connect()
+        for made in _files_at(self.path) - before:
+            with contextlib.suppress(OSError):  # a journal that has gone again, or a file system with no modes
+                os.chmod(made, 0o700 if os.path.isdir(made) else 0o600)
+        return client
 
     def _release(self, client: Client | None) -> None:
-        if client is not None and client is self._client:
+        """No new call gets this client. It is closed after the last that has it, so one failure causes no others."""
+        if client is self._client:
             self._client = None
+        if client is not None and not self._calls[id(client)]:
             with contextlib.suppress(Exception):  # it is often broken, which is why it goes
                 self._disconnect(client)
 
@@ -166,7 +182,13 @@ class Connected(ABC, Generic[Client]):
         """Also after a fork, when the connection and the lock are the parent's."""
         self._process = os.getpid()
         self._lock = threading.RLock()
+        self._calls = Counter[int]()  # how many are using each client
         self._client = None
+
+
+def _files_at(path: str) -> set[str]:
+    """An engine takes a path for a folder, or for the start of its files' names."""
+    return {found for ending in ("*", f"{os.sep}*") for found in glob.glob(glob.escape(path) + ending)}
 
 
 _in_process: weakref.WeakSet[Connected[Any]] = weakref.WeakSet()

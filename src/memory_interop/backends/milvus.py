@@ -1,15 +1,15 @@
 """Milvus: a server, or Milvus Lite on a path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pymilvus import DataType, MilvusClient  # type: ignore[import-untyped]
 
 from .protocol import Capabilities
-from .vector_store import VECTOR, Matches, Row, VectorStore, quoted
+from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot, quoted
 
 
-class MilvusBackend(VectorStore[Any]):
+class MilvusBackend(KeyedStore[Any]):
     kind = "milvus"
     suffix = ".milvus.db"
     capabilities = Capabilities(residue="vectors stay in its segments and write-ahead log until it compacts them")
@@ -50,6 +50,14 @@ class MilvusBackend(VectorStore[Any]):
 
     def _delete(self, client: Any, space: str, memories: Sequence[str]) -> None:
         client.delete(filter=f"memory in [{quoted(memories)}]", **self._target)
+
+    def _fetch(self, client: Any, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        among = f"key in [{quoted([slot.key for slot in slots])}]"
+        return list(client.query(filter=among, output_fields=["memory", "ref"], **self._target))
+
+    def _listed(self, client: Any, space: str, width: int, limit: int) -> Iterable[str]:
+        found = client.query(filter=f"space == '{space}'", limit=limit, output_fields=["ref"], **self._target)
+        return [row["ref"] for row in found]
 
     def _nearest(self, client: Any, space: str, vector: list[float], limit: int) -> Matches:
         found = client.search(

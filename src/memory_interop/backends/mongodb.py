@@ -1,6 +1,6 @@
 """MongoDB, by an exact scan of the space, which needs no Atlas Search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pymongo import MongoClient, ReplaceOne
@@ -8,7 +8,7 @@ from pymongo.collection import Collection
 
 from .connected import DEFAULT_COLLECTION
 from .protocol import Capabilities
-from .vector_store import VECTOR, DatabaseStore, Matches, Row
+from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 Client = MongoClient[dict[str, Any]]
 
@@ -50,6 +50,9 @@ class MongodbBackend(DatabaseStore[Client]):
 
     def _delete(self, client: Client, space: str, memories: Sequence[str]) -> None:
         self._open(client).delete_many({"space": space, "memory": {"$in": memories}})
+
+    def _fetch(self, client: Client, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        return self._open(client).find({"_id": {"$in": [slot.key for slot in slots]}}, ["memory", "ref"])
 
     def _nearest(self, client: Client, space: str, vector: list[float], limit: int) -> Matches:
         self._version = self._version or client.server_info()["versionArray"]

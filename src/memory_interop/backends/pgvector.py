@@ -1,14 +1,14 @@
 """PostgreSQL with the pgvector extension, 0.8 or later."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import psycopg
 from pgvector import Vector
 
 from .protocol import Capabilities
-from .vector_store import VECTOR, DatabaseStore, Matches, Row
+from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -75,6 +75,18 @@ class PgvectorBackend(DatabaseStore[Connection]):
 
     def _delete(self, client: Connection, space: str, memories: Sequence[str]) -> None:
         client.execute(f'DELETE FROM "{self.collection}" WHERE space = %s AND memory = ANY(%s)', (space, memories))
+
+    def _fetch(self, client: Connection, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        rows = client.execute(
+            f'SELECT memory, ref FROM "{self.collection}" '
+            "WHERE space = %s AND (memory, passage) IN (SELECT * FROM unnest(%s::text[], %s::integer[]))",
+            (space, [slot.memory for slot in slots], [slot.passage for slot in slots]),
+        )
+        return [{"memory": memory, "ref": ref} for memory, ref in rows]
+
+    def _listed(self, client: Connection, space: str, width: int, limit: int) -> Iterable[str]:
+        sql = f'SELECT ref FROM "{self.collection}" WHERE space = %s LIMIT %s'
+        return [ref for (ref,) in client.execute(sql, (space, limit))]
 
     def _nearest(self, client: Connection, space: str, vector: list[float], limit: int) -> Matches:
         with client.transaction():

@@ -1,9 +1,8 @@
 """Pinecone. The url is the host of a dense index that you made, and the collection is a namespace in it."""
 
-import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pinecone import NotFoundError, Pinecone, RetryConfig
@@ -11,15 +10,16 @@ from pinecone import NotFoundError, Pinecone, RetryConfig
 from ..model.errors import InvalidInput
 from .connected import DEFAULT_COLLECTION
 from .protocol import DEFAULT_TIMEOUT, Capabilities
-from .vector_store import Matches, Row, VectorStore
+from .vector_store import Fields, KeyedStore, Matches, Row, Slot
 
 _POLL_SECONDS = 0.1
 
 
-class PineconeBackend(VectorStore[Any]):
+class PineconeBackend(KeyedStore[Any]):
     kind = "pinecone"
     capabilities = Capabilities(residue="vectors stay in the service's storage and backups as long as it keeps them")
     rows_per_write = 24  # a request holds 2 MB, and a vector of 3,072 numbers takes 70 kB of JSON
+    confirms_from_disk = True
 
     def __init__(
         self,
@@ -57,8 +57,16 @@ class PineconeBackend(VectorStore[Any]):
             time.sleep(_POLL_SECONDS)
 
     def _delete(self, client: Any, space: str, memories: Sequence[str]) -> None:
-        with contextlib.suppress(NotFoundError):  # a namespace exists from its first write
-            client.delete(filter={"memory": {"$in": memories}}, namespace=self.collection)
+        # By key, as a namespace takes five deletes by a filter in a second.
+        for keys in self._keys(client, space, memories):
+            client.delete(ids=keys, namespace=self.collection)
+
+    def _fetch(self, client: Any, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        try:
+            found = client.fetch(ids=[slot.key for slot in slots], namespace=self.collection)
+        except NotFoundError:  # a namespace exists from its first write
+            return []
+        return [row.metadata for row in found.vectors.values()]
 
     def _nearest(self, client: Any, space: str, vector: list[float], limit: int) -> Matches:
         found = client.query(

@@ -30,6 +30,7 @@ class Capabilities:
     causal: bool = False  # it takes `Entry.causal`
     recall: bool = True  # without it, the backend is never fed and every search is empty
     timeout: float = DEFAULT_TIMEOUT  # the seconds after which a call counts as an outage
+    lookup: bool = False  # it has `lookup`, as one should that can lose a confirmed write in a crash or a failover
 
 
 class CausalRecord(NamedTuple):
@@ -92,3 +93,10 @@ class Backend(Protocol):
         """Raises if the backend cannot be reached."""
 
     def close(self) -> None: ...
+
+
+class Lookup(Protocol):
+    """What a backend with `Capabilities.lookup` has too. The store reads each batch back with it."""
+
+    def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
+        """Every passage that it holds of these memories, exactly, with any score."""

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from .protocol import Capabilities
-from .vector_store import VECTOR, DatabaseStore, Matches, Row
+from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 _DELETE = """
 for _, memory in ipairs(ARGV) do
@@ -65,6 +65,14 @@ class RedisBackend(DatabaseStore[redis.Redis]):
 
     def _delete(self, client: redis.Redis, space: str, memories: Sequence[str]) -> None:
         client.eval(_DELETE, 1, self._key(space), *memories)
+
+    def _fetch(self, client: redis.Redis, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        calls: Any = client.pipeline(transaction=False)
+        for memory, passage in slots:
+            calls.execute_command("VGETATTR", self._key(space), f"{memory}:{passage}")
+        found = zip(slots, calls.execute(), strict=True)
+        # Once `vset` has been used on the client, it parses this reply itself.
+        return [{"memory": slot.memory} | (json.loads(r) if isinstance(r, str) else r) for slot, r in found if r]
 
     def _nearest(self, client: redis.Redis, space: str, vector: list[float], limit: int) -> Matches:
         # Redis 8.8.0 crashes if a set loses its last element while another thread searches it.

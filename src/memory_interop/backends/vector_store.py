@@ -2,8 +2,9 @@
 
 import uuid
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 from ..model.errors import BackendUnavailable
 from .connected import DEFAULT_COLLECTION, Client, Connected, Path, digest
@@ -15,7 +16,21 @@ VECTOR = "mi_vector"
 Matches = Iterable[tuple[str, float]]
 """Each row's `ref` and cosine, best first."""
 
+Fields = Mapping[str, Any]
+
 _MEMORIES_PER_DELETE = 256
+_ROWS_PER_FETCH = 100
+
+
+class Slot(NamedTuple):
+    """Where one passage's row is."""
+
+    memory: str
+    passage: int
+
+    @property
+    def key(self) -> str:
+        return str(uuid.UUID(digest(self.memory, str(self.passage)), version=4))
 
 
 class Row(NamedTuple):
@@ -27,7 +42,7 @@ class Row(NamedTuple):
 
     @property
     def key(self) -> str:
-        return str(uuid.UUID(digest(self.memory, str(self.passage)), version=4))
+        return Slot(self.memory, self.passage).key
 
     @property
     def fields(self) -> dict[str, str]:
@@ -36,6 +51,11 @@ class Row(NamedTuple):
 
 def quoted(digests: Sequence[str]) -> str:
     return ", ".join(f"'{digest}'" for digest in digests)
+
+
+def _candidate(ref: str, cosine: float = 0) -> Candidate:
+    id, version, passage = ref.rsplit(":", 2)
+    return Candidate(id, int(version), float(cosine), int(passage))
 
 
 class VectorStore(Connected[Client]):
@@ -70,8 +90,7 @@ class VectorStore(Connected[Client]):
         def work(client: Client) -> None:
             if rows:
                 self._prepare(client, len(rows[0].vector), may_drop=space == LABEL_SPACE)
-            # The version before may have had more passages.
-            self._remove(client, space, [entry.memory.id for entry in entries])
+            self._make_room(client, space, entries)
             for start in range(0, len(rows), self.rows_per_write):
                 self._upsert(client, rows[start : start + self.rows_per_write])
 
@@ -82,10 +101,10 @@ class VectorStore(Connected[Client]):
             width = self._known_width(client, len(question.vector) if question.vector else None)
             if width is None or (question.vector and len(question.vector) != width):
                 return []
-            vector = list(question.vector or [1.0] + [0.0] * (width - 1))
-            found = self._nearest(client, digest(space), vector, question.limit)
-            refs = ((ref.rsplit(":", 2), cosine) for ref, cosine in found)
-            return [Candidate(id, int(version), float(cosine), int(passage)) for (id, version, passage), cosine in refs]
+            if not question.vector:
+                return [_candidate(ref) for ref in self._listed(client, digest(space), width, question.limit)]
+            found = self._nearest(client, digest(space), list(question.vector), question.limit)
+            return [_candidate(ref, cosine) for ref, cosine in found]
 
         return self._use(work)
 
@@ -113,6 +132,13 @@ class VectorStore(Connected[Client]):
 
     @abstractmethod
     def _nearest(self, client: Client, space: str, vector: list[float], limit: int) -> Matches: ...
+
+    def _listed(self, client: Client, space: str, width: int, limit: int) -> Iterable[str]:
+        """The `ref` of any rows of the space. An engine whose filtered search can miss rows does this without one."""
+        return [ref for ref, _ in self._nearest(client, space, [1.0] + [0.0] * (width - 1), limit)]
+
+    def _make_room(self, client: Client, space: str, entries: Sequence[Entry]) -> None:
+        self._remove(client, space, [entry.memory.id for entry in entries])
 
     def _not_ours(self) -> BackendUnavailable:
         return BackendUnavailable(
@@ -162,6 +188,65 @@ class VectorStore(Connected[Client]):
                 self._delete(client, digest(space), memories)
 
 
+class KeyedStore(VectorStore[Client]):
+    """One whose rows are read and replaced by key. A memory's passages are numbered from 0, with no gap."""
+
+    confirms_from_disk: ClassVar[bool] = False  # no crash or failover of its server loses a confirmed write
+
+    def __init__(
+        self,
+        *,
+        url: str | None = None,
+        path: Path | None = None,
+        collection: str = DEFAULT_COLLECTION,
+        api_key: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        super().__init__(url=url, path=path, collection=collection, api_key=api_key, timeout=timeout)
+        # An engine inside the process cannot restart between two of its calls.
+        self.capabilities = replace(self.capabilities, lookup=bool(url) and not self.confirms_from_disk)
+
+    def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
+        def work(client: Client) -> list[Candidate]:
+            memories = [digest(space, id) for id in ids] if self._known_width(client) else []
+            return [_candidate(ref) for ref in self._held(client, digest(space), memories).values()]
+
+        return self._use(work)
+
+    @abstractmethod
+    def _fetch(self, client: Client, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        """The `memory` and `ref` of each of these rows that exists."""
+
+    def _make_room(self, client: Client, space: str, entries: Sequence[Entry]) -> None:
+        """Only a memory that had more passages is deleted first. Services ration deletes."""
+        if self._known_width(client) is not None and not space.startswith(LABEL_SPACE):
+            beyond = [Slot(digest(space, entry.memory.id), len(entry.vectors)) for entry in entries]
+            longer = self._found(client, digest(space), beyond).values()
+            self._remove(client, space, [_candidate(ref).id for ref in longer])
+
+    def _keys(self, client: Client, space: str, memories: Sequence[str]) -> Iterator[list[str]]:
+        """The keys of these memories' rows, in batches. The last passages come first, so a failure leaves no gap."""
+        slots = sorted(self._held(client, space, memories), reverse=True)
+        for start in range(0, len(slots), _ROWS_PER_FETCH):
+            yield [slot.key for slot in slots[start : start + _ROWS_PER_FETCH]]
+
+    def _held(self, client: Client, space: str, memories: Sequence[str]) -> dict[Slot, str]:
+        held: dict[Slot, str] = {}
+        passages = range(2)
+        while memories:
+            held |= self._found(client, space, [Slot(memory, passage) for memory in memories for passage in passages])
+            memories = [memory for memory in memories if (memory, passages[-1]) in held]
+            passages = range(passages.stop, 2 * passages.stop)
+        return held
+
+    def _found(self, client: Client, space: str, slots: Sequence[Slot]) -> dict[Slot, str]:
+        return {
+            Slot(fields["memory"], _candidate(fields["ref"]).passage): fields["ref"]
+            for start in range(0, len(slots), _ROWS_PER_FETCH)
+            for fields in self._fetch(client, space, slots[start : start + _ROWS_PER_FETCH])
+        }
+
+
 class FileStore(VectorStore[Client]):
     """One that has no server."""
 
@@ -169,7 +254,7 @@ class FileStore(VectorStore[Client]):
         super().__init__(path=path, collection=collection, timeout=timeout)
 
 
-class DatabaseStore(VectorStore[Client]):
+class DatabaseStore(KeyedStore[Client]):
     """One whose url holds its credentials."""
 
     def __init__(self, *, url: str, collection: str = DEFAULT_COLLECTION, timeout: float = DEFAULT_TIMEOUT) -> None:

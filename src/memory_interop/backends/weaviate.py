@@ -1,6 +1,6 @@
 """Weaviate 1.32 or later: your own server, or Weaviate Cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,13 +14,13 @@ from weaviate.classes.query import Filter, MetadataQuery
 from ..model.checks import check_count
 from .connected import DEFAULT_COLLECTION
 from .protocol import DEFAULT_TIMEOUT, Capabilities
-from .vector_store import VECTOR, Matches, Row, VectorStore
+from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot
 
 _CLOUD = (".weaviate.cloud", ".weaviate.network")
 _DESCRIPTION = f"{VECTOR} has the width "
 
 
-class WeaviateBackend(VectorStore[WeaviateClient]):
+class WeaviateBackend(KeyedStore[WeaviateClient]):
     kind = "weaviate"
     capabilities = Capabilities(residue="vectors stay in its segments and commit log until it compacts them")
     recreates = True
@@ -84,6 +84,17 @@ class WeaviateBackend(VectorStore[WeaviateClient]):
         while (result := data.delete_many(where)).matches:
             if result.failed or not result.successful:
                 raise RuntimeError(f"{result.matches - result.successful} objects were not deleted")
+
+    def _fetch(self, client: WeaviateClient, space: str, slots: Sequence[Slot]) -> Iterable[Fields]:
+        return self._matching(client, Filter.by_id().contains_any([slot.key for slot in slots]), len(slots))
+
+    def _listed(self, client: WeaviateClient, space: str, width: int, limit: int) -> Iterable[str]:
+        return [fields["ref"] for fields in self._matching(client, Filter.by_property("space").equal(space), limit)]
+
+    def _matching(self, client: WeaviateClient, where: Any, limit: int) -> list[Fields]:
+        query = client.collections.use(self._class).query
+        found = query.fetch_objects(filters=where, limit=limit, return_properties=["memory", "ref"])
+        return [match.properties for match in found.objects]
 
     def _nearest(self, client: WeaviateClient, space: str, vector: list[float], limit: int) -> Matches:
         found: Any = client.collections.use(self._class).query.near_vector(

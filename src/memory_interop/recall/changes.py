@@ -1,6 +1,7 @@
 """Reads from the log what a backend must be told."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from ..backends import Capabilities, CausalRecord, Entry
 from ..log import Log
 from ..model.memory import Memory
+from ..model.readable import readable_text
 from ..model.records import Record, created_position, text_in, to_memory
+from ..model.secrets import mask_value
 from .embedders import unit
 from .index import read_range
 from .segments import is_indexed
@@ -63,7 +66,7 @@ def next_changes(
         if vectors and record.position not in passages:
             unembedded.append(record.id)
         else:
-            memory = to_memory(space, record)
+            memory = _masked(to_memory(space, record))
             entries.append(Entry(memory, passages.get(record.position, ()), _causal(memory) if takes.causal else None))
     return Changes(seen, position, entries, gone, unembedded)
 
@@ -71,6 +74,13 @@ def next_changes(
 def batch_size(takes: Capabilities) -> int:
     """A backend that takes text makes a call, and often a model's, for each memory."""
     return 128 if takes.vectors else 8
+
+
+def _masked(memory: Memory) -> Memory:
+    """A backend may be another company's service, or hand what it gets to a model."""
+    text = readable_text(memory)
+    value = text if memory.value == memory.text else mask_value(memory.value)
+    return replace(memory, text=text, value=value, context=mask_value(memory.context))
 
 
 def _causal(memory: Memory) -> CausalRecord | None:

@@ -6,14 +6,16 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..backends import Backend, Candidate, Question
+from ..backends.protocol import Lookup
 from ..log import Log
 from ..model.checks import brief
 from ..model.errors import BackendUnavailable, NotFound, StoreUnavailable
 from ..model.memory import PartHealth
 from ..model.records import created_position
+from ..model.secrets import mask_secrets
 from .calling import Caller
 from .changes import Changes, batch_size, next_changes
 from .index import read_range
@@ -82,7 +84,7 @@ class Feed:
 
     def retrieve(self, space: str, question: Question) -> list[Candidate]:
         def work() -> list[Candidate]:
-            found = self.backend.retrieve(space, question)
+            found = self.backend.retrieve(space, question._replace(text=mask_secrets(question.text)))
             return [Candidate(str(c.id), int(c.version), float(c.score), int(c.passage)) for c in found]
 
         return self._caller.call(work)
@@ -172,12 +174,13 @@ class Feed:
                 if (checkpoint := ledger.checkpoint()).label != label.id:
                     ledger.save(checkpoint := Checkpoint(label.id, cleared=checkpoint.cleared, reach=checkpoint.reach))
                 return Standing(label.id, checkpoint.position, shipments)
-        if sealed > self._log.head(space).position:  # it is the log that went back, to a backup
+        # Here it is the log that went back, to a backup or a replica. It may have grown again since.
+        if sealed > self._log.head(space).position or (sealed > checkpoint.sealed and not shipments):
             sealed = 0
         # While another process replaces the seal, there may be none to see.
         is_quiet = not any(shipment.is_under_way for shipment in shipments)
         if sealed < checkpoint.sealed and is_quiet and ledger.checkpoint() == checkpoint:
-            checkpoint = checkpoint._replace(position=sealed, sealed=sealed, cleared=min(sealed, checkpoint.cleared))
+            checkpoint = checkpoint.back_to(sealed)
             ledger.save(checkpoint)
         return Standing(checkpoint.label, checkpoint.position, shipments)
 
@@ -199,12 +202,12 @@ class Feed:
             for earlier in standing.shipments:
                 if not earlier.is_under_way and set(earlier.ids) <= set(ids):
                     ledger.close_shipment(earlier)
-            self._caller.call(partial(self._send, space, standing.label, changes, shipment, _width(vectors)), patience)
+            self._caller.call(partial(self._send, space, standing, changes, shipment, _width(vectors)), patience)
             yield (standing := self._standing(space, vectors, patience))
             if changes.unembedded and not changes.entries:  # the embedder may be down, and then all to come would fail
                 return
 
-    def _send(self, space: str, label: str, changes: Changes, shipment: Shipment | None, width: int) -> None:
+    def _send(self, space: str, standing: Standing, changes: Changes, shipment: Shipment | None, width: int) -> None:
         """Runs to its end even if the caller stops waiting, so a late write is put right like any other."""
         ledger, sent = self._ledger(space), changes.sent_ids
         in_doubt = {*sent, *changes.unembedded}
@@ -219,9 +222,11 @@ class Feed:
             if self._takes.removal and (erased := _erased(self._log, space, list(overtaken))):
                 self.backend.remove(space, erased)
             checkpoint = ledger.checkpoint()
-            if checkpoint.label == label:  # or else the collection has changed hands, and all stays in doubt
+            # Or else the collection has changed hands or lost what came before, and all stays in doubt.
+            if checkpoint.label == standing.label and checkpoint.position >= standing.position:
                 if sent and self._labels.has_seals and changes.position > checkpoint.position:
-                    self._labels.seal(space, label, changes.position, width)
+                    if not self._seal(space, checkpoint, changes, shipment, width):
+                        return
                     checkpoint = checkpoint._replace(sealed=changes.position)
                 # The backend first, the checkpoint second: a crash between them only repeats the batch.
                 ledger.save(
@@ -235,6 +240,35 @@ class Feed:
         finally:
             if shipment:
                 ledger.close_shipment(shipment, in_doubt)
+
+    def _seal(self, space: str, checkpoint: Checkpoint, changes: Changes, own: Shipment | None, width: int) -> bool:
+        """A seal vouches for all before it, so it must not cover what the backend lost in a restart since the last.
+
+        A crash loses the latest writes. One before the batch shows in the last seal, and a later one in the batch.
+        """
+        ledger, is_checked = self._ledger(space), self._takes.lookup
+        kept = self._labels.read_seal(space, checkpoint.label) if is_checked and checkpoint.sealed else None
+        if kept is not None and kept < checkpoint.sealed:
+            ledger.save(checkpoint.back_to(kept))
+            return False
+        self._labels.seal(space, checkpoint.label, changes.position, width)
+        # Twice, as another process may have been putting one right just then.
+        if is_checked and (lost := self._lost(space, changes, own)) and lost & self._lost(space, changes, own):
+            ledger.save(checkpoint.back_to(0))
+            raise BackendUnavailable(
+                f"The backend {self.backend.name} lost entries that it had confirmed, as in a crash. "
+                "The next search or reindex feeds it again."
+            )
+        return True
+
+    def _lost(self, space: str, changes: Changes, own: Shipment | None) -> set[str]:
+        """The memories of a batch that the backend does not hold as they were sent, and that nobody else has sent."""
+        sent = {(e.memory.id, e.memory.version, n) for e in changes.entries for n in range(len(e.vectors))}
+        held = cast(Lookup, self.backend).lookup(space, changes.sent_ids)
+        if differing := {id for id, *_ in sent ^ {(row.id, row.version, row.passage) for row in held}}:
+            later = read_range(self._log, space, changes.seen, self._log.head(space).position)
+            differing -= {record.id for record in later} | _others_ids(self._ledger(space), own)
+        return differing
 
 
 def held_elsewhere(log: Log, space: str, ids: Sequence[str], present_name: str | None) -> list[str]:
@@ -275,6 +309,10 @@ def _owed(log: Log, space: str, ledger: Ledger) -> list[str]:
 
 def _erased(log: Log, space: str, ids: Sequence[str]) -> list[str]:
     return [record.id for record in log.fetch(space, list(set(map(created_position, ids)))) if record.erased]
+
+
+def _others_ids(ledger: Ledger, own: Shipment | None) -> set[str]:
+    return {id for shipment in ledger.shipments() if shipment != own for id in shipment.ids}
 
 
 def _to_resend(shipments: list[Shipment]) -> set[str]:

@@ -5,6 +5,7 @@ says how far it was fed, and so shows a backend that restarted from an old snaps
 """
 
 import os
+import random
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -94,4 +95,6 @@ def _entry(space: str, id: str, version: int, width: int) -> Entry:
         schema=None, version=version, position=version, source_framework=None, actor=LABEL_SPACE, created_at=_TIME,
         updated_at=_TIME, valid_from=_TIME, expires_at=None, derived_from=(), vector=None,
     )  # fmt: skip
-    return Entry(memory, [[1.0] + [0.0] * (width - 1)] if width else ())
+    # A direction of its own: among many equal vectors, a graph index loses its way to some.
+    signs = random.Random(space + id).choices((-1, 1), k=width)
+    return Entry(memory, [[sign / width**0.5 for sign in signs]] if width else ())

@@ -25,6 +25,10 @@ class Checkpoint(NamedTuple):
     cleared: int = 0  # the erasures up to here have reached it
     reach: int = 0  # it never got a memory that was created after this position
 
+    def back_to(self, sealed: int) -> "Checkpoint":
+        """For a backend that has lost what came after this seal."""
+        return self._replace(position=sealed, sealed=sealed, cleared=min(sealed, self.cleared))
+
 
 class Shipment(NamedTuple):
     """Memories whose entries are in doubt: they are being sent until `deadline`, and after it must be sent again."""

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
 from ..backends import LABEL_SPACE, Backend, Entry, Question
+from ..backends.protocol import Lookup
 from ..model.errors import BackendUnavailable
 from ..model.memory import Memory
 from ..store.sync import MemoryStore
@@ -108,6 +109,15 @@ class BackendContract:
         if backend.capabilities.removal:
             backend.remove("default", [long.id])
             assert (long.id, 1) not in _retrieved(backend, "default", "seal pups")
+
+    def test_its_lookup_is_exact_if_it_declares_one(self, backend: Backend, store: MemoryStore) -> None:
+        long, other = store.remember("walrus tusks"), store.remember("whale songs")
+        for passages in (5, 2):
+            backend.store("default", [_entry(long, *[f"walrus {n}" for n in range(passages)]), _entry(other)])
+            if backend.capabilities.lookup:
+                held = cast(Lookup, backend).lookup("default", [long.id, "0" * 32])
+                assert sorted((c.id, c.version, c.passage) for c in held) == [(long.id, 1, n) for n in range(passages)]
+        assert (long.id, 1) in _retrieved(backend, "default", "walrus")
 
     def test_it_takes_any_text_and_any_query(self, store: MemoryStore) -> None:
         odd = "walrus '\"\\ {text} {0} %s \0 \u274c\n\u65e5\u672c \U0001f9ad"

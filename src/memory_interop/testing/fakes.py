@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -73,6 +74,9 @@ class FakeBackend:
             for passage, score in enumerate(self._scores(entry, question))
         ]
         return sorted(found, key=lambda candidate: -candidate.score)[: question.limit]
+
+    def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
+        return [found for found in self.retrieve(space, Question("", None, sys.maxsize)) if found.id in ids]
 
     def remove(self, space: str, ids: Sequence[str]) -> None:
         self.health()

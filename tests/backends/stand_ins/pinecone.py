@@ -38,13 +38,23 @@ class PineconeStandIn(RestServer):
 
     @route("POST", "/vectors/delete")
     def delete(self, request):
+        if "filter" in request.body:  # the real one takes five in a second
+            return 429, {"code": 8, "message": "You have reached the delete by metadata limit."}
         if request.body["namespace"] not in self.written:
             return 404, {"code": 5, "message": "Namespace not found"}
         for namespaces in (self.written, self.indexed):
             rows = namespaces.get(request.body["namespace"], {})
-            for id in [id for id, (_, metadata) in rows.items() if _fits(metadata, request.body["filter"])]:
-                del rows[id]
+            for id in request.body["ids"]:
+                rows.pop(id, None)
         return {}
+
+    @route("GET", "/vectors/fetch")
+    def fetch(self, request):
+        namespace = request.query["namespace"]
+        rows = self.indexed.get(namespace, {})
+        ids = [id for id in request.lists["ids"] if id in rows]
+        vectors = {id: {"id": id, "values": rows[id][0].tolist(), "metadata": rows[id][1]} for id in ids}
+        return {"vectors": vectors, "namespace": namespace, "usage": {"readUnits": 1}}
 
     @route("POST", "/query")
     def query(self, request):

@@ -5,7 +5,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 KEY = "only-for-tests"
 
@@ -36,6 +36,7 @@ class RestServer:
                 request = SimpleNamespace(
                     headers=self.headers, query=dict(parse_qsl(url.query)), body=raw and json.loads(raw), size=len(raw)
                 )
+                request.lists = parse_qs(url.query)
                 reply = answer(self.command, url.path, request)
                 status, body, *headers = reply if isinstance(reply, tuple) else (200, reply)
                 data = json.dumps(body).encode()

@@ -94,11 +94,13 @@ class WeaviateStandIn(RestServer, weaviate_pb2_grpc.WeaviateServicer):
 
     def Search(self, request, context):
         near = request.near_vector
-        packed = near.vector_bytes or (near.vectors or near.vector_for_targets[0].vectors)[0].vector_bytes
+        packed = request.HasField("near_vector") and (
+            near.vector_bytes or (near.vectors or near.vector_for_targets[0].vectors)[0].vector_bytes
+        )
         found = sorted(
-            (1 - float(vector @ np.frombuffer(packed, "<f4")), id, properties)
+            (1 - float(vector @ np.frombuffer(packed, "<f4")) if packed else 0, id, properties)
             for id, (vector, properties) in self.objects[request.collection].items()
-            if _fits(properties, request.filters)
+            if _fits(properties | {"_id": id}, request.filters)
         )
         reply = search_get_pb2.SearchReply()
         for distance, id, properties in found[: request.limit]:
