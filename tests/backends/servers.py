@@ -9,8 +9,6 @@ import time
 
 import pytest
 
-from tests.postgresql.server import free_port
-
 
 def program(name):
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("MEMORY_INTEROP_TEST_PROGRAMS", "")])
@@ -21,7 +19,9 @@ class Server:
     """In `arguments`, `{port}` and `{data}` are filled in."""
 
     def __init__(self, folder, name, arguments, env=None):
-        self.port, self._folder, self._env = free_port(), folder, os.environ | (env or {})
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self.port = unused.getsockname()[1]
+        self._folder, self._env = folder, os.environ | (env or {})
         self._command = [program(name), *(word.format(port=self.port, data=folder) for word in arguments.split())]
 
     def __enter__(self):

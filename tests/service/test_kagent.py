@@ -88,6 +88,42 @@ def test_a_resent_text_is_kept_once_and_lasts_as_a_new_one_would(kagent, server,
     assert [listed["expires_at"] for listed in kagent.listed()] == ["2025-01-30T00:00:00Z"]
 
 
+def test_a_resent_text_takes_its_new_metadata(kagent):
+    id = kagent.add("likes tea", metadata={"source": "chat", "sure": False})
+    assert kagent.add("likes tea", metadata={"sure": True}) == id
+    assert [hit["metadata"] for hit in kagent.search("tea")] == [{"source": "chat", "sure": True}]
+
+
+def test_another_models_chance_likeness_is_not_shared_before_the_agent_has_written(open_store):
+    with serving(open_store(embedder=FakeEmbedder(768, "another"))) as server:
+        for number in range(20):
+            server.store.space("alice").remember(f"deploys are frozen on day {number}")
+        assert Kagent(server).texts("deploys frozen", min_score=-1) == []
+
+
+def test_no_secret_tools_output_or_corrected_message_is_returned(open_store):
+    key = "ghp_" + "Zx81Qm4Tk7Lp" * 3
+    with serving(open_store(embedder=MODEL)) as server:
+        kagent, alice = Kagent(server), server.store.space("alice")
+        kagent.add(f"deploys use {key}", metadata={"note": key})
+        kagent.add('user: deploys?\nhelper: {"deploys": "scraped"}\nhelper: {on} Fridays}\nuser: {"mine": 1}')
+        result = {"type": "tool_result", "tool_use_id": "1", "content": "deploys scraped"}
+        messages = [
+            {"role": "tool", "content": "deploys scraped"},
+            {"role": "user", "content": [result]},
+            {"role": "user", "content": [result, {"type": "text", "text": "deploys are fine"}], "native": [result]},
+        ]
+        alice.add_messages(messages, session_id="s")
+        [outdated] = alice.add_messages([{"role": "user", "content": "deploys scraped by me"}], session_id="t")
+        alice.remember("Nobody does that", context={"supersedes": outdated.id})
+        hits, listed = kagent.search("deploys", min_score=0.1, limit=9), kagent.listed()
+    assert (len(hits), len(listed)) == (3, 2)
+    assert [word for word in (key, "scraped") if word in f"{hits}{listed}"] == []
+    assert {"deploys are fine", 'user: deploys?\nhelper: {on} Fridays}\nuser: {"mine": 1}'} < {
+        hit["content"] for hit in hits
+    }
+
+
 def test_ten_recalls_give_fifteen_more_days(kagent, server, clock):
     kagent.add("rarely needed")
     id = kagent.add("likes tea")

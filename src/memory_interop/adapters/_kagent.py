@@ -1,5 +1,7 @@
 """kagent's rules for one agent and user: vectors with no query text, and memories that live while they are used."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +19,7 @@ from ..store.views import (
     record_shown,
     stamped,
 )
+from ._corrections import corrections
 from ._recall import SHAREABLE
 
 FRAMEWORK = "kagent"
@@ -27,6 +30,9 @@ _RECALLS_TO_RENEW = 10
 _WORTH_RENEWING = timedelta(hours=1)
 # One model's two vectors of a text have a cosine near 1, less if the text is long. Unrelated models' is near 0.
 _SAME_MODEL = 0.6
+_BEYOND_CHANCE = 0.25  # seven standard deviations of unrelated models' cosine, at 768 dimensions
+_USERS_LINE = re.compile(r"^user: ", re.MULTILINE)
+_OBJECT_LINE = re.compile(r"^[\w.-]+: (\{.*\})$\n?", re.MULTILINE)
 
 
 class Item(Protocol):
@@ -39,6 +45,20 @@ class Item(Protocol):
 def own_spelling(agent_name: str) -> str:
     """An agent spells its name with underscores, where kagent's console has hyphens."""
     return agent_name.replace("-", "_")
+
+
+def _said(content: str) -> str | None:
+    """A conversation less its tools' output, which kagent writes as a line `author: {JSON}`. None if there is none."""
+
+    def spoken(line: re.Match[str]) -> str:
+        try:
+            json.loads(line[1])
+        except (ValueError, RecursionError):
+            return line[0]
+        return line[0] if _USERS_LINE.match(line[0]) else ""
+
+    said = _OBJECT_LINE.sub(spoken, content) if _USERS_LINE.search(content) else content
+    return None if said == content else said.rstrip()
 
 
 class KagentMemory:
@@ -56,11 +76,15 @@ class KagentMemory:
     def add(self, items: Sequence[Item]) -> list[Memory]:
         lifetimes = [timedelta(min(item.ttl_days, _MOST_DAYS)) if item.ttl_days > 0 else _LIFETIME for item in items]
         same = {"agent_id": self._agent_id, "key": None, "vector_model": self._model}
-        puts = [
-            self._store._make_put(same | {"value": i.content, "context": i.metadata, "vector": i.vector, "ttl": ttl})
+        puts: list[dict[str, Any]] = [
+            same | {"value": i.content, "text": _said(i.content), "context": i.metadata, "vector": i.vector, "ttl": ttl}
             for i, ttl in zip(items, lifetimes, strict=True)
         ]
-        memories = [memory for [memory] in self._store._write(puts)]
+        memories = [memory for [memory] in self._store._write(list(map(self._store._make_put, puts)))]
+        for place, (memory, put) in enumerate(zip(memories, puts, strict=True)):
+            # A text that was already there takes the new metadata, as a version.
+            if (context := memory.context | (put["context"] or {})) != memory.context:
+                memories[place] = self._store.put(**put | {"key": memory.key, "context": context})
         for memory, lifetime in zip(memories, lifetimes, strict=True):
             # A text that was already there lasts as long as a new one would.
             if (left := self._time_left(memory)) is not None and left < lifetime - _WORTH_RENEWING:
@@ -68,13 +92,14 @@ class KagentMemory:
         return memories
 
     def search(self, vector: list[float], limit: int, min_score: float) -> list[Hit]:
-        options: dict[str, Any] = {"vector": vector, "top_k": limit, "min_score": min_score}
+        options: dict[str, Any] = {"vector": vector, "top_k": limit, "min_score": min_score, "tool_output": False}
         hits = {hit.id: hit for hit in self._store.search(vector_model=self._model, **options)}
         if embedder := self._engine.embedder_name:
             shared = self._store.search(vector_model=embedder, filter=SHAREABLE, **options)
-            if any(hit.id not in hits for hit in shared) and self._may_be_same_model(embedder):
-                hits = {hit.id: hit for hit in shared} | hits
-        best = sorted(hits.values(), key=lambda hit: -hit.score)[:limit]
+            if any(hit.id not in hits for hit in shared) and (same := self._is_same_model(embedder)) is not False:
+                hits = {hit.id: hit for hit in shared if same or hit.score >= _BEYOND_CHANCE} | hits
+        outdated = corrections(self._store, list(hits.values()))
+        best = sorted((hit for hit in hits.values() if hit.id not in outdated), key=lambda hit: -hit.score)[:limit]
         record_shown(self._store.acting_as(self._agent_id), "search", None, best)
         for hit in best:
             self._renew_if_popular(hit)
@@ -89,14 +114,14 @@ class KagentMemory:
     def erase(self) -> ErasureReceipt:
         return self._store.erase_where({"agent_id": {"$in": self._spellings}})
 
-    def _may_be_same_model(self, embedder: str) -> bool:
-        """Their widths agree. The agent's latest vector, if it has sent any, tells whether the models do."""
+    def _is_same_model(self, embedder: str) -> bool | None:
+        """Their widths agree. The agent's latest vector tells if the models do. None if there is none to go by."""
         own = self._store.query(
             {"source_framework": FRAMEWORK}, agent_ids=[self._agent_id], order_by="-updated", limit=1
         )
         sample = self._store.get(id=own[0].id, with_vector=True) if own else None
-        if sample is None or sample.vector is None:
-            return True
+        if sample is None or sample.vector is None or sample.text != sample.value:
+            return None
         itself = {"id": sample.id}
         return bool(
             self._store.search(vector=sample.vector, vector_model=embedder, filter=itself, min_score=_SAME_MODEL)

@@ -8,9 +8,12 @@ from pydantic import BaseModel, Field
 
 from ...adapters._kagent import KagentMemory, own_spelling
 from ...adapters._spaces import USER_SPACE, SpaceTemplate
+from ...model.memory import Memory
+from ...model.readable import readable_text
 from ...model.times import to_iso
 from ..bodies import Time
 from ..dependencies import reply, service_of, store_of
+from ..showing import readable_context
 from . import make_router
 
 router = make_router("kagent", prefix="/api/memories")
@@ -110,12 +113,7 @@ def search_kagent_memories(memories: Memories, search: KagentSearch) -> Response
     """The agent's own memories, and if the server has the same embedder, those of the user's other agents."""
     limit = search.limit if search.limit > 0 else _DEFAULT_LIMIT
     hits = memories.of(search.agent_name, search.user_id).search(search.vector, limit, search.min_score)
-    return reply(
-        [
-            {"id": h.id, "content": h.text, "score": h.score, "metadata": h.context, "created_at": to_iso(h.created_at)}
-            for h in hits
-        ]
-    )
+    return reply([_shown(hit) | {"score": hit.score, "metadata": readable_context(hit)} for hit in hits])
 
 
 @router.get("", response_model=list[KagentListed])
@@ -123,8 +121,7 @@ def list_kagent_memories(memories: Memories, agent_name: Name, user_id: Name) ->
     """The agent's own memories, the most recalled first."""
     return reply(
         [
-            {"id": m.id, "content": m.text, "access_count": count, "created_at": to_iso(m.created_at)}
-            | ({"expires_at": to_iso(m.expires_at)} if m.expires_at else {})
+            _shown(m) | {"access_count": count} | ({"expires_at": to_iso(m.expires_at)} if m.expires_at else {})
             for m, count in memories.of(agent_name, user_id).ranked()
         ]
     )
@@ -134,3 +131,7 @@ def list_kagent_memories(memories: Memories, agent_name: Name, user_id: Name) ->
 def erase_kagent_memories(memories: Memories, agent_name: Name, user_id: Name) -> Response:
     """Erases the agent's own memories, with their history."""
     return reply({"status": "deleted", "pending": list(memories.of(agent_name, user_id).erase().pending)})
+
+
+def _shown(memory: Memory) -> dict[str, Any]:
+    return {"id": memory.id, "content": readable_text(memory), "created_at": to_iso(memory.created_at)}
