@@ -10,7 +10,7 @@ from ..backends import Capabilities, CausalRecord, Entry
 from ..log import Log
 from ..model.memory import Memory
 from ..model.readable import readable_text
-from ..model.records import Record, created_position, text_in, to_memory
+from ..model.records import REDACT, Record, created_position, text_in, to_memory
 from ..model.secrets import mask_value
 from .embedders import unit
 from .index import read_range
@@ -31,7 +31,7 @@ class Changes(NamedTuple):
 
     @property
     def sent_ids(self) -> list[str]:
-        return [entry.memory.id for entry in self.entries] + self.gone
+        return list(dict.fromkeys([*(entry.memory.id for entry in self.entries), *self.gone]))
 
 
 def next_changes(
@@ -40,21 +40,25 @@ def next_changes(
     """The next batch after a position, and the memories in doubt. What a later event undoes is never sent."""
     seen, position = log.head(space).position, after
     changed: dict[str, Record] = {}
+    redacted: set[str] = set()
     for record in read_range(log, space, after, min(seen, after + _MAX_EVENTS)):
         position = record.position
-        if record.replaced or record.operation == "erase" or (record.current == position and is_indexed(record)):
+        if record.operation == REDACT:
+            redacted.add(record.id)
+        if record.replaced or record.changes_the_past or (record.current == position and is_indexed(record)):
             changed[record.id] = record
             if len(changed) == batch_size(takes):
                 break
     if position < seen:
         latest = {id: log.latest(space, record.created) for id, record in changed.items()}
         changed = {id: r for id, r in changed.items() if (now := latest[id]) and now.current == r.current}
-    for id in in_doubt:
+    for id in (*in_doubt, *redacted):
         if now := log.latest(space, created_position(id)):
             changed[id] = now if now.current in (0, now.position) else log.fetch(space, [now.current])[0]
 
     current = [record for record in changed.values() if is_indexed(record) and text_in(record.content()).strip()]
-    gone = list(changed.keys() - {record.id for record in current}) if takes.removal else []
+    # What was redacted goes before it is stored again, since a backend may keep what an update replaces.
+    gone = list(changed.keys() - {record.id for record in current} | redacted) if takes.removal else []
     passages: dict[int, list[list[float]]] = {}
     if vectors and current:
         for owners, found in vectors.obtain(np.array(sorted(record.position for record in current))):

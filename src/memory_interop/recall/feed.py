@@ -11,7 +11,8 @@ from typing import NamedTuple, cast
 from ..backends import Backend, Candidate, Question
 from ..backends.protocol import Lookup
 from ..log import Log
-from ..model.checks import brief
+from ..log.protocol import redactions
+from ..model.checks import MAX_INTEGER, brief
 from ..model.errors import BackendUnavailable, NotFound, StoreUnavailable
 from ..model.memory import PartHealth
 from ..model.records import created_position
@@ -104,11 +105,17 @@ class Feed:
         ):
             time.sleep(_POLL_SECONDS)
         owed, size = list({*ids, *_owed(self._log, space, ledger)}), batch_size(self._takes)
+        # A redacted memory lives on. It is in doubt from before its removal until the next feeding has sent it again.
+        living = {event.id for event in redactions(self._log, space) if not event.erased}.intersection(owed)
+        shipment = ledger.open_shipment(living, _PATIENCE * self._takes.timeout, MAX_INTEGER) if living else None
         try:
             for start in range(0, len(owed), size):
                 self._caller.call(partial(self.backend.remove, space, owed[start : start + size]))
         except BackendUnavailable as error:
             return [f"{error} Its copies go when you erase again, or at its next search or reindex."]
+        finally:
+            if shipment:
+                ledger.close_shipment(shipment, living)
         if racing:
             return [f"The backend {name}: another process was sending it these memories. Erase again."]
         with contextlib.suppress(StoreUnavailable):  # they would only be removed once more
@@ -304,11 +311,14 @@ def _owed(log: Log, space: str, ledger: Ledger) -> list[str]:
     checkpoint = ledger.checkpoint()
     since = read_range(log, space, checkpoint.cleared, log.head(space).last_erasure) if checkpoint.reach else ()
     shipped = [id for shipment in ledger.shipments() for id in shipment.ids]
-    return [record.id for record in since if record.operation == "erase"] + _erased(log, space, shipped)
+    return [record.id for record in since if record.changes_the_past] + _erased(log, space, shipped)
 
 
 def _erased(log: Log, space: str, ids: Sequence[str]) -> list[str]:
-    return [record.id for record in log.fetch(space, list(set(map(created_position, ids)))) if record.erased]
+    """Those of which a backend may have a text that the log no longer has."""
+    redacted = {event.id for event in redactions(log, space)} if ids else set()
+    firsts = log.fetch(space, list(set(map(created_position, ids))))
+    return [record.id for record in firsts if record.erased or record.id in redacted]
 
 
 def _others_ids(ledger: Ledger, own: Shipment | None) -> set[str]:
