@@ -29,8 +29,9 @@ def test_memory_comes_here_and_all_else_goes_to_the_controller(location, store, 
         block = block.replace("kagent-controller:8083", f"127.0.0.1:{controller.server_port}")
         block = block.replace("http://memory-interop:8765", url).replace("8083;", f"127.0.0.1:{nginx.port};", 1)
         folders = "".join(f"{name}_temp_path tmp;" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        user = f"user {tmp_path.owner()} {tmp_path.group()};"  # its default group may not exist
         (tmp_path / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {block} }}"
+            f"{user} daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {block} }}"
         )
         headers, whose = {"Authorization": "Bearer pod"}, {"agent_name": "kagent__NS__my-agent", "user_id": "alice"}
         with nginx, httpx.Client(base_url=f"http://127.0.0.1:{nginx.port}/api", headers=headers, timeout=60) as console:
