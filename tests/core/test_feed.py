@@ -1,15 +1,15 @@
 """How a store behaves with any backend, shown on fakes."""
 
+import shutil
 import subprocess
 import sys
 import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
-import apsw
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -445,10 +445,9 @@ class TestCollections:
     def test_one_ahead_of_a_log_that_went_back_and_grew_is_fed_again(self, store, backend, location, tmp_path):
         memory = store.remember("walrus")
         store.reindex()
-        with closing(apsw.Connection(str(tmp_path / "replica.db"))) as replica:
-            source = apsw.Connection(location)
-            with closing(source), replica.backup("main", source, "main") as copy:
-                copy.step()
+        for file in Path(location).parent.glob(f"{Path(location).name}*"):
+            if not file.name.endswith("-shm"):
+                shutil.copy(file, tmp_path / file.name.replace(Path(location).name, "replica.db"))
         store.correct(memory, "seal")
         store.reindex()
         with MemoryStore(tmp_path / "replica.db", backend=backend, embedder=Synonyms()) as promoted:
