@@ -166,7 +166,7 @@ def test_a_window_behind_a_fixed_start_is_read_without_its_past(store, saver, mo
 def test_odd_messages_are_saved_and_only_speech_is_shown(store, saver):
     odd = [ChatMessage("Too vague", role="critic"), AIMessage("Cut short \ud83d")]
     say(graph_of(MessagesState, saver, lambda _: {"messages": odd}), "Hello")
-    assert [memory.text for memory in store.query(kinds=["episodic", "working"])] == ["Hello", "Cut short ?"]
+    assert [memory.text for memory in store.query(kinds=["episodic", "working"])] == ["Hello", "Cut short \ufffd"]
 
 
 def test_history_forks_and_edits_match_the_stock_saver(saver):
@@ -472,13 +472,13 @@ class TestUsers:
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-def test_the_receipt_names_a_thread_that_keeps_a_copy(store, saver, deleted):
-    graph = graph_of(MessagesState, saver, echo)
+def test_the_receipt_names_a_thread_that_keeps_a_channels_value(store, saver, deleted):
+    graph = graph_of(Work, saver, lambda _: {})
     for thread in ("t", "other"):
-        say(graph, f"private {thread}", config(thread))
+        graph.invoke({"topic": f"private {thread}"}, config(thread))
     if deleted:
         saver.delete_thread("t")
-    receipt = store.erase_where({"text": "private t"})
+    receipt = store.erase_where({"text": "topic: private t"})
     assert (receipt.count, len(receipt.pending), receipt.complete) == (1, 1, False)
     assert "erase_where(session_id='t')" in receipt.pending[0]
     assert store.erase_where(session_id="t").complete

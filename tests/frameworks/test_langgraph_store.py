@@ -240,7 +240,7 @@ def test_the_shared_tools_in_an_async_agent(store, theirs, off_the_loop):
     assert sorted(m.text for m in store.query(kinds=SEARCHED_KINDS)) == sorted(
         [theirs.text, "Go", "Ann rows", "Noted."]
     )
-    assert [reading.verb for reading in reads(store)] == ["search"]
+    assert [reading.verb for reading in reads(store)] == ["prompt_block"]
 
 
 class TestUsers:

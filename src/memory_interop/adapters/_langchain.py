@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..model.checks import mended
+from ..model.copies import ERASED
 from ._recall import without_recall
 
 _ROLES = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant", "AIMessageChunk": "assistant"}
@@ -20,11 +22,14 @@ def is_message(item: Any) -> bool:
 def spoken(item: Any) -> dict[str, Any] | None:
     """What a user or an assistant said, for `add_messages`. None for instructions, tool traffic and recalled text."""
     role = _ROLES.get(_role(item))
-    # Half of an emoji, which a stream that was cut can leave, must not fail the run.
-    text = without_recall(_text(_field(item, "content")).encode(errors="replace").decode())
-    if role is None or not text.strip():
+    text = without_recall(mended(_text(content_of(item)))) if role else ""
+    if not text.strip() or text == ERASED:
         return None
     return {"role": role, "content": text, "name": _field(item, "name"), "id": _field(item, "id")}
+
+
+def content_of(item: Any) -> Any:
+    return _field(item, "content")
 
 
 def _role(item: Any) -> str:

@@ -1,44 +1,77 @@
 """A framework's own message, kept beside the ordinary message that other frameworks read."""
 
-import hashlib
+import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from ..model.checks import check_json, to_canonical_json
-from ..model.errors import LimitExceeded
+from ..model.checks import check_json, mended, to_json
+from ..model.copies import APART, COPIES, ERASED, FACT, MESSAGE, ORIGINALS
+from ..model.errors import InvalidInput, LimitExceeded, PermissionDenied
 from ..model.memory import Memory
 from ..model.messages import check_message, message_text
+from ..model.readable import is_tool_output
+from ..model.records import digest_value
 from ..store.sync import MemoryStore
-from ..store.views import (
-    framework_of,
-)
+from ..store.views import framework_of, unrecorded
+from ._copies import LARGE, Copies, map_json, map_texts, texts_in, with_copies, without_saved_text
 from ._recall import without_recall
-from ._tools import FOUND, fold_results, unfold_results
+from ._revisions import name_turn, prompt_before
+from ._tools import FOUND, fold_results, saved_ids, unfold_results
+
+CALL_IDS = ("call_id", "tool_call_id", "toolUseId")
+
+Owner = tuple[str, str]
+"""The agent and the session of a history."""
 
 _log = logging.getLogger("memory_interop")
-_LONGEST_TEXT = 1_000_000  # characters kept of a message that is over the limits
+_LARGE = "large_item"  # the one field of what stands for an item that is stored as a copy
 
 
-def with_native(message: Mapping[str, Any], native: Any, store: MemoryStore) -> dict[str, Any] | None:
-    """A message for `add_messages` that carries `native` (JSON). None if it held only recalled text."""
+def with_native(
+    message: Mapping[str, Any], native: Any, store: MemoryStore, owner: Owner | None = None
+) -> dict[str, Any] | None:
+    """A message for `add_messages` that carries `native` (JSON). None if it held only recalled text.
+
+    With an `owner`, what a tool is asked to save and a large attachment are written as copies of that session.
+    """
+    is_large = owner is not None and _is_large(native)
+    if is_large and isinstance(message["content"], str):
+        message = {**message, "content": message["content"][:LARGE]}
     checked = check_message(message)
     if checked is None:
         return None
     content = "" if FOUND in message_text(checked.content) else checked.content
-    kept = _map_texts(check_json(native, "The message"), lambda text: fold_results(without_recall(text)))
+    plain = json.loads(mended(to_json(native))) if is_large else check_json(native, "The message", mend=True)
+    kept = map_texts(plain, lambda text: fold_results(without_recall(text)))
     # Not left to `source_framework`, which a correction changes.
     form = {"framework": framework_of(store), "item": kept, "for": digest(content)}
-    return {**message, "content": content, "native": form}
+    if owner is None:
+        return {**message, "content": content, "native": form}
+    item, names = _apart(kept, store, owner, is_large)
+    held = {COPIES: names} if names else {}
+    return {**message, "content": content, "native": {**form, "item": item, APART: True}, **held}
 
 
-def with_native_if_it_fits(message: Mapping[str, Any], native: Any, store: MemoryStore) -> dict[str, Any] | None:
+def with_native_if_it_fits(
+    message: Mapping[str, Any], native: Any, store: MemoryStore, owner: Owner | None = None
+) -> dict[str, Any] | None:
     """For a framework that sends a refused message again with every later one, so that none would be saved."""
     try:
-        return with_native(message, native, store)
+        return with_native(message, native, store, owner)
     except LimitExceeded as error:
         _log.warning("Only the text of a message is saved: %s", error)
-        return with_native({**message, "content": message["content"][:_LONGEST_TEXT]}, None, store)
+        return with_native({**message, "content": message["content"][:LARGE]}, None, store)
+
+
+def name_turns(store: MemoryStore, messages: Sequence[Memory]) -> None:
+    """Links the facts that these new messages report as saved to their turn, which may have come after the tool ran."""
+    for message in messages:
+        ids = saved_ids(message.text) if is_tool_output(message.value, message.context) else []
+        if ids and (turn := prompt_before(store, message)):
+            for id in ids:
+                name_turn(store, id, turn)
 
 
 def first_framework(memory: Memory) -> str | None:
@@ -63,7 +96,17 @@ def stored_native(memory: Memory, store: MemoryStore) -> Any:
 
 def native_of(memory: Memory, store: MemoryStore) -> Any:
     """What `with_native` was given, or None."""
-    return _map_texts(stored_native(memory, store), lambda text: unfold_results(text, store))
+    item, names = stored_native(memory, store), memory.context.get(COPIES)
+    if item is not None and isinstance(names, list):
+        copies = Copies(store, memory.agent_id, memory.context["session_id"])
+
+        def copy(place: str) -> Any:
+            name = next(iter(names[int(place, 16) :][:1]), None)
+            return name and copies.get(name)
+
+        item = copies.get(names[-1]) if isinstance(item, dict) and _LARGE in item else item
+        item = map_texts(item, lambda text: with_copies(text, copy))
+    return map_texts(item, lambda text: unfold_results(text, store))
 
 
 def as_json(data: Any) -> Any:
@@ -74,12 +117,54 @@ def as_json(data: Any) -> Any:
 
 
 def digest(data: Any) -> str:
-    return hashlib.blake2b(to_canonical_json(data).encode(), digest_size=12).hexdigest()
+    return digest_value(data)
 
 
-def _map_texts(data: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(data, dict):
-        return {name: _map_texts(item, change) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_map_texts(item, change) for item in data]
-    return change(data) if isinstance(data, str) else data
+def _is_large(native: Any) -> bool:
+    with suppress(RecursionError):  # the checks that follow say what is wrong with it
+        return sum(map(len, texts_in(native))) > LARGE
+    return False
+
+
+def _apart(item: Any, store: MemoryStore, owner: Owner, is_large: bool) -> tuple[Any, list[str | None]]:
+    """A marker holds a place in the list of names, so that the item is the same whether or not its copy is erased."""
+    names: list[str | None] = []
+
+    def without_text(call: Any) -> Any:
+        def keep(text: str, whole: str) -> str:
+            id = next(filter(None, map(call.get, (*CALL_IDS, "id"))), None)
+            request = id and digest([*owner, id, len(names)])
+            names.append(None if text == ERASED else _fact_copy(store, owner, text, whole, request))
+            return f"{len(names) - 1:032x}"
+
+        return without_saved_text(call, keep) if isinstance(call, dict) else call
+
+    item = map_json(item, without_text)
+    if not is_large:
+        return item, names
+    copies, whole = Copies(store, *owner), digest(item)
+    name = next((name for name, copy in copies.stored(MESSAGE) if copy.context.get(_LARGE) == whole), None)
+    names.append(name or copies.add(MESSAGE, item, {_LARGE: whole}))
+    copies.commit()
+    return {_LARGE: whole}, names
+
+
+def _fact_copy(store: MemoryStore, owner: Owner, text: str, whole: str, request: str | None) -> str | None:
+    """The call's `request` key keeps a resent history from bringing an erased copy back."""
+    copies = Copies(store, *owner)
+    if name := next((name for name, copy in copies.stored(FACT) if copy.value == text), None):
+        return name
+    is_live = unrecorded(store).count({"text": whole}, kinds=["semantic"])
+    for key in (request, None):
+        try:
+            name = copies.add(FACT, text, {ORIGINALS: [whole]}, idempotency_key=key and f"copy/{key}")
+            copies.commit()
+        except InvalidInput:
+            continue  # the provider has used this call's id before
+        except PermissionDenied:
+            return None
+        if copies.get(name) is not None:
+            return name
+        if not is_live:
+            break
+    return None

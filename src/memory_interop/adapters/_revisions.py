@@ -9,6 +9,7 @@ from ..model.memory import Memory
 from ..model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
+from ._corrections import with_secrets_of
 
 _LONGEST_TURN = 200  # the messages, tool calls included, that are read to find where a turn starts or ends
 
@@ -55,6 +56,7 @@ def correct(
             store, text, agent_id=agent_id, session_id=session_id, actor=actor, context={"supersedes": memory.id},
             derived_from=[memory, turn] if turn and turn.id != memory.id else [memory],
         )  # fmt: skip
+    text = with_secrets_of(memory, text)
     if turn is None:
         return store.correct(memory, text, expected_version=memory.version, actor=actor)
     return store.put(
@@ -64,17 +66,22 @@ def correct(
 
 
 def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
-    """Deletes a memory, the messages that any version of it came from, and the replies, which tend to repeat them."""
-    look = unrecorded(store)
-    named = dict.fromkeys(source.id for event in look.history(id=memory.id) for source in event.derived_from)
-    sources = [each for each in (memory, *(look.get(id=id) for id in named)) if each and is_message(each)]
-    messages = {each.id: each for source in sources for each in (source, *_replies(look, source))}
-    messages.pop(memory.id, None)
+    """Deletes a memory and the messages behind it, in one commit."""
+    messages = messages_behind(store, memory)
     with store.batch() as batch:
         batch.delete(id=memory.id, expected_version=memory.version, actor=actor)
-        for id in messages:
-            batch.delete(id=id, actor=actor)
+        for message in messages:
+            batch.delete(id=message.id, actor=actor)
     return Forgotten(memory, list(filter(None, batch.results[1:])))
+
+
+def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None) -> list[Memory]:
+    """The messages that any version of a memory came from, and the replies, which tend to repeat them."""
+    look = unrecorded(store)
+    named = dict.fromkeys(source.id for event in look.history(id=memory.id) for source in event.derived_from)
+    sources = [each for each in (memory, *(look.get(id=id, as_of=as_of) for id in named)) if each and is_message(each)]
+    messages = {each.id: each for source in sources for each in (source, *_replies(look, source, as_of))}
+    return [message for message in messages.values() if message.id != memory.id]
 
 
 def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:
@@ -92,25 +99,31 @@ def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:
         return  # what it says now did not come from this turn
 
 
-def is_prompt(memory: Memory) -> bool:
+def prompt_before(store: MemoryStore, message: Memory) -> Memory | None:
+    return next(filter(_is_prompt, _latest(store, message.context["session_id"], message.position)), None)
+
+
+def _latest(store: MemoryStore, session_id: str, as_of: int | None = None) -> list[Memory]:
+    session = {"context.session_id": session_id}
+    return unrecorded(store).query(session, kinds=["episodic"], as_of=as_of, order_by="-created", limit=_LONGEST_TURN)
+
+
+def _is_prompt(memory: Memory) -> bool:
     return memory.context.get("role") in USER_ROLES and not is_tool_output(memory.value, memory.context)
 
 
 def _open_turn(store: MemoryStore, session_id: str) -> Memory | None:
     """The session's last prompt, unless it has been answered: then the present one is not stored yet."""
-    latest = unrecorded(store).query(
-        {"context.session_id": session_id}, kinds=["episodic"], order_by="-created", limit=_LONGEST_TURN
-    )
-    last = next((memory for memory in latest if is_prompt(memory) or _is_reply(memory)), None)
-    return last if last and is_prompt(last) else None
+    last = next((memory for memory in _latest(store, session_id) if _is_prompt(memory) or _is_reply(memory)), None)
+    return last if last and _is_prompt(last) else None
 
 
-def _replies(store: MemoryStore, message: Memory) -> Iterable[Memory]:
-    if not is_prompt(message) or "session_id" not in message.context:
+def _replies(store: MemoryStore, message: Memory, as_of: int | None) -> Iterable[Memory]:
+    if not _is_prompt(message) or "session_id" not in message.context:
         return []
-    session = store.query({"context.session_id": message.context["session_id"]}, kinds=["episodic"])
+    session = store.query({"context.session_id": message.context["session_id"]}, kinds=["episodic"], as_of=as_of)
     start = next((place + 1 for place, each in enumerate(session) if each.id == message.id), len(session))
-    return filter(_is_reply, takewhile(lambda each: not is_prompt(each), session[start : start + _LONGEST_TURN]))
+    return filter(_is_reply, takewhile(lambda each: not _is_prompt(each), session[start : start + _LONGEST_TURN]))
 
 
 def _is_reply(memory: Memory) -> bool:

@@ -38,7 +38,7 @@ class RestorableTranscript(Transcript[T]):
                 id = copies.get(origin, origin)
                 memory = self._store.get(id=id)
                 if memory is None and (events := self._store.history(id=id)):
-                    first, last = events[0], events[-1]
+                    first, last = events[0], [event for event in events if event.operation != "redact"][-1]
                     if last.operation != "delete" or id not in dropped(first.agent_id, first.context.get("session_id")):
                         continue
                     memory = self._store.get(id=id, as_of=last.position - 1)
@@ -52,7 +52,8 @@ class RestorableTranscript(Transcript[T]):
     def _dropped(self, agent_id: str, session_id: str) -> dict[str, str]:
         """The origins of what a transcript has itself deleted, by id, oldest first."""
         events = self._store.history(agent_id, self._notes_of(session_id) + _DROPPED)
-        return {id: origin for event in events for id, origin in event.value or ()}
+        own = (event for event in events if event.context.get("session_id") == session_id)  # another's could be planted
+        return {id: origin for event in own for id, origin in event.value or ()}
 
     def _deletions(self, own: Sequence[Memory], force: bool) -> list[Write]:
         if not own:

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from ..model.filters import FilterSpec, all_of
 from ..model.memory import Memory
+from ..model.records import digest_value
 from ..store.sync import MemoryStore
-from ._native import digest
 from ._spaces import SpaceTemplate
 
 _LONGEST_PART = 200
@@ -16,7 +16,7 @@ _LARGEST_PAGE = 500
 def key_part(text: str) -> str:
     """Any text as a short piece of a key, with no '/' in it. Different texts give different pieces."""
     part = quote(text, safe=":|@")
-    return part if len(part) <= _LONGEST_PART else f"#{digest(text)}"
+    return part if len(part) <= _LONGEST_PART else f"#{digest_value(text)}"
 
 
 def records(
@@ -37,6 +37,12 @@ def records(
         if (cursor := page.cursor) is None:
             return
         limit = min(8 * limit, _LARGEST_PAGE)
+
+
+def session_record(store: MemoryStore, agent_id: str, session_id: str, key: str) -> Memory | None:
+    """A token for one conversation can write under any key, but only with its own session in the context."""
+    record = store.get(agent_id, key)
+    return record if record and record.context.get("session_id") == session_id else None
 
 
 def spaces_holding(store: MemoryStore, template: SpaceTemplate, agent_id: str, prefix: str) -> list[str]:

@@ -89,6 +89,15 @@ def delete_all(store: MemoryStore, memories: Iterable[Memory]) -> int:
     return sum(deleted is not None for deleted in batch.results)
 
 
+def erased_since(store: MemoryStore, position: int) -> bool:
+    return store._engine.last_erasure(store._scope()) > position
+
+
+def cosines(store: MemoryStore, query: str, texts: Sequence[str]) -> list[float] | None:
+    """How like the query each text is. None if the store has no working embedder."""
+    return store._engine.similarities(store._scope(), query, texts)
+
+
 def now_of(store: MemoryStore) -> int:
     """The time in microseconds by the store's clock, which may be a server's."""
     return store._engine.position_at(store._scope(), None)[1]

@@ -9,6 +9,7 @@ from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
 from ...store.sync import MemoryStore
 from .._native import digest
+from .._pairs import paired
 from .._transcript import Entry, Transcript
 from .codec import CODEC
 
@@ -18,6 +19,7 @@ class SessionMemory(BaseMemory):
 
     def __init__(self, store: MemoryStore, session_id: str, agent_id: str) -> None:
         self._transcript = Transcript(store, session_id, CODEC, agent_id)
+        self._store = store
         self._entries: list[Entry[AnyMessage]] = []
         self._reset_waits = False
         self._lock = threading.Lock()
@@ -90,6 +92,5 @@ class SessionMemory(BaseMemory):
     def _read(self, given: Sequence[AnyMessage] = ()) -> None:
         """BeeAI compares messages by identity, so each that is unchanged stays the same object."""
         known = {digest(CODEC.dump(item)): item for item in (*(entry.item for entry in self._entries), *given)}
-        self._entries = [
-            Entry(memory, known.get(digest(CODEC.dump(item)), item)) for memory, item in self._transcript.entries()
-        ]
+        entries = paired(self._transcript.entries(), self._store, CODEC.from_memory)
+        self._entries = [Entry(memory, known.get(digest(CODEC.dump(item)), item)) for memory, item in entries]

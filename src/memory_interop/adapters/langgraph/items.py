@@ -1,5 +1,6 @@
 """Memories in the shape of LangGraph's items, and its filters in the store's language."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,12 @@ from ...model.checks import brief, check_names
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec, check_filter
 from ...model.memory import Memory
+from ...model.readable import readable_text, speaker_of
+from ...model.secrets import mask_value
 from ...model.writes import text_of
-from ...recall.prompt import speaker_of
+
+CHANNEL = "langgraph_channel"
+"""In the context of every memory that shows a thread's channel."""
 
 _KIND = "Memory"  # LangMem's default schema, whose one field is `content`
 _FIELDS = {"source_framework": "source_framework", "agent_id": "agent_id", "content.content": "text"}
@@ -19,20 +24,24 @@ _ALWAYS: FilterSpec = {"version": {"$exists": True}}
 
 def shared_value(memory: Memory) -> dict[str, Any]:
     """Another framework's memory as LangMem's manager writes one, beside any fields of its own."""
-    fields = memory.value if isinstance(memory.value, dict) else {}
-    speaker = {"speaker": name} if (name := speaker_of(memory.context)) else {}
+    fields = mask_value(memory.value) if isinstance(memory.value, dict) and "role" not in memory.context else {}
+    speaker = {"speaker": name} if (name := speaker_of(memory)) else {}
     source = {"source_framework": memory.source_framework, "agent_id": memory.agent_id}
-    return {**fields, "kind": _KIND, "content": {"content": memory.text}, **source, **speaker}
+    return {**fields, "kind": _KIND, "content": {"content": readable_text(memory)}, **source, **speaker}
 
 
-def searched_text(value: dict[str, Any], paths: Sequence[str] | None) -> str:
+def is_shared_value(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("kind") == _KIND and value.keys() >= {"source_framework", "agent_id"}
+
+
+def searched_texts(value: dict[str, Any], paths: Sequence[str] | None) -> list[str]:
     if paths is not None and "$" not in paths:
-        return "\n".join(text for path in check_names(paths, "index") or () for text in get_text_at_path(value, path))
+        return [text for path in check_names(paths, "index") or () for text in get_text_at_path(value, path)]
     # LangMem wraps a memory in {"content": ...} or {"kind": ..., "content": ...}, and its default schema does so again.
     inner: Any = value
     while isinstance(inner, dict) and "content" in inner and inner.keys() <= {"kind", "content"}:
         inner = inner["content"]
-    return text_of(inner)
+    return [text_of(inner)]
 
 
 def own_filter(filter: Mapping[str, Any] | None) -> list[FilterSpec]:
@@ -69,6 +78,13 @@ def _term(field: str, operator: str, operand: Any) -> FilterSpec:
         # For LangGraph, a missing field is None.
         is_none = {"$or": [{field: None}, {field: {"$exists": False}}]}
         return is_none if operator == "$eq" else {"$not": is_none}
+    if isinstance(operand, float) and math.isinf(operand):
+        # Every stored number is finite, so it compares with infinity as 0 does.
+        is_number = {"$or": [{field: {"$gte": 0}}, {field: {"$lt": 0}}]}
+        if operator in ("$lt", "$lte", "$gt", "$gte"):
+            return is_number if operator.startswith("$lt") == (operand > 0) else {"$not": _ALWAYS}
+        if operator in ("$eq", "$ne"):
+            return _ALWAYS if operator == "$ne" else {"$not": _ALWAYS}
     return {field: {operator: operand}}
 
 

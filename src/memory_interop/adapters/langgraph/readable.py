@@ -8,18 +8,20 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from pydantic_core import to_jsonable_python
 
 from ...model.checks import check_json, to_json
+from ...model.copies import COPIES
 from ...model.memory import Memory
 from ...model.messages import BLOCK_END
 from ...model.names import CHECKPOINTED
+from ...model.readable import without_blobs
 from ...model.writes import text_of
-from .._langchain import is_message, spoken
+from .._copies import LARGE
+from .._langchain import content_of, is_message, spoken
+from .._revisions import name_turn
 from .._state import key_part
-from .._tools import FOUND
+from .._tools import FOUND, saved_ids
+from .items import CHANNEL
 from .thread import Thread, delta_channels, run_of
 from .values import Reference
-
-CHANNEL = "langgraph_channel"
-"""In the context of every such memory."""
 
 _PAGE_CHARACTERS = 2000
 
@@ -65,13 +67,28 @@ def shown(thread: Thread, runs: set[str] | None = None) -> list[Memory]:
     return [memory for memory in memories if runs is None or memory.context.get("run_id") in runs]
 
 
+def show_copy(source: Thread, target: Thread) -> None:
+    """A copied thread's messages are memories of their own, and so can be found and erased."""
+    said = [
+        {
+            **{name: item for name, item in memory.context.items() if name not in ("session_id", "message_id")},
+            "content": memory.value,
+            "id": memory.context.get("message_id"),
+            "timestamp": memory.valid_from,
+        }
+        for memory in shown(source)
+        if memory.kind == "episodic"
+    ]
+    target.store.add_messages(said, session_id=target.id, agent_id=target.agent_id, mode="append")
+
+
 class _Channel:
     def __init__(self, thread: Thread, name: str, run: str | None) -> None:
         self._thread = thread
         self._store = thread.store
         self._agent_id = thread.agent_id
         self._name = name
-        self._context = {"session_id": thread.id, CHANNEL: name, CHECKPOINTED: True} | ({"run_id": run} if run else {})
+        self._context = {"session_id": thread.id, CHANNEL: name} | ({"run_id": run} if run else {})
 
     def show_value(self, value: Any) -> None:
         """Writes only what has changed. An empty value removes it."""
@@ -84,24 +101,50 @@ class _Channel:
                 batch.delete(self._agent_id, gone)
             for key, page in pages.items():
                 if key not in stored or to_json(stored[key]) != to_json(page):
-                    text = f"{self._name}: {text_of(page)}"
-                    batch.put(self._agent_id, key, page, self._context, kind="working", text=text)
+                    text = f"{self._name}: {without_blobs(text_of(page))}"
+                    context = self._context | {CHECKPOINTED: True}
+                    batch.put(self._agent_id, key, page, context, kind="working", text=text)
 
     def show_messages(self, messages: Sequence[Any], known: int = 0) -> None:
         """The first `known` were shown before. Only messages with ids can be placed without them."""
-        said = _said(messages[known:])
+        said = self._said(messages[known:])
         if known and not all(message["id"] for message in said):
-            said = _said(messages)
+            said = self._said(messages)
         if said:
             self._store.add_messages(said, session_id=self._thread.id, agent_id=self._agent_id, context=self._context)
+        self._name_turns(messages, known)
 
     def show_edits(self, before: Any, after: Sequence[Any]) -> None:
         """A message that the graph rewrote, to redact it for example, is corrected here too."""
         old = {m["id"]: m["content"] for m in _said(before) if m["id"]} if _is_conversation(before) else {}
-        edited = {str(m["id"]): m["content"] for m in _said(after) if old.get(m["id"], m["content"]) != m["content"]}
+        changed = (m for m in after if (now := spoken(m)) and old.get(now["id"], now["content"]) != now["content"])
+        edited = {str(message["id"]): message for message in self._said(changed)}
         for memory in shown(self._thread) if edited else ():
-            if text := edited.get(memory.context.get("message_id", "")):
-                self._store.put(self._agent_id, memory.key, text)
+            if message := edited.get(memory.context.get("message_id", "")):
+                held = {name: message[name] for name in (COPIES, CHECKPOINTED) if name in message}
+                self._store.put(self._agent_id, memory.key, message["content"], memory.context | held)
+
+    def _said(self, messages: Iterable[Any]) -> list[dict[str, Any]]:
+        """Each with the name of its copy, or else with a note that the checkpoint has its text."""
+        said = []
+        for message in messages:
+            if plain := spoken(message):
+                name = self._thread.values.references.name_of(message)
+                held = {COPIES: [name]} if name else {CHECKPOINTED: True}
+                said.append({**plain, "content": plain["content"][:LARGE], **held})
+        return said
+
+    def _name_turns(self, messages: Sequence[Any], known: int) -> None:
+        """A tool can save a fact before the checkpoint that has the user's message is stored."""
+        for place, message in enumerate(messages[known:], known):
+            content = content_of(message)
+            if not (getattr(message, "type", None) == "tool" and isinstance(content, str) and saved_ids(content)):
+                continue
+            asked = next((m for m in reversed(messages[:place]) if getattr(m, "type", None) == "human"), None)
+            if prompt := spoken(asked):
+                turn = {"context.session_id": self._thread.id, "context.message_id": prompt["id"]}
+                for memory in self._store.query({**turn, "text": prompt["content"][:LARGE]}, kinds=["episodic"])[-1:]:
+                    name_turn(self._store, saved_ids(content)[0], memory)
 
 
 def _is_public(channel: str) -> bool:

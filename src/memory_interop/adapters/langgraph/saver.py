@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
@@ -24,14 +25,15 @@ from ...model.checks import brief, check_name, check_names, optional_name
 from ...model.errors import InvalidInput
 from ...model.memory import Memory
 from ...store.sync import MemoryStore
-from ...store.views import (
-    delete_all,
-    unrecorded,
-)
+from ...store.views import delete_all, in_run, in_space, unrecorded
 from .._spaces import USER_SPACE, SpaceTemplate, id_text
 from .._state import records, spaces_holding
-from .readable import show_checkpoint, shown
+from .readable import show_checkpoint, show_copy, shown
+from .references import Names
+from .serializer import DataSerializer
 from .thread import CHECKPOINTS, Thread, checkpoints_of
+
+_RUNNING_THREADS = 4096
 
 
 class _OwnedId(str):
@@ -59,8 +61,9 @@ class Saver(BaseCheckpointSaver[int]):
         expose: Iterable[str] | bool | None,
         serde: SerializerProtocol | None,
     ) -> None:
-        super().__init__(serde=serde)
-        self._store = unrecorded(store)
+        super().__init__(serde=serde or DataSerializer())
+        self._store = store
+        self._names = functools.lru_cache(_RUNNING_THREADS)(lambda space, thread_id: Names())
         self._space_key = optional_name(space_key, "space_key")
         self._template = SpaceTemplate(space)
         self._agent_id = check_name(agent_id, "agent_id")
@@ -75,7 +78,10 @@ class Saver(BaseCheckpointSaver[int]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread = self._thread(config)
         record = thread.find(*_place(config))
-        return self._tuple(config, thread, record) if record else None
+        found = self._tuple(config, thread, record) if record else None
+        if not _place(config)[0]:
+            thread.values.references.start_run()
+        return found
 
     def list(
         self,
@@ -135,10 +141,12 @@ class Saver(BaseCheckpointSaver[int]):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         runs = set(map(str, _listed(run_ids)))
         threads = [
-            Thread(store, self._agent_id, id, self.serde)
+            self._open(store, id)
             for store in (self._stores_holding(CHECKPOINTS) if runs else ())
             for id in {
-                r.context["session_id"] for r in records(store, self._agent_id, CHECKPOINTS) if r.value["run"] in runs
+                r.context["session_id"]
+                for r in records(store, self._agent_id, CHECKPOINTS)
+                if _is_in_its_thread(r) and r.value["run"] in runs
             }
         ]
         for thread, written in [(thread, thread.written_by(runs)) for thread in threads]:
@@ -149,7 +157,9 @@ class Saver(BaseCheckpointSaver[int]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         if source := self._located(source_thread_id):
-            source.copy_to(Thread(source.store, self._agent_id, id_text(target_thread_id, "thread_id"), self.serde))
+            target = self._open(in_space(self._store, source.store._scope()), id_text(target_thread_id, "thread_id"))
+            source.copy_to(target)
+            show_copy(source, target)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """Whole numbers, since a version names no value here. A thread copied from another saver keeps its text."""
@@ -213,10 +223,11 @@ class Saver(BaseCheckpointSaver[int]):
             yield from ((thread, record) for record in found if record)
             return
         store = self._store_for(config)
-        prefix = CHECKPOINTS if asked.get("thread_id") is None else checkpoints_of(self._thread(config).id)
-        for record in sorted(records(store, self._agent_id, prefix), key=lambda r: r.value["id"], reverse=True):
+        every = asked.get("thread_id") is None
+        stored = records(store, self._agent_id, CHECKPOINTS) if every else self._thread(config).checkpoints()
+        for record in sorted(filter(_is_in_its_thread, stored), key=lambda r: r.value["id"], reverse=True):
             if namespace in (None, record.value["namespace"]) and id in (None, record.value["id"]):
-                yield Thread(store, self._agent_id, record.context["session_id"], self.serde), record
+                yield self._open(store, record.context["session_id"]), record
 
     def _tuple(self, config: RunnableConfig, thread: Thread, record: Memory) -> CheckpointTuple:
         namespace, parent = record.value["namespace"], record.value["parent"]
@@ -250,7 +261,11 @@ class Saver(BaseCheckpointSaver[int]):
 
     def _thread(self, config: RunnableConfig) -> Thread:
         id = id_text(config.get("configurable", {}).get("thread_id"), "thread_id")
-        return Thread(self._store_for(config), self._agent_id, id, self.serde)
+        return self._open(self._store_for(config), id)
+
+    def _open(self, store: MemoryStore, id: str) -> Thread:
+        view = unrecorded(in_run(store, self._agent_id, id))
+        return Thread(view, self._agent_id, id, self.serde, self._names(store._scope(), id))
 
     def _located(self, thread_id: str) -> Thread | None:
         """For the calls in which LangGraph passes no config."""
@@ -262,7 +277,7 @@ class Saver(BaseCheckpointSaver[int]):
             raise InvalidInput(
                 f"{len(stores)} users have a thread {brief(id)}. Name one: adapter.space(name).checkpointer()."
             )
-        return Thread(stores[0], self._agent_id, id, self.serde) if stores else None
+        return self._open(stores[0], id) if stores else None
 
     def _stores_holding(self, prefix: str) -> Sequence[MemoryStore]:
         if self._space_key is None:
@@ -273,6 +288,11 @@ class Saver(BaseCheckpointSaver[int]):
 def _place(config: RunnableConfig) -> tuple[str, str | None]:
     asked = config.get("configurable", {})
     return asked.get("checkpoint_ns") or "", str(asked["checkpoint_id"]) if asked.get("checkpoint_id") else None
+
+
+def _is_in_its_thread(record: Memory) -> bool:
+    session = record.context.get("session_id")
+    return isinstance(session, str) and record.key.startswith(checkpoints_of(session))
 
 
 def _fits(thread: Thread, record: Memory, filter: Mapping[str, Any] | None) -> bool:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 from uuid import UUID
 
+from langchain_core.runnables import ensure_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -22,25 +23,39 @@ from langgraph.store.base import (
 )
 from pydantic_core import to_jsonable_python
 
-from ...model.checks import MAX_TOP_K, SEARCHED_KINDS, brief, check_count, check_name, check_names, check_number
+from ...model.checks import (
+    MAX_TOP_K,
+    SEARCHED_KINDS,
+    brief,
+    check_count,
+    check_json,
+    check_name,
+    check_names,
+    check_number,
+)
 from ...model.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from ...model.filters import FilterSpec, all_of, check_filter
 from ...model.memory import Memory
+from ...model.readable import TOOL_ROLES, is_tool_output
+from ...model.secrets import mask_value
 from ...store.batch import Batch
 from ...store.sync import MemoryStore
 from ...store.views import (
+    cosines,
     get_readable,
+    in_run,
     record_shown,
     unrecorded,
 )
 from .._recall import SHAREABLE, as_query, worth_recalling
 from .._state import records
-from .items import own_filter, searched_text, shared_filter, shared_value
+from .items import CHANNEL, own_filter, searched_texts, shared_filter, shared_value
 from .namespaces import BadNamespace, Namespace, Router, check_labels, from_key, key_prefix, matches, to_key
-from .readable import CHANNEL
 
 _ITEM = "langgraph_item"  # in an item's context, which a correction from elsewhere keeps
 _HIDDEN = "hidden/"
+_COMPARED = 100  # texts in one request for cosines
+_LONGEST_FIELD = 8000  # characters
 
 
 class Store(BaseStore):
@@ -78,7 +93,7 @@ class Store(BaseStore):
         results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
         with ExitStack() as commits:  # so that a bad value stops the writes to every space
             for space, store in stores.items():
-                batch = commits.enter_context(store.batch())
+                batch = commits.enter_context(self._in_thread(store).batch())
                 for op in puts[space].values():
                     self._put(store, batch, op)
         return results
@@ -111,8 +126,9 @@ class Store(BaseStore):
             return
         value = _plain(op.value)
         ttl = None if op.ttl is None else 60 * check_number(op.ttl, "ttl")
-        text = "" if op.index is False else searched_text(value, self._index if op.index is None else op.index)
-        batch.put(self._agent_id, key, value, {_ITEM: {"ttl": ttl}}, kind="semantic", text=text, ttl=ttl, **source)
+        texts = [] if op.index is False else searched_texts(value, self._index if op.index is None else op.index)
+        context = {_ITEM: {"ttl": ttl} | ({"index": list(op.index)} if op.index else {})}
+        batch.put(self._agent_id, key, value, context, kind="semantic", text="\n".join(texts), ttl=ttl, **source)
 
     def _get(self, op: GetOp) -> Item | None:
         store = self._router.store_for(op.namespace, whole=True)
@@ -120,7 +136,7 @@ class Store(BaseStore):
         memory = look.get(self._agent_id, to_key(op.namespace, op.key)) or self._shared_memory(look, op.key)
         if memory is None:
             return None
-        record_shown(store, "get", None, [memory])
+        record_shown(self._in_thread(store), "get", None, [memory])
         if op.refresh_ttl:
             _refresh(store, memory)
         return Item(**_fields(store, memory, op.namespace))
@@ -141,17 +157,52 @@ class Store(BaseStore):
             return []
         if query:
             wanted = all_of(filter, worth_recalling(query))
-            found = unrecorded(store).search(query, top_k=min(end + len(hidden), MAX_TOP_K), filter=wanted)
+            found = unrecorded(store).search(
+                query, top_k=min(end + len(hidden), MAX_TOP_K), filter=wanted, tool_output=False
+            )
         else:
             found = unrecorded(store).query(filter, kinds=SEARCHED_KINDS, order_by="-updated", limit=end + len(hidden))
-        shown = [memory for memory in found if (memory.id, memory.version) not in hidden]
+        page = [m for m in found if (m.id, m.version) not in hidden and not is_tool_output(m.value, m.context)][
+            start:end
+        ]
         if query and len(found) == MAX_TOP_K and end > MAX_TOP_K:
             raise LimitExceeded(f"A query ranks at most {MAX_TOP_K:,} items. Use a smaller offset and limit.")
-        record_shown(store, "search" if query else "query", query or op.filter, shown[start:end])
-        for memory in shown[start:end] if op.refresh_ttl else ():
+        record_shown(self._in_thread(store), "search" if query else "query", query or op.filter, page)
+        for memory in page if op.refresh_ttl else ():
             _refresh(store, memory)
         place = home if covers_home else prefix
-        return [SearchItem(**_fields(store, m, place), score=getattr(m, "score", None)) for m in shown[start:end]]
+        items = [SearchItem(**_fields(store, memory, place)) for memory in page]
+        for item in items if op.query is not None else ():  # a model's search, where a listing is a program's
+            item.value = mask_value(item.value)
+        if query:
+            for item, score in zip(items, self._scores(store, query, page), strict=True):
+                item.score = score
+            items.sort(key=lambda item: -(item.score or 0))
+        return items
+
+    def _scores(self, store: MemoryStore, query: str, hits: Sequence[Memory]) -> list[float | None]:
+        """As in LangGraph's stores, the cosine of the best indexed field. With no embedder, the keywords' score."""
+        fields = [self._indexed_texts(store, hit) for hit in hits]
+        texts = list(dict.fromkeys(text for each in fields for text in each))
+        found: dict[str, float] = {}
+        for start in range(0, len(texts), _COMPARED):
+            some = texts[start : start + _COMPARED]
+            if (scores := cosines(store, query, [text[:_LONGEST_FIELD] for text in some])) is None:
+                return [getattr(hit, "score", None) for hit in hits]
+            found.update(zip(some, scores, strict=True))
+        return [max(map(found.__getitem__, each)) for each in fields]
+
+    def _indexed_texts(self, store: MemoryStore, memory: Memory) -> list[str]:
+        if _is_item(store, memory) and isinstance(memory.value, dict):
+            texts = searched_texts(memory.value, memory.context[_ITEM].get("index", self._index))
+            if "\n".join(texts) == memory.text and any(texts):
+                return list(filter(None, texts))
+        return [memory.text]
+
+    def _in_thread(self, store: MemoryStore) -> MemoryStore:
+        """Inside a graph, the thread is the run."""
+        thread = ensure_config().get("configurable", {}).get("thread_id")
+        return in_run(store, self._agent_id, None if thread is None else str(thread))
 
     def _namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
         conditions = [MatchCondition(kind, check_labels(path)) for kind, path in op.match_conditions or ()]
@@ -180,7 +231,7 @@ class Store(BaseStore):
             return None
         memory = get_readable(store, id) if self._shared else None
         shared = check_filter(_is_shared(store))
-        if memory is None or not (shared and shared.matches(memory)):
+        if memory is None or not (shared and shared.matches(memory)) or is_tool_output(memory.value, memory.context):
             return None
         note = store.get(self._agent_id, _HIDDEN + id)
         return None if note and note.value == memory.version else memory
@@ -194,6 +245,7 @@ def _is_shared(store: MemoryStore) -> FilterSpec:
     """Other namespaces' items and threads' messages are left out: one space may hold several users' of those."""
     return {
         "$and": [{"$not": _items_of(store)}, {f"context.{CHANNEL}": {"$exists": False}}, SHAREABLE],
+        "$not": {"context.role": {"$in": TOOL_ROLES}},
         "kind": {"$in": SEARCHED_KINDS},
     }
 
@@ -228,4 +280,5 @@ def _plain(value: Any) -> dict[str, Any]:
         raise InvalidInput(f"The item's value has no JSON form: {error}.") from None
     if not isinstance(plain, dict):
         raise InvalidInput(f"An item's value must be a dict, not {brief(value)}.")
-    return plain
+    mended: dict[str, Any] = check_json(plain, "The item's value", mend=True)
+    return mended

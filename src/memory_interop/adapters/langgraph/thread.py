@@ -3,6 +3,9 @@
 checkpoint/<thread>/<namespace>/<id>         a checkpoint, with references to its channels' values
 writes/<thread>/<namespace>/<id>/<task>      one task's pending writes
 value/<thread>/...                           what those refer to
+copy/...                                     the texts that are kept out of them (see references.py)
+
+Only a record with the thread's session counts: a token for another conversation can write under any of these keys.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,12 +13,16 @@ from typing import Any
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, DeltaChannelHistory, PendingWrite
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from ...model.checks import brief
+from ...model.copies import FACT, MESSAGE, PART, copy_key
 from ...model.errors import InvalidInput
+from ...model.filters import FilterSpec
 from ...model.memory import Memory
 from ...store.sync import MemoryStore
-from .._state import key_part, records
+from .._state import key_part, records, session_record
+from .references import Names, References
 from .values import Reference, Values
 
 CHECKPOINTS = "checkpoint/"
@@ -33,27 +40,26 @@ def delta_channels(metadata: Mapping[str, Any]) -> Iterable[str]:
 class Thread:
     """Serves one call."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, id: str, serde: SerializerProtocol) -> None:
+    def __init__(self, store: MemoryStore, agent_id: str, id: str, serde: SerializerProtocol, names: Names) -> None:
         self.id = id
         self.store = store
         self.agent_id = agent_id
         self._part = key_part(id)
-        self.values = Values(store, agent_id, f"value/{self._part}/", serde)
+        references = References(store, agent_id, id, names, isinstance(serde, JsonPlusSerializer))
+        self.values = Values(store, agent_id, id, f"value/{self._part}/", serde, references)
 
     def find(self, namespace: str, id: str | None) -> Memory | None:
         """With no id, the latest."""
         if id is None:
             return next(self.checkpoints(namespace), None)
-        return self.store.get(self.agent_id, self._checkpoints(namespace) + id)
+        return session_record(self.store, self.agent_id, self.id, self._checkpoints(namespace) + id)
 
     def checkpoints(self, namespace: str | None = None, before: str | None = None) -> Iterator[Memory]:
         """Newest first within a namespace."""
         if namespace is None:
-            return records(self.store, self.agent_id, checkpoints_of(self.id))
+            return self._records(checkpoints_of(self.id))
         prefix = self._checkpoints(namespace)
-        return records(
-            self.store, self.agent_id, prefix, {"key": {"$lt": prefix + before}} if before else None, first=1
-        )
+        return self._records(prefix, {"key": {"$lt": prefix + before}} if before else None, first=1)
 
     def checkpoint(self, record: Memory) -> Checkpoint:
         checkpoint: Checkpoint = self.values.unpack(record.value["checkpoint"])
@@ -84,7 +90,7 @@ class Thread:
                 if name not in changed and name in now and now[name] == before.get(name)
             }
         values = checkpoint["channel_values"]
-        return kept | {name: self.values.save(value) for name, value in values.items() if name not in kept}
+        return kept | {name: self.values.save(value, name) for name, value in values.items() if name not in kept}
 
     def record_of(
         self,
@@ -107,15 +113,15 @@ class Thread:
 
     def put_writes(self, namespace: str, id: str, writes: Sequence[tuple[str, Any]], task: str, path: str) -> None:
         saved = [
-            [WRITES_IDX_MAP.get(channel, index), channel, self.values.save(value)]
+            [WRITES_IDX_MAP.get(channel, index), channel, self.values.save(value, channel)]
             for index, (channel, value) in enumerate(writes)
         ]
         value = {"task": task, "path": path, "writes": list({write[0]: write for write in saved}.values())}
-        self.commit(self._writes(namespace, id) + key_part(task), value, on_conflict=_merged_writes)
+        self.commit(self._writes(namespace, id) + key_part(task), value, on_conflict=self._merged_writes)
 
     def commit(self, key: str, value: Any, **options: Any) -> None:
         """Stores a record together with the new values that it refers to."""
-        context = {"session_id": self.id}
+        context = self.values.context
         with self.store.batch() as batch:
             for name, item in self.values.unsaved.items():
                 batch.put(self.agent_id, name, item, context, kind="state")
@@ -133,19 +139,30 @@ class Thread:
         return histories
 
     def copy_to(self, target: "Thread") -> None:
-        def copies() -> Iterator[dict[str, Any]]:
+        def twins() -> Iterator[dict[str, Any]]:
             # Checkpoints are read first and written last, so that whatever one needs is there before it.
             listed = [(kind, list(self._all(kind))) for kind in ("checkpoint", "writes", "value")]
+            for name, record in self._copies(PART, FACT, MESSAGE):
+                yield twin(record, copy_key(target.id, name))
             for kind, originals in reversed(listed):
                 for record in reversed(originals):
-                    key = f"{kind}/{target._part}/{record.key.split('/', 2)[2]}"
-                    yield {"agent_id": self.agent_id, "key": key, "value": record.value, **options}
+                    yield twin(record, f"{kind}/{target._part}/{record.key.split('/', 2)[2]}")
 
-        options = {"context": {"session_id": target.id}, "kind": "state"}
-        target.store.put_many(copies())
+        def twin(record: Memory, key: str) -> dict[str, Any]:
+            content = {"value": record.value, "text": record.text, "kind": "state"}
+            return {
+                "agent_id": self.agent_id,
+                "key": key,
+                "context": record.context | {"session_id": target.id},
+                **content,
+            }
+
+        target.store.put_many(twins())
 
     def everything(self) -> list[Memory]:
-        return [record for kind in ("checkpoint", "writes", "value") for record in self._all(kind)]
+        """The copies of facts stay, since a fact's erasure finds only those that are live."""
+        own = [record for kind in ("checkpoint", "writes", "value") for record in self._all(kind)]
+        return own + [record for _, record in self._copies(MESSAGE, PART)]
 
     def outdated(self) -> list[Memory]:
         """All but each namespace's latest checkpoint, and those that it is rebuilt from."""
@@ -194,10 +211,19 @@ class Thread:
         return self.values.unpack(record.value["checkpoint"])["channel_versions"]
 
     def _tasks(self, record: Memory) -> Iterator[Memory]:
-        return records(self.store, self.agent_id, self._writes(record.value["namespace"], record.value["id"]))
+        return self._records(self._writes(record.value["namespace"], record.value["id"]))
 
     def _all(self, kind: str) -> Iterator[Memory]:
-        return records(self.store, self.agent_id, f"{kind}/{self._part}/")
+        return self._records(f"{kind}/{self._part}/")
+
+    def _copies(self, *kinds: str) -> list[tuple[str, Memory]]:
+        return [named for kind in kinds for named in self.values.references.copies.stored(kind)]
+
+    def _records(self, prefix: str, filter: FilterSpec | None = None, **options: Any) -> Iterator[Memory]:
+        return records(self.store, self.agent_id, prefix, {**(filter or {}), "context.session_id": self.id}, **options)
+
+    def _merged_writes(self, current: Memory, incoming: dict[str, Any]) -> dict[str, Any]:
+        return _merged_writes(current, incoming) if current.context.get("session_id") == self.id else incoming
 
     def _checkpoints(self, namespace: str) -> str:
         return f"{checkpoints_of(self.id)}{key_part(namespace)}/"

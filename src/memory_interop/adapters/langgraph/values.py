@@ -7,6 +7,8 @@ What holds a value is a small JSON reference:
     {"list": name}                a list, as the last of a chain of pieces
     {"dict": {key: reference}}    a graph's input or output, whose lists are shared in the same way
 
+Where a record would be too large, `{"type": type, "parts": [name, ...]}` stands for its `[type, base64]`.
+
 A piece holds the items that follow an earlier piece. Its name is `<family>/<length>-<digest of all items so far>`, so a
 list that grows, or forks, finds its stored start with no cache and no lock. The family is that digest at the last power
 of two: a chain is read in a few listings, which leave out the lists that share less than half of it.
@@ -19,21 +21,36 @@ from typing import Any, TypeAlias
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from ...model.copies import APART
 from ...model.errors import NotFound
+from ...model.memory import Memory
 from ...store.sync import MemoryStore
-from .._state import records
+from .._state import records, session_record
+from .references import References
 
 Reference: TypeAlias = dict[str, Any]
 
 _INLINE_BYTES = 256
 _PIECE_BYTES = 1024 * 1024
+_PART_CHARACTERS = 8 * 1024 * 1024
 _MOST_FIELDS = 64
 
 
 class Values:
     """Serves one call. `unsaved` has the new records by key, which the caller commits with what refers to them."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, prefix: str, serde: SerializerProtocol) -> None:
+    def __init__(
+        self,
+        store: MemoryStore,
+        agent_id: str,
+        thread_id: str,
+        prefix: str,
+        serde: SerializerProtocol,
+        references: References,
+    ) -> None:
+        self.context = {"session_id": thread_id, APART: True}
+        self.references = references
+        self._thread_id = thread_id
         self.unsaved: dict[str, Any] = {}
         self._store = store
         self._agent_id = agent_id
@@ -48,32 +65,11 @@ class Values:
     def unpack(self, packed: list[str]) -> Any:
         return self._serde.loads_typed((packed[0], b64decode(packed[1])))
 
-    def save(self, value: Any, nested: bool = False) -> Reference:
-        if not nested and _is_state(value):
-            return {"dict": {name: self.save(item, nested=True) for name, item in value.items()}}
-        if type(value) is list and len(value) > 1 and (name := self._save_list(value)):
-            return {"list": name}
-        packed = self.pack(value)
-        if len(packed[1]) <= _INLINE_BYTES:
-            return {"inline": packed}
-        name = _digest(*(part.encode() for part in packed))
-        if self._store.get(self._agent_id, self._prefix + name) is None:
-            self.unsaved[self._prefix + name] = packed
-        return {"blob": name}
+    def save(self, value: Any, channel: str) -> Reference:
+        return self._save(self.references.stow(value, channel))
 
     def load(self, reference: Reference) -> Any:
-        if "inline" in reference:
-            return self.unpack(reference["inline"])
-        if "dict" in reference:
-            return {name: self.load(item) for name, item in reference["dict"].items()}
-        if "blob" in reference:
-            return self.unpack(self._record(reference["blob"], reference["blob"]))
-        pieces, name = [], reference["list"]
-        while name is not None:
-            piece = self._record(name, _family(name))
-            pieces.append(piece["items"])
-            name = piece["after"]
-        return [item for packed in reversed(pieces) for item in self.unpack(packed)]
+        return self.references.restore(self._load(reference))
 
     def kept(self, before: Reference | None, after: Reference) -> int:
         """The length of the list `before` if the list `after`, just saved, was built on it. Otherwise 0."""
@@ -82,6 +78,33 @@ class Values:
             name = (self.unsaved.get(self._prefix + name) or self._record(name, name))["after"]
         return _length(name) if name and name == wanted else 0
 
+    def _save(self, value: Any, nested: bool = False) -> Reference:
+        if not nested and _is_state(value):
+            return {"dict": {name: self._save(item, nested=True) for name, item in value.items()}}
+        if type(value) is list and len(value) > 1 and (name := self._save_list(value)):
+            return {"list": name}
+        packed = self.pack(value)
+        if len(packed[1]) <= _INLINE_BYTES:
+            return {"inline": packed}
+        name = _digest(*(part.encode() for part in packed))
+        if session_record(self._store, self._agent_id, self._thread_id, self._prefix + name) is None:
+            self.unsaved[self._prefix + name] = self._split(packed)
+        return {"blob": name}
+
+    def _load(self, reference: Reference) -> Any:
+        if "inline" in reference:
+            return self.unpack(reference["inline"])
+        if "dict" in reference:
+            return {name: self._load(item) for name, item in reference["dict"].items()}
+        if "blob" in reference:
+            return self._joined(self._record(reference["blob"], reference["blob"]))
+        pieces, name = [], reference["list"]
+        while name is not None:
+            piece = self._record(name, _family(name))
+            pieces.append(piece["items"])
+            name = piece["after"]
+        return [item for packed in reversed(pieces) for item in self._joined(packed)]
+
     def _save_list(self, items: list[Any]) -> str | None:
         """None for a list that is short enough to go inline."""
         names, sizes = zip(*self._starts(items), strict=True)
@@ -89,13 +112,16 @@ class Values:
             return None
         own = {self._prefix + name: length for length, name in enumerate(names, 1)}
         families = reversed(dict.fromkeys(map(_family, names)))
-        stored = (r for each in families for r in records(self._store, self._agent_id, self._prefix + each, first=2))
+        stored = (r for each in families for r in self._records(each, first=2))
         start = next((own[record.key] for record in stored if record.key in own), 0)
         size = 0
         for end in range(start + 1, len(items) + 1):
             size += sizes[end - 1]
             if size >= _PIECE_BYTES or end == len(items):
-                piece = {"after": names[start - 1] if start else None, "items": self.pack(items[start:end])}
+                piece = {
+                    "after": names[start - 1] if start else None,
+                    "items": self._split(self.pack(items[start:end])),
+                }
                 self.unsaved[self._prefix + names[end - 1]] = piece
                 start, size = end, 0
         return str(names[-1])
@@ -109,11 +135,33 @@ class Values:
             family = chain if length.bit_count() == 1 else family
             yield f"{family}/{length:010d}-{chain}", len(data)
 
+    def _split(self, packed: list[str]) -> Any:
+        """Parts are written at once and one by one, since a server limits the size of a commit too."""
+        type, data = packed
+        if len(data) <= _PART_CHARACTERS:
+            return packed
+        names = []
+        for start in range(0, len(data), _PART_CHARACTERS):
+            part = data[start : start + _PART_CHARACTERS]
+            names.append(f"part/{_digest(part.encode())}")
+            if session_record(self._store, self._agent_id, self._thread_id, self._prefix + names[-1]) is None:
+                self._store.put(self._agent_id, self._prefix + names[-1], ["part", part], self.context, kind="state")
+        return {"type": type, "parts": names}
+
+    def _joined(self, stored: Any) -> Any:
+        if isinstance(stored, dict):
+            stored = [stored["type"], "".join(self._record(name, name)[1] for name in stored["parts"])]
+        return self.unpack(stored)
+
+    def _records(self, start: str, **options: Any) -> Iterator[Memory]:
+        own = {"context.session_id": self._thread_id}
+        return records(self._store, self._agent_id, self._prefix + start, own, **options)
+
     def _record(self, name: str, among: str) -> Any:
         """Reads all that starts with `among` at once, since a chain is followed to its start."""
         key = self._prefix + name
         if key not in self._read:
-            self._read.update((r.key, r.value) for r in records(self._store, self._agent_id, self._prefix + among))
+            self._read.update((r.key, r.value) for r in self._records(among))
         if key not in self._read:
             raise NotFound(f"A checkpoint needs the value {key!r}, which was deleted or erased. Delete its thread.")
         return self._read[key]

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 from collections.abc import Callable
+from itertools import starmap
 from typing import Any, Self
 
 from llama_index.core.base.llms.types import ChatMessage
@@ -14,10 +15,12 @@ from ...model.memory import Page
 from ...store.sync import MemoryStore
 from ...store.views import (
     delete_all,
+    in_run,
     record_shown,
     unrecorded,
 )
 from .._native import digest, written_through
+from .._pairs import paired
 from .._transcript import OPEN_SESSIONS, Entry, Transcript
 from .codec import CODEC, without_memory_blocks
 
@@ -46,7 +49,9 @@ class ChatStore(AsyncDBChatStore):
         entries = (await asyncio.to_thread(self._session(key).entries, status))[check_count(offset or 0, "offset") :]
         entries = entries[: None if limit is None else check_count(limit, "limit")]
         shown = [entry.memory for entry in entries]
-        await asyncio.to_thread(record_shown, self._store, "query", {"context.session_id": key}, shown)
+        await asyncio.to_thread(
+            record_shown, in_run(self._store, self._agent_id, key), "query", {"context.session_id": key}, shown
+        )
         return [entry.item for entry in entries]
 
     async def count_messages(self, key: str, status: MessageStatus | None = MessageStatus.ACTIVE) -> int:
@@ -97,6 +102,7 @@ class _Session:
         entries = self._transcript.entries(shown=False)
         if status is None:
             return entries
+        entries = list(starmap(Entry, paired(entries, self._store, CODEC.from_memory)))
         archived = {id for note in self._archive_notes() for id in note.value}
         return [entry for entry in entries if (entry.memory.id in archived) == (status == MessageStatus.ARCHIVED)]
 

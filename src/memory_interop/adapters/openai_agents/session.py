@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from agents import SessionSettings, TResponseInputItem
-from agents.memory import SessionABC
+from agents.memory import SessionABC, await_session_mutation
 from agents.models.fake_id import FAKE_RESPONSES_ID
 
 from ...model.checks import brief
@@ -12,6 +12,7 @@ from ...model.errors import InvalidInput
 from ...model.memory import Memory
 from ...model.messages import message_text
 from ...store.sync import MemoryStore
+from .._pairs import paired
 from .._transcript import Codec, Transcript
 
 
@@ -46,17 +47,41 @@ class SharedSession(SessionABC):
         self._transcript = Transcript(store, session_id, _CODEC, agent_id)
         self.session_id = session_id
         self.session_settings = SessionSettings().resolve(settings)
+        self._store = store
+        self._windowed_get_items = self.get_items  # so that the runner asks where the history was cut
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        window = self._take_history_window()  # None unless the runner is reading the model's input
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
-        return await asyncio.to_thread(self._transcript.items, limit)
+        if window is not None:
+            window.limit = limit
+        limit = None if isinstance(limit, int) and limit < 0 else limit  # as in the SDK's SQLiteSession
+        return await asyncio.to_thread(self._items, limit, window is not None)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        await asyncio.to_thread(self._transcript.merge, items)
+        await await_session_mutation(asyncio.to_thread(self._transcript.merge, items))
 
     async def pop_item(self) -> TResponseInputItem | None:
-        return await asyncio.to_thread(self._transcript.pop)
+        return await await_session_mutation(asyncio.to_thread(self._transcript.pop))
 
     async def clear_session(self) -> None:
-        await asyncio.to_thread(self._transcript.clear)
+        await await_session_mutation(asyncio.to_thread(self._transcript.clear))
+
+    def _items(self, limit: int | None, is_input: bool) -> list[TResponseInputItem]:
+        entries = self._transcript.entries(limit)
+        if not is_input:
+            return [item for _, item in entries]
+        # The runner leaves out a lone call itself, and a lone result if the history was cut.
+        whole = {memory.id for memory, _ in paired(entries, self._store, _from_memory)}
+        items: list[Any] = [i for m, i in entries if limit or m.id in whole or m.context["role"] != "tool"]
+        return _without_lone_reasoning(items)
+
+
+def _without_lone_reasoning(items: list[Any]) -> list[Any]:
+    """The Responses API refuses reasoning without the item that it led to, which may have been forgotten."""
+    kept: list[Any] = []
+    for item in reversed(items):
+        if item.get("type") != "reasoning" or (kept and kept[-1].get("role", "assistant") == "assistant"):
+            kept.append(item)
+    return kept[::-1]
