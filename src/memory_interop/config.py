@@ -22,7 +22,9 @@ _DEFAULTS: dict[str, Any] = {
     "fallback": "native",
     "cache_bytes": 2 * 1024**3,
 }
+_TABLES = ("backend_options", "learning")
 
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}|(?<![^/\\])(?:\$([A-Za-z_]\w*)|%([A-Za-z_]\w*)%)(?![^/\\])")
 # As a path, each of these would make a new, empty store, perhaps in a folder named after a password.
 _MISTYPED_URL = re.compile(
     r"(?i)\s*(?:postgres(?:ql)?|https?|kurrentdb)(?::(?!//)|;?//)|[\w.-]+:\d{2,5}(?:/|$)|[\w.-]+:[^/@]+@[\w.-]+"
@@ -64,14 +66,12 @@ def read_config() -> dict[str, Any]:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InvalidInput(f"Cannot read the config file {path}: {error}. Fix it or remove it.") from None
-    for name, value in config.items():
-        if name not in _DEFAULTS and not isinstance(value, dict):
-            raise InvalidInput(f"Unknown setting {name!r} in {path}. The settings are: {', '.join(_DEFAULTS)}.")
-    location = config.get("location")
-    _check_location(location, path.parent)
+    _check_names(config, path)
+    location = _checked_location(config.get("location"), path.parent)
     if isinstance(location, str) and "://" not in location and location not in ("", ":memory:"):
         # Agents start in many folders, and must all find the same file.
-        config["location"] = str(path.parent / os.path.expanduser(location))
+        location = str(path.parent / os.path.expanduser(location))
+    config["location"] = location
     return config
 
 
@@ -92,7 +92,7 @@ def load_settings(arguments: Mapping[str, Any]) -> Settings:
     values["cache_bytes"] = check_count(
         int(size) if isinstance(size, str) and size.isdecimal() else size, "cache_bytes"
     )
-    _check_location(values["location"], Path())
+    values["location"] = _checked_location(values["location"], Path())
     if values["location"] is None:
         values["location"] = _default_location()
     options = config.get("backend_options", {}) if values["backend"] == config.get("backend", values["backend"]) else {}
@@ -100,10 +100,31 @@ def load_settings(arguments: Mapping[str, Any]) -> Settings:
     return Settings(**values, backend_options=options)
 
 
-def _check_location(location: object, folder: Path) -> None:
-    """The messages do not quote it, as it may hold a password."""
+def _check_names(config: Mapping[str, Any], path: Path) -> None:
+    above = "Settings go at the top of the file, above the first table."
+    for name, value in config.items():
+        if isinstance(value, dict) and name not in _TABLES:
+            raise InvalidInput(f"Unknown table [{name}] in {path}. The tables are: {', '.join(_TABLES)}. {above}")
+        if not isinstance(value, dict) and name not in _DEFAULTS:
+            raise InvalidInput(f"Unknown setting {name!r} in {path}. The settings are: {', '.join(_DEFAULTS)}.")
+    # Most programs never read this table, and so would open another store without a word.
+    if misplaced := sorted(config.get("learning", {}).keys() & _DEFAULTS.keys()):
+        raise InvalidInput(f"The setting {misplaced[0]!r} is under [learning] in {path}. {above}")
+
+
+def _variable(found: re.Match[str]) -> str:
+    if not (value := os.environ.get(name := found[1] or found[2] or found[3])):
+        raise InvalidInput(f"The location uses the variable {name}, which is not set. Set it, or write the path out.")
+    return value
+
+
+def _checked_location(location: object, folder: Path) -> object:
+    """With a path's variables filled in. The messages do not quote it, as it may hold a password."""
+    if isinstance(location, str) and "://" not in location and not _MISTYPED_URL.match(location):
+        is_literal = os.path.exists(folder / os.path.expanduser(location))
+        location = location if is_literal else _VARIABLE.sub(_variable, location)
     if not isinstance(location, str | os.PathLike):
-        return
+        return location
     text = os.fsdecode(location)
     if text.lower().startswith("sqlite:"):
         raise InvalidInput("A SQLite store's location is the path of its file. Leave out 'sqlite://'.")
@@ -112,6 +133,7 @@ def _check_location(location: object, folder: Path) -> None:
             "The location looks like a mistyped URL. Write it like http://host:8765 or postgresql://user@host/db, "
             "or put ./ in front of a file of that name."
         )
+    return location
 
 
 def _default_location() -> str:

@@ -82,3 +82,34 @@ def test_a_mistyped_url_does_not_become_a_file(location, tmp_path, monkeypatch):
     assert ("hunter2" in str(raised.value), list(folder.iterdir())) == (False, [])
     for path in ("./127.0.0.1:8765", "postgres/memory.db", "http.db", "2025-03-01T10:30.db"):
         MemoryStore(path).close()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[memory-interop]\nlocation = 'team.db'", r"Unknown table \[memory-interop\]"),
+        ("[location]\npath = 'team.db'", r"Unknown table \[location\]"),
+        ("[learning]\nevery = 5\nlocation = 'team.db'", r"'location' is under \[learning\]"),
+        ("location = '$NOT_SET_ANYWHERE/team.db'", "NOT_SET_ANYWHERE, which is not set"),
+    ],
+)
+def test_a_setting_that_would_be_passed_over_is_refused(config, text, message):
+    config.write_text(text)
+    with pytest.raises(InvalidInput, match=message):
+        MemoryStore()
+
+
+@pytest.mark.parametrize("variable", ["$FOLDER", "${FOLDER}", "${env:FOLDER}", "%FOLDER%"])
+def test_a_variable_in_a_path_is_filled_in(config, monkeypatch, tmp_path, variable):
+    monkeypatch.delenv("MEMORY_INTEROP_LOCATION")
+    monkeypatch.setenv("FOLDER", str(tmp_path))
+    config.write_text(f"location = '{variable}/team.db'")
+    for store in (MemoryStore(), MemoryStore(f"{variable}/team.db")):
+        assert store.health()["log"]["name"] == str(tmp_path / "team.db")
+
+
+def test_a_store_in_a_folder_named_like_a_variable_is_still_found(config, monkeypatch):
+    monkeypatch.delenv("MEMORY_INTEROP_LOCATION")
+    memory = MemoryStore(config.parent / "$HOME" / "team.db").remember("x")
+    config.write_text("location = '$HOME/team.db'")
+    assert MemoryStore().get(id=memory.id) == memory
