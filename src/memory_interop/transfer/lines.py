@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -19,6 +20,23 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_HALF_AN_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?|\xed[\xa0-\xbf][\x80-\xbf]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _undecoded(error: UnicodeError) -> tuple[str | bytes, int]:
+    """A text that was cut inside an emoji is no sign of another encoding."""
+    assert isinstance(error, UnicodeDecodeError)
+    if error.encoding == "utf-8":
+        if half := _HALF_AN_EMOJI.match(error.object, error.start):
+            return "\ufffd", half.end()
+    elif "16" in error.encoding and error.end - error.start > 1:
+        return "\ufffd", error.start + 2
+    return codecs.lookup_error("surrogateescape")(error)
+
+
+codecs.register_error(__name__, _undecoded)
 
 
 class at(AbstractContextManager[None]):
@@ -50,7 +68,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 def open_text(path: Path) -> Iterator[TextIO]:
     """UTF-8, UTF-16 or UTF-32, with any line ending. Bytes that are not UTF-8 are left for `check_decoded`."""
     try:
-        with path.open(encoding=_encoding(first_bytes(path, 4)), errors="surrogateescape") as file:
+        with path.open(encoding=_encoding(first_bytes(path, 4)), errors=__name__) as file:
             yield file
     except OSError as error:
         raise _unreadable(path, error) from None
@@ -95,9 +113,20 @@ def check_decoded(line: str, path: Path, number: int) -> None:
         raise InvalidInput(f"{line_of(path, number)}: It is not UTF-8. Save the file as UTF-8.") from None
 
 
+def parse_json(text: str) -> Any:
+    return mended(json.loads(text), text)
+
+
+def mended(value: Any, written: str) -> Any:
+    """The value of some JSON, with U+FFFD for each half of an emoji, which JSON can write and UTF-8 cannot."""
+    if not _ESCAPED_SURROGATE.search(written):
+        return value
+    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+
+
 def parse_object(line: str) -> dict[str, Any]:
     try:
-        item = json.loads(line)
+        item = parse_json(line)
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"It is not JSON ({error.msg}, column {error.colno}). Each line must be one whole JSON object."

@@ -1,6 +1,5 @@
 """DeerFlow's memory.json, stored as the DeerFlow adapter stores it."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from ...model.writes import Put
 from ..documents import read_document as read_text
 from ..items import Item, ItemReader
 from ..lines import at, list_in
-from .yaml_text import parse_yaml
+from .yaml_text import parse_front_matter
 
 _OWN = "deerflow"
 _PARTS = ("user", "history")
@@ -75,15 +74,10 @@ def _fact_files(folder: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
             front, found, body = read_text(file).removeprefix("---\n").partition("\n---\n")
             if not found:
                 raise InvalidInput("It has no front matter, so it is not one of DeerFlow's facts. Move it away.")
-            fields = check_object(_with_times_as_text(parse_yaml(front)), "Its front matter")
+            fields = parse_front_matter(front)
         body = body.lstrip("\n")
         content = body.partition("\n")[2] if body.startswith("# ") else body  # the title repeats the content's start
         fields = {name: item for name, item in fields.items() if name not in ("user_id", "agent_name")}
         yield place.as_posix(), place.parts[1], fields | {"content": content}
 
 
-def _with_times_as_text(fields: Any) -> Any:
-    try:
-        return json.loads(json.dumps(fields, default=str))
-    except (RecursionError, TypeError, ValueError):
-        raise InvalidInput("Its front matter is not plain data. Give each field a name and a value.") from None

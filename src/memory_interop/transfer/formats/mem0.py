@@ -16,7 +16,7 @@ from ...model.checks import brief, check_object
 from ...model.errors import BackendUnavailable, InvalidInput, MemoryInteropError
 from ..documents import read_document
 from ..items import Item, ItemReader
-from ..lines import at
+from ..lines import at, parse_json
 from .yaml_text import parse_yaml
 
 _OWN = "mem0"
@@ -36,7 +36,7 @@ def snapshot(config: Mapping[str, Any] | str | os.PathLike[str]) -> Iterator[Cal
         def read(reader: ItemReader) -> Iterator[Item]:
             for id, payload in table.execute("SELECT id, payload FROM memories ORDER BY created_at, id"):
                 with at(place := f"mem0's memory {brief(id)}"):
-                    yield _item(reader, id, json.loads(payload), place)
+                    yield _item(reader, id, parse_json(payload), place)
 
         try:
             with table:

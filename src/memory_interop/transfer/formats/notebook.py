@@ -17,7 +17,7 @@ from ...recall.prompt import speaker_of
 from ...store.given import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Item, ItemReader
-from ..lines import at, line_of, open_text, parse_object, text_lines
+from ..lines import at, line_of, open_text, parse_json, parse_object, text_lines
 from ..listing import current_memories
 
 _TAG = "<!-- memory-interop"
@@ -122,7 +122,7 @@ def _note(memory: Memory) -> str:
 def _json_value(text: str) -> Any:
     block = _JSON_BLOCK.match(text)
     try:
-        return json.loads(block[1] if block else text)
+        return parse_json(block[1] if block else text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"This note holds JSON, which no longer parses ({error}). Mend it.") from None
 

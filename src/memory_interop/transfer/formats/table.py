@@ -16,7 +16,7 @@ from ...model.errors import InvalidInput
 from ...store.given import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Item, ItemReader
-from ..lines import MAX_ITEM_CHARS, at, line_of, text_lines
+from ..lines import MAX_ITEM_CHARS, at, line_of, parse_json, text_lines
 from ..listing import current_memories
 
 _EXPORTED = (
@@ -168,7 +168,7 @@ def _exported(reader: ItemReader, edits: Edits, row: dict[str, str], place: str)
 
 def _json_cell(cell: str, what: str) -> Any:
     try:
-        return json.loads(cell)
+        return parse_json(cell)
     except (ValueError, RecursionError):
         raise InvalidInput(f"Its {what} is {brief(cell)}, which is not JSON. Mend it.") from None
 

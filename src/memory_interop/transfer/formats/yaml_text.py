@@ -1,9 +1,12 @@
 """YAML, which is loaded only for the sources that have it."""
 
+import json
 from importlib import import_module
 from typing import Any
 
+from ...model.checks import check_object
 from ...model.errors import InvalidInput, LimitExceeded
+from ..lines import parse_json
 
 _MAX_CHARS = 64 * 1024
 _MAX_ALIASES = 12  # an alias may name a value full of aliases, so each few can multiply the size
@@ -33,3 +36,13 @@ def parse_yaml(text: str) -> Any:
         # Its own message quotes the line, which in a configuration may hold a password.
         mark = getattr(error, "problem_mark", None)
         raise InvalidInput(f"It is not YAML{f' (line {mark.line + 1})' if mark else ''}. Mend it.") from None
+
+
+def parse_front_matter(text: str) -> dict[str, Any]:
+    """With its times as text."""
+    fields = parse_yaml(text)
+    try:
+        plain = parse_json(json.dumps(fields, default=str))
+    except (RecursionError, TypeError, ValueError):
+        raise InvalidInput("Its front matter is not plain data. Give each field a name and a value.") from None
+    return check_object(plain, "Its front matter")
