@@ -66,7 +66,7 @@ def test_html_keeps_what_a_reader_sees(store):
 
 @pytest.mark.parametrize("start", ["<div><nav>menu</div>", "<svg/><![odd[ x ]]>", "</nav></div><br>"])
 def test_broken_html_loses_no_text(start):
-    assert list(chunks(f"{start}<h2><p>Title</p></h2><p>text", "html", 100)) == [(("Title",), "text")]
+    assert list(chunks(f"{start}<h2><p>Title</p></h2><p>text", "html", 100)) == [(("Title",), "text", "")]
 
 
 @settings(max_examples=100, deadline=None, database=None)

@@ -18,7 +18,7 @@ def save(path, text, encoding="utf-8", ending="\n"):
 
 def contents(store):
     return [
-        (m.space, m.agent_id, m.key, m.value, m.text, m.kind, m.context, m.valid_from)
+        (m.space, m.agent_id, m.key, m.value, m.text, m.kind, m.context | {"folder": None}, m.valid_from)
         for space in store.spaces()
         for m in store.space(space).query()
     ]

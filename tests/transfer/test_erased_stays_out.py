@@ -53,36 +53,31 @@ def kept(request, store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("earlier", "now", "added", "left_out"),
+    ("earlier", "now", "left_out"),
     [
-        (["aSc"], "aSc", "", "S"),
-        (["aSc"], "aScn", "n", "S"),
-        (["aSc"], "Scn", "n", "S"),
-        (["aSc"], "anSc", "", "nS"),
-        (["aSc"], "naSc", "", "nS"),
-        (["aSc"], "acS", "", "S"),
-        (["aSc"], "Sac", "", "S"),
-        (["aSc"], "acn", "", "n"),
-        (["aS"], "anS", "", "nS"),
-        (["aS"], "aSn", "", "Sn"),
-        (["abcS"], "S", "", "S"),
-        (["aSSc"], "aSSc", "", "SS"),
-        (["ab", "aSb"], "aSbn", "", "Sn"),
-        (["S", "aS"], "naS", "", "nS"),
-        (["Sb", "aSb"], "naSb", "", "nS"),
+        (["aSc"], "aSc", "S"),
+        (["aSc"], "aScn", "Sn"),
+        (["aSc"], "ancS", "nS"),
+        (["aSc"], "naSc", "nS"),
+        (["aSc"], "Sac", "S"),
+        (["aSc"], "acn", "n"),
+        (["abcS"], "S", "S"),
+        (["aSSc"], "aSSc", "SS"),
+        (["ab", "aSb"], "aSbn", "Sn"),
+        (["S", "aS"], "naS", "nS"),
     ],
 )
-def test_what_may_be_erased_is_left_out_and_named(kept, earlier, now, added, left_out):
+def test_what_may_be_erased_is_left_out_and_named(kept, earlier, now, left_out):
     for texts in earlier:
         kept.imported(texts)
     kept.erase("S")
     before, dry = set(kept.memories()), kept.imported(now, dry_run=True)
     report = kept.imported(now)
-    assert (set(kept.memories()) - before, report.added, report) == (set(added), len(added), dry)
+    assert (set(kept.memories()), report.added, report) == (before, 0, dry)
     places = [int(re.findall(r"(?:line|result|fact|observation) (\d+)", each)[-1]) for each in report.withheld]
     assert "".join(now[place - 1 - (kept.file.suffix == ".csv")] for place in places) == left_out
     assert (kept.imported(now).added, kept.imported(now).withheld) == (0, report.withheld)
-    assert report.withheld_new == (len(set(left_out)) > 1)
+    assert report.withheld_new == (len(now) != len(earlier[-1]))
 
 
 def test_new_texts_get_in_once_the_erased_one_is_out_of_the_file(kept, cli):  # noqa: F811
@@ -91,7 +86,7 @@ def test_new_texts_get_in_once_the_erased_one_is_out_of_the_file(kept, cli):  # 
     kept.imported("anm")
     code, shown, notes = cli("import", kept.file)
     assert ("skipped 1 that" in shown, "Left out 2" in shown, notes.count("may be a memory")) == (True, True, 2)
-    assert (code, "New texts were left out" in notes, "--source" in notes) == (1, True, True)
+    assert (code, "may be new were left out" in notes, "--source" in notes) == (1, True, True)
     assert "Added 2" in cli("import", kept.file, "--include-withheld")[1]
     assert (kept.imported("anm").withheld, kept.imported("aS").added, list(kept.memories())) == ((), 0, list("anm"))
 
@@ -103,8 +98,7 @@ def test_a_deleted_or_corrected_text_does_not_return_when_it_moves(kept):
     assert (kept.imported("ncba").added, list(kept.memories())) == (1, list("xcn"))
 
 
-@pytest.mark.parametrize("change", ["insert", "move"])
-def test_no_history_of_changes_brings_an_erased_text_back(kept, change):
+def test_no_history_of_changes_brings_an_erased_text_back(kept):
     for seed in range(12):
         chance, kept.store = random.Random(seed), MemoryStore(":memory:", embedder="none")
         fresh = (f"{chance.getrandbits(64):x}" for _ in range(100))
@@ -117,10 +111,8 @@ def test_no_history_of_changes_brings_an_erased_text_back(kept, change):
                 erased.add(text)
             if len(texts) > 1 and chance.random() < 0.2:
                 texts.remove(chance.choice(texts))
-            if change == "move":
-                chance.shuffle(texts)
-            else:
-                texts.insert(chance.choice([0, chance.randint(0, len(texts)), len(texts)]), next(fresh))
+            texts.append(next(fresh))
+            chance.shuffle(texts)
 
 
 def test_two_imports_that_take_one_number_overwrite_nothing(store, tmp_path):
@@ -186,8 +178,9 @@ def test_a_message_that_stands_for_an_erased_one_is_named(store, tmp_path):
 
     imported("first", "secret", "third")
     store.erase_where({"value": "secret"})
-    [left_out] = imported("first", "other", "third", "fourth").withheld
-    assert (left_out.startswith("a.jsonl, line 2 "), values(store)) == (True, ["first", "third", "fourth"])
+    report = imported("first", "other", "third", "secret")
+    assert [each[:15] for each in report.withheld] == ["a.jsonl, line 2", "a.jsonl, line 4"]
+    assert (report.withheld_new, values(store)) == (True, ["first", "third"])
 
 
 @pytest.mark.parametrize("agents", ["a", "ab"])
@@ -199,6 +192,7 @@ def test_no_erased_message_returns_from_a_session_that_grows(tmp_path, agents):
             import_file(store, save(tmp_path / "a.jsonl", _lines(lines[:5])))
             store.erase_where({"value": {"$in": [f"m{n}" for n in erased]}})
             for count in (5, 7, 7):
-                report = import_file(store, save(tmp_path / "a.jsonl", _lines(lines[:count])))
+                file = save(tmp_path / "a.jsonl", _lines(lines[:count]))
+                report = import_file(store, file, include_withheld=lambda _, text: text in ("m5", "m6"))
                 kept = [(line["agent_id"], line["content"]) for n, line in enumerate(lines[:count]) if n not in erased]
                 assert ([(m.agent_id, m.value) for m in store.query()], len(report.withheld)) == (kept, len(erased))

@@ -254,7 +254,7 @@ def test_a_large_file_is_not_held_in_memory(store, tmp_path, name):
     assert peak < file.stat().st_size / 4
 
 
-def test_the_mcp_graph_can_grow_around_an_erasure(store, tmp_path):
+def test_an_erased_observation_is_named_by_its_entity(store, tmp_path):
     file = save(tmp_path / "memory.json", sample("graph.jsonl"))
     import_file(store, file)
     assert [m.text for m in store.query()][2:] == [
@@ -266,7 +266,7 @@ def test_the_mcp_graph_can_grow_around_an_erasure(store, tmp_path):
     report = import_file(
         store, save(file, sample("graph.jsonl").replace('"Keeps bees",', "").replace('ing"', 'ing","Sings"'))
     )
-    assert (report.added, values(store)[-1], "Lives in Porto" in values(store)) == (1, "Sings", False)
+    assert (report.added, values(store)[-1], "Lives in Porto" in values(store)) == (0, "Zoë works at Hive/Co", False)
     assert "line 1, observation 1 of 'Zoë' may be a memory that was erased" in report.withheld[0]
 
 

@@ -237,9 +237,9 @@ def test_kept_notes_can_be_edited_moved_and_erased(store, tmp_path):
         store.erase_where({"value": text})
     edit(edit(edit(file, "Tuesdays", "Fridays"), "# Project\n", "# Renamed\n- First\n\n"), "vault\n", "vault\n- Last\n")
     report = import_file(store, file)
-    assert (report.added, len(report.withheld), import_file(store, file).added) == (1, 4, 0)
+    assert (report.added, len(report.withheld), import_file(store, file).added) == (0, 6, 0)
     edit(file, "- Zoë reviews the schema changes\n- The staging password is in the vault\n", "")
-    assert import_file(store, file, include_withheld=True).added == 2
+    assert import_file(store, file, include_withheld=True).added == 4
     assert sorted((m.value[:25], m.version) for m in store.query())[1:] == [
         ("Deploys go out on Fridays", 2),
         ("First", 1),

@@ -32,11 +32,11 @@ class Dates:
     Until `settle`, a date that could be either is read as the earlier day, and `guessed` is set.
     """
 
-    def __init__(self, order: str | None = None) -> None:
+    def __init__(self, order: str | None = None, *, is_settled: bool = False) -> None:
         if order not in (None, *ORDERS):
             raise InvalidInput(f"The date order must be dmy or mdy, not {brief(order)}.")
         self._order = order
-        self._settled = False
+        self._settled = is_settled
         self.guessed = False
 
     def settle(self) -> None:
@@ -54,6 +54,16 @@ class Dates:
             raise InvalidInput(
                 f"{what} is {brief(written)}, which is not a time that can be read. Write it like 2025-03-01T09:30:00Z."
             ) from None
+
+    def past(self, written: str, what: str) -> datetime | None:
+        """None for what is no time, or is still to come. A date that could be two days raises all the same."""
+        try:
+            moment = self._parse(_as_text(written)).astimezone(UTC)
+        except InvalidInput as error:
+            raise InvalidInput(f"{what} is {brief(written)}, {error}") from None
+        except (ValueError, OverflowError):
+            return None
+        return moment if moment <= datetime.now(UTC) else None
 
     def _parse(self, text: str) -> datetime:
         if _NUMBER.fullmatch(text) and not (text.isdigit() and len(text) == 8):

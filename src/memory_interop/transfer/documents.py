@@ -1,10 +1,13 @@
 """A knowledge base: documents as chunks that name their source and section, and are searched only on request."""
 
 import hashlib
+import io
 import os
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +15,17 @@ from ..model.checks import MAX_VALUE_BYTES, brief, check_count, check_name, chec
 from ..model.errors import InvalidInput, LimitExceeded, VersionConflict
 from ..model.memory import Memory
 from ..model.reports import Report
+from ..model.times import optional_micros
 from ..model.writes import Delete, Put, Write, make_put
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
+from .dates import Dates
+from .doubts import Consent, Doubts, maybe_erased, outline_of
+from .front_matter import front_matter
 from .lines import at, text_lines
 from .sections import FORMATS, chunks
+from .traces import may_have_erasures
 
 SUFFIXES = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),
@@ -31,13 +39,14 @@ _MAX_HEADING_CHARS = 200
 
 @dataclass(frozen=True, slots=True)
 class DocumentReport(Report):
-    """Counts of chunks."""
+    """Counts of chunks. Those that are `withheld` were erased or redacted, and are left out."""
 
     source: str
     added: int = 0
     changed: int = 0
     removed: int = 0
     unchanged: int = 0
+    withheld: int = 0
 
 
 def add_document(
@@ -50,36 +59,98 @@ def add_document(
     agent_id: str = "default",
     context: Mapping[str, Any] | None = None,
     max_chars: int = 1200,
+    include_withheld: Consent = False,
 ) -> DocumentReport:
     """Stores a file, or a `text`, and in the same commit replaces whatever that `source` gave before.
 
     `source` is by default the file's full path. `format` (markdown, html or text) by default follows the suffix.
+    Erased chunks are left out. Where they cannot be told from new ones it raises, unless `include_withheld`.
     """
     store = sync_store(store)
-    if (path is None) == (text is None):
-        raise InvalidInput("add_document takes a path, or text= with source=. Give one of the two.")
-    if path is None and source is None:
-        raise InvalidInput("A text needs a source, by which it is cited and later replaced. Give a name or a URL.")
-    name = source_of(path) if source is None else check_name(source, "source")
-    format = format or SUFFIXES.get(Path(path or name).suffix.lower(), "text" if path else "markdown")
-    if format not in tuple(FORMATS):
-        raise InvalidInput(f"format must be one of {', '.join(FORMATS)}, not {brief(format)}.")
-    content = read_document(Path(path)) if path is not None else check_text(text, "The document")
-    content = content.replace("\r\n", "\n").replace("\r", "\n")
-    agent, metadata = check_name(agent_id, "agent_id"), check_object({} if context is None else context, "context")
-    puts, parts = [], Counter[str]()
-    max_chars = check_count(max_chars, "max_chars", 100)
-    with at(name):
-        found = list(chunks(content, format, max_chars))
-    for headings, body in found:
-        section = " > ".join(heading[:_MAX_HEADING_CHARS] for heading in headings)
-        parts[section] += 1
-        # The key does not depend on other sections, so an edit leaves their chunks and vectors alone.
-        key = f"{_prefix(name)}{_digest(section)}-{parts[section]:04d}"
-        cited = metadata | {"type": "document", "source": name, "section": section, "part": parts[section]}
-        title = " > ".join(filter(None, (Path(name).name, section)))
-        puts.append(make_put((agent, key), body, cited, kind="document", text=f"[{title}]\n{body}"))
-    return _replace(store, name, puts)
+    document = Document(
+        path, text=text, source=source, format=format, agent_id=agent_id, context=context, max_chars=max_chars
+    )
+    withheld, may_be_new = document.withhold(store, include_withheld)
+    if may_be_new:
+        raise InvalidInput(
+            f"{withheld[0]} This document, or one like it, has had an erasure. Nothing was stored. "
+            "Take what was erased out of it, and add it with include_withheld."
+        )
+    return document.replace(store)
+
+
+class Document:
+    """A checked document, as the chunks that it is stored in."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        *,
+        text: str | None = None,
+        source: str | None = None,
+        format: str | None = None,
+        agent_id: str = "default",
+        context: Mapping[str, Any] | None = None,
+        max_chars: int = 1200,
+    ) -> None:
+        if (path is None) == (text is None):
+            raise InvalidInput("add_document takes a path, or text= with source=. Give one of the two.")
+        if path is None and source is None:
+            raise InvalidInput("A text needs a source, by which it is cited and later replaced. Give a name or a URL.")
+        self._name = name = source_of(path) if source is None else check_name(source, "source")
+        format = format or SUFFIXES.get(Path(path or name).suffix.lower(), "text" if path else "markdown")
+        if format not in tuple(FORMATS):
+            raise InvalidInput(f"format must be one of {', '.join(FORMATS)}, not {brief(format)}.")
+        content = read_document(Path(path)) if path is not None else check_text(text, "The document")
+        content = content.replace("\r\n", "\n").replace("\r", "\n")
+        agent, metadata = check_name(agent_id, "agent_id"), check_object({} if context is None else context, "context")
+        max_chars = check_count(max_chars, "max_chars", 100)
+        with at(name):
+            found = list(chunks(content, format, max_chars))
+        self._outline = outline_of(io.StringIO(content))
+        self._doubts = Doubts(name, self._outline)
+        self._written = None
+        with suppress(InvalidInput):  # a document has no option for the order of day and month
+            self._written = front_matter(content).time(Dates(is_settled=True)) if format == "markdown" else None
+        self._withheld: set[object] = set()
+        self._puts: list[Put] = []
+        parts = Counter[str]()
+        for headings, body, lead_in in found:
+            section = " > ".join(heading[:_MAX_HEADING_CHARS] for heading in headings)
+            parts[section] += 1
+            # The key does not depend on other sections, so an edit leaves their chunks and vectors alone.
+            key = f"{_prefix(name)}{_digest(section)}-{parts[section]:04d}"
+            cited = metadata | {"type": "document", "source": name, "section": section, "part": parts[section]}
+            title = " > ".join(filter(None, (Path(name).name, section)))
+            read = "\n".join(filter(None, (f"[{title}]", lead_in, body)))
+            self._puts.append(make_put((agent, key), body, cited, kind="document", text=read))
+
+    def stored(self, store: MemoryStore) -> list[Memory]:
+        return _stored(store, self._name)
+
+    def withhold(self, store: MemoryStore, consent: Consent) -> tuple[list[str], bool]:
+        """Takes out the chunks that may be erased ones. Returns a line for each, and whether any may be new."""
+        doubts = Doubts(self._name, self._outline, consent)
+        if consent is True or not may_have_erasures(store):
+            return [], False
+        stored = self.stored(store)
+        for put in self._puts:
+            doubts.meet(store, put.value)
+        if not stored and self._puts:
+            doubts.meet_chunks(store, len(self._puts))
+        doubts.settle()
+        had, said = {memory.text for memory in stored}, []
+        for put in self._puts:
+            assert put.context
+            place = f"{Path(self._name).name}, part {put.context['part']}"
+            place += f" of {brief(put.context['section'])}" if put.context["section"] else ""
+            if put.text not in had and doubts.withholds(store, place, put.value):
+                self._withheld.add(put.address)
+                said.append(maybe_erased(place))
+        return said, doubts.withholds_new()
+
+    def replace(self, store: MemoryStore) -> DocumentReport:
+        return _replace(self._doubts.marking(store), self._name, self._puts, self._withheld, self._written)
 
 
 def remove_document(store: AnyStore, source: str | os.PathLike[str]) -> int:
@@ -104,19 +175,31 @@ def read_document(file: Path) -> str:
     return content
 
 
-def _replace(store: MemoryStore, source: str, puts: list[Put]) -> DocumentReport:
+def _stored(store: MemoryStore, source: str) -> list[Memory]:
+    return unrecorded(store).query({"key_prefix": _prefix(source)}, kinds=["document"])
+
+
+def _replace(
+    store: MemoryStore,
+    source: str,
+    puts: list[Put],
+    withheld: Set[object] = frozenset(),
+    written: datetime | None = None,
+) -> DocumentReport:
     """It looks again after its commit, so that two writers of one source cannot leave a mixture."""
     report = None
     for _ in range(_ATTEMPTS):
-        stored = unrecorded(store).query({"key_prefix": _prefix(source)}, kinds=["document"])
-        old: dict[object, Memory] = {(memory.agent_id, memory.key): memory for memory in stored}
+        old: dict[object, Memory] = {(memory.agent_id, memory.key): memory for memory in _stored(store, source)}
         writes: list[Write] = []
         counts = Counter[str]()
         for put in puts:
             had = old.pop(put.address, None)
+            if put.address in withheld:
+                counts["withheld"] += 1
+                continue
             is_same = had is not None and (had.text, had.context) == (put.text, put.context)
             counts["unchanged" if is_same else "changed" if had else "added"] += 1
-            writes += [] if is_same else [put]
+            writes += [] if is_same else [put if had else replace(put, valid_from=optional_micros(written, "Its date"))]
         writes += [Delete(memory.id) for memory in old.values()]
         report = report or DocumentReport(source, removed=len(old), **counts)
         if not writes:

@@ -25,6 +25,11 @@ class Tally:
     def set(self, number: int, *thing: Any) -> None:
         self._table.execute("INSERT OR REPLACE INTO tally VALUES (?, ?)", (_digest(thing), number))
 
+    def add(self, *thing: Any) -> int:
+        """Counts it once more, and returns the count."""
+        self.set(count := (self.get(*thing) or 0) + 1, *thing)
+        return count
+
 
 def _digest(parts: tuple[Any, ...]) -> bytes:
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()

@@ -1,31 +1,37 @@
 """Imports a source: all of it is checked before any of it is stored."""
 
+import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from ..model.errors import InvalidInput
 from ..store.engine import Progress
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from .dates import Dates
-from .documents import SUFFIXES, add_document, read_document
+from .documents import SUFFIXES, Document, read_document
+from .doubts import Consent, Doubts, outline_of
 from .exporting import Export
 from .formats import langgraph, mem0, notebook, notes, shapes, table
 from .formats.recognising import DOCUMENTS, is_document, recognise
-from .items import Item, ItemReader
+from .items import Findings, Item, ItemReader
+from .lines import open_text
 from .rehearsal import rehearsal
-from .storing import ImportReport, Plan, report_of, store_items
+from .storing import ImportReport, Plan, combined, report_of, store_items
 
 Format = Callable[[ItemReader], Iterator[Item]]
 
 _FORMATS: dict[str, Format] = {"json": shapes.read, "csv": table.read, "notes": notes.read, "notebook": notebook.read}
 
 _KEPT_BYTES = 1024 * 1024
+_LINK = re.compile(r"\]\((?:\./)?([^()]+\.md)\)")
 
 
 def import_file(
@@ -39,40 +45,62 @@ def import_file(
     source: str | None = None,
     date_order: str | None = None,
     namespace: Sequence[str] | None = None,
-    include_withheld: bool = False,
+    include_withheld: Consent = False,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> ImportReport:
-    """Imports a file, or a folder of documents. Run again, it adds only what is missing.
+    """Imports a file, or a folder of documents or notes. Run again, it adds only what is missing.
 
     `format` (json, csv, notes, langgraph, or for documents markdown, html or text) is by default recognised.
     `source` names the file, where its own name will not do. `session_id` (by default, the file's name) and `agent_id`
     serve items that name none. `space` puts everything in one space; without it, what names its own space goes there,
     and the rest to the store's. `date_order` (dmy or mdy) decides dates like 01/02/2025. `namespace` is the template
-    that a LangGraph store will be read back with. `include_withheld` stores the texts with no key that could be erased
-    ones: first take those out of the file.
+    that a LangGraph store will be read back with. `include_withheld` stores the texts that could be erased ones: first
+    take those out of the file. It may be a function, which is asked with the place and the text of each.
     """
     store, file = sync_store(store), Path(path)
-    found, dates = recognise(file, format), Dates(date_order)
+    found = recognise(file, format)
+    Dates(date_order)  # checks it
     if namespace is not None and found != "langgraph":
         raise InvalidInput(f"A namespace is for a LangGraph store, which {file.name} is not. Leave it out.")
-    if found == "folder" or found in DOCUMENTS:
-        into = store if space is None else store.space(space)
-        sources = _documents_in(file, format, source) if found == "folder" else {file: source}
-        with _target(into, [into._scope()], dry_run) as target:
-            return _import_documents(target, sources, format, agent_id or "default", progress)
     if found == "export":
         export = Export(store, file, space)
         with _target(store, export.totals, dry_run) as target:
             return report_of(export.totals, export.restore(target, progress))
-    read = partial(langgraph.read, template=namespace) if found == "langgraph" else _FORMATS[found]
-    name = source or file.name
-    reader = partial(
-        ItemReader, store, name, into=space, session_id=session_id, agent_id=agent_id, path=file, dates=dates,
-        include_withheld=include_withheld,
-    )  # fmt: skip
-    is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
-    return _import_items(store, lambda: read(reader()), dates, dry_run, progress, keep=is_small)
+
+    def import_items(store: MemoryStore, file: Path, name: str, read: Format, **how: Any) -> ImportReport:
+        doubts = Doubts(name, None if found == "langgraph" else outline_of_file(file), include_withheld)
+        findings = Findings(doubts, Dates(date_order))
+        reader = partial(
+            ItemReader, store, name, findings, into=space, session_id=session_id, agent_id=agent_id, path=file
+        )
+        is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
+        return import_checked(store, lambda: read(reader()), findings, keep=is_small, **how)
+
+    if found == "folder" or found in DOCUMENTS:
+        into = store if space is None else store.space(space)
+        sources = _documents_in(file, format, source) if found == "folder" else {file: source}
+        kept_notes = _notes_among(file, sources) if found == "folder" and format is None else set()
+        reports = []
+        with _target(into, [into._scope()], dry_run) as target:
+            for each, name in sources.items():
+                document = Document(each, source=name, format=format, agent_id=agent_id or "default")
+                if each in kept_notes and not document.stored(target):
+                    name = name or each.relative_to(file).as_posix()
+                    reports.append(import_items(target, each, name, notes.read))
+                else:
+                    reports.append(_import_document(target, document, include_withheld))
+                if progress:
+                    progress(len(reports), len(sources))
+        report = combined(reports)
+    else:
+        read = partial(langgraph.read, template=namespace) if found == "langgraph" else _FORMATS[found]
+        report = import_items(store, file, source or file.name, read, dry_run=dry_run, progress=progress)
+    if report.withheld_new:
+        logging.getLogger("memory_interop").warning(
+            "%s: texts that may be new were left out, as they cannot be told from erased ones.", file.name
+        )
+    return report
 
 
 def import_mem0(
@@ -88,29 +116,34 @@ def import_mem0(
 
     `config` is what `Memory.from_config` takes, or a JSON, YAML or TOML file of it.
     """
-    store, dates = sync_store(store), Dates()
-    reader = partial(ItemReader, store, "mem0", into=space, session_id=None, agent_id=agent_id, dates=dates)
+    store, findings = sync_store(store), Findings(Doubts("mem0"))
+    reader = partial(ItemReader, store, "mem0", findings, into=space, session_id=None, agent_id=agent_id)
     with mem0.snapshot(config) as read:
-        return _import_items(store, lambda: read(reader()), dates, dry_run, progress)
+        return import_checked(store, lambda: read(reader()), findings, dry_run=dry_run, progress=progress)
 
 
-def _import_items(
+def import_checked(
     store: MemoryStore,
-    items: Callable[[], Iterator[Item]],
-    dates: Dates,
-    dry_run: bool,
-    progress: Progress | None,
+    items: Callable[[], Iterable[Item]],
+    findings: Findings,
     *,
+    dry_run: bool = False,
+    progress: Progress | None = None,
     keep: bool = False,
 ) -> ImportReport:
     """With `keep`, the checked items are held in memory rather than read again."""
     kept = list(items()) if keep else None
     plan = Plan(kept or items())
-    dates.settle()
-    if dates.guessed:
-        kept, plan = None, Plan(items())
+    if findings.settle():
+        kept = list(items()) if keep else None
+        plan = Plan(kept or items())
     with _target(store, plan.totals, dry_run) as target:
-        return store_items(target, kept or items(), plan, progress)
+        return store_items(target, kept or items(), plan, findings.doubts, progress)
+
+
+def outline_of_file(file: Path) -> str:
+    with open_text(file) as text:
+        return outline_of(text)
 
 
 def _target(store: MemoryStore, spaces: Iterable[str], dry_run: bool) -> AbstractContextManager[MemoryStore]:
@@ -134,16 +167,21 @@ def _documents_in(folder: Path, format: str | None, source: str | None) -> dict[
     return sources
 
 
-def _import_documents(
-    store: MemoryStore, sources: dict[Path, str | None], format: str | None, agent_id: str, progress: Progress | None
-) -> ImportReport:
-    reports = []
-    for file, name in sources.items():
-        reports.append(add_document(store, file, source=name, format=format, agent_id=agent_id))
-        if progress:
-            progress(len(reports), len(sources))
-    added, skipped = sum(r.added + r.changed for r in reports), sum(r.unchanged for r in reports)
-    space = store._scope()
+def _notes_among(folder: Path, files: Iterable[Path]) -> set[Path]:
+    """In an agent's memory folder: MEMORY.md, what it links to, and the Markdown in a folder named memory."""
+    markdown = [file for file in files if SUFFIXES[file.suffix.lower()] == "markdown"]
+    if (index := folder / "MEMORY.md") not in markdown:
+        return set()
+    linked = {index, *(folder / unquote(link) for link in _LINK.findall(read_document(index)))}
+    top = folder.resolve().name
+    return {file for file in markdown if file in linked or "memory" in (top, *file.relative_to(folder).parts)}
+
+
+def _import_document(store: MemoryStore, document: Document, consent: Consent) -> ImportReport:
+    withheld, may_be_new = document.withhold(store, consent)
+    report, space = document.replace(store), store._scope()
+    added = report.added + report.changed
     return report_of(
-        Counter({space: added + skipped}), Counter({space: added}), removed=sum(r.removed for r in reports)
-    )
+        Counter({space: added + report.unchanged + report.withheld}), Counter({space: added}),
+        removed=report.removed, withheld=tuple(withheld), withheld_new=may_be_new, documents=1,
+    )  # fmt: skip

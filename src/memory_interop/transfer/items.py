@@ -4,20 +4,24 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
-from ..model.checks import check_name, check_object, check_space
+from ..model.checks import brief, check_name, check_object, check_space, to_canonical_json
 from ..model.errors import InvalidInput, NotFound, PermissionDenied
 from ..model.messages import Message, check_message
 from ..model.schemas import compile_schema
 from ..model.writes import PUT_OPTIONS, Put, check_valid_from, put_from_item, text_of
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
+from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Seat, Stored, Users, as_name, named_in
 from .dates import Dates
+from .doubts import Doubts, KnownBy, maybe_erased
 from .identities import Tally, import_id
 from .numbering import Numbering, RowNumbering
+from .traces import may_have_erasures, was_erased
 
 # What `Memory.to_dict` has beyond put's arguments, so that a listing can be imported.
 _ASSIGNED = ("id", "version", "position", "created_at", "updated_at", "source_framework", "score", "explanation")
@@ -25,6 +29,10 @@ _IGNORED = (*_ASSIGNED, "idempotency_key")  # an import has its own way to be re
 _NOT_REPEATABLE = ("expected_version", "on_conflict")
 _TIMES = ("timestamp", "created_at", "createdAt", "create_time", "created", "date", "updated_at")
 _NAMES = {*PUT_OPTIONS, *_TIMES, "space", "agent_id", "session_id", "key", "value", "role", "content", "name", "id"}
+# These may hold something else, such as how long a reply took.
+_PERHAPS_TIMES = ("validfrom", "timestamp", "createdat", "updatedat", "sentat", "datetime", "time", "ts")
+
+N = TypeVar("N", bound=Numbering)
 
 
 class Item(NamedTuple):
@@ -40,9 +48,35 @@ class Item(NamedTuple):
     place: str = ""
     conflict: str | None = None
     withheld: str | None = None
-    withholds_new: bool = False
+    note: str | None = None
+    # Of a message: the store was seen not to have it.
+    is_new: bool = False
     # The store has its text already. It is stored and deleted at once, to keep its place for an erasure of that one.
     is_twin: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the first pass over a source learns for the later ones."""
+
+    doubts: Doubts
+    dates: Dates = field(default_factory=Dates)
+    users: Users = field(default_factory=Users)
+    stored: Stored = field(default_factory=Stored)
+
+    def settle(self) -> bool:
+        """Returns whether the first pass may have been wrong."""
+        self.dates.settle()
+        return self.doubts.settle() or self.dates.guessed or self.users.came_late
+
+
+class Conversation(NamedTuple):
+    """What a file says of the conversation around a message. `session_id` is made up if it is not `is_named`."""
+
+    fields: Mapping[str, Any]
+    session_id: Any = None
+    is_named: bool = False
+    time: datetime | None = None
 
 
 class ItemReader:
@@ -52,13 +86,12 @@ class ItemReader:
         self,
         store: MemoryStore,
         source: str,
+        findings: Findings,
         *,
         into: str | None,
         session_id: str | None,
         agent_id: str | None,
         path: Path | None = None,
-        dates: Dates | None = None,
-        include_withheld: bool = False,
     ) -> None:
         self.source = source
         self.into = into
@@ -66,27 +99,28 @@ class ItemReader:
         self.chosen_agent = agent_id
         self.agent_id = agent_id or "default"
         self.session_id = session_id or self.path.stem
-        self._dates = dates or Dates()
+        self.dates, self.doubts, self._users = findings.dates, findings.doubts, findings.users
+        self.tally = Tally()
         # By this, a later import of the file tells its own versions from other writers'.
         self.run_id = store._stamp.run_id or f"import-{import_id(os.path.abspath(self.path))[:12]}"
         self._store = self._last_view = unrecorded(store)
-        self._include_withheld = include_withheld
+        self._conversations = Conversations(self.doubts, findings.stored, self.tally)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
         self._schemas: dict[str, dict[str, Any]] | None = None
+        self._only_user: str | None = None
+        self._last_time: tuple[tuple[str, str], datetime | None] | None = None
+        self._users.start_pass()
 
-    @cached_property
-    def tally(self) -> Tally:
-        return Tally()
-
-    def numbering(self, space: str, agent_id: str, prefix: str, kind: type[Numbering] = Numbering) -> Numbering:
+    def numbering(self, space: str, agent_id: str, prefix: str, kind: type[N]) -> N:
         if (space, agent_id, prefix) not in self._lists:
-            numbering = kind(self._store.space(space), agent_id, prefix, self.tally, self._include_withheld)
-            self._lists[space, agent_id, prefix] = numbering
-        return self._lists[space, agent_id, prefix]
+            view = self._store.space(space)
+            self._lists[space, agent_id, prefix] = numbering = kind(view, agent_id, prefix, self.tally)
+            self.doubts.meet_part(view, prefix.removesuffix("/"), lost=numbering.has_erased)
+        return cast(N, self._lists[space, agent_id, prefix])
 
     def view(self, named: Any = None) -> MemoryStore:
         """The space of an item that names one, or none."""
-        space = check_space(_as_name(named) or self.into or self._store._scope())
+        space = check_space(as_name(named) or self.into or self._store._scope())
         if self.into not in (None, space):
             raise InvalidInput(f"It belongs to the space {space!r}, not {self.into!r}. Import without a space.")
         if self._last_view._space != space:
@@ -99,34 +133,136 @@ class ItemReader:
             return any(event.erased for event in self._store.space(space).history(id=id))
         return False
 
-    def read(self, line: Mapping[str, Any], place: str, framework: str | None = None, prefix: str = "") -> Item:
+    def read(
+        self,
+        line: Mapping[str, Any],
+        place: str,
+        framework: str | None = None,
+        prefix: str = "",
+        within: Conversation | None = None,
+    ) -> Item:
         """Raises whatever storing it would. A memory with no key is numbered, after `prefix` or the source's name."""
         fields = {name if name in _NAMES else _known_name(name, line): item for name, item in line.items()}
-        space = self.view(fields.pop("space", None))._scope()
-        agent_id = check_name(_as_name(fields.pop("agent_id", None)) or self.agent_id, "agent_id")
+        agent_id = check_name(as_name(fields.pop("agent_id", None)) or self.agent_id, "agent_id")
         if "role" in fields:
-            session_id = check_name(_as_name(fields.pop("session_id", None)) or self.session_id, "session_id")
-            message = self._message(self._dated(fields, "timestamp"))
-            return Item(space, session_id, agent_id, message, framework, place=place) if message else Item(space)
+            return self._read_message(fields, agent_id, within or Conversation({}), place)._replace(framework=framework)
+        view = self.view(fields.pop("space", None))
+        space = view._scope()
         if "value" not in fields and "text" not in fields:
             raise InvalidInput("It is neither a message (role and content) nor a memory (key and value, or text).")
         is_listed = "version" in fields and isinstance(fields.get("id"), str) and fields["id"]
         if is_listed and self.was_erased(space, fields["id"]):
             return erased(space, place)
-        put = self._memory(space, agent_id, self._dated(fields, "valid_from"))
-        twin = None
+        put = self._memory(space, agent_id, self._dated(fields))
+        self.doubts.meet(view, put.value)
+        item = Item(space, None, agent_id, put, framework, place=place)
         if put.address[1] is None:
-            numbering = self.numbering(
-                space, agent_id, prefix or f"{self.source}/", Numbering if prefix else RowNumbering
-            )
-            if (verdict := numbering.judge_put(put)) != "new":
-                return Item(space) if verdict == "known" else maybe_erased(space, place, numbering)
-            # Another import may take the same number meanwhile.
-            put.address, put.expected_version = (agent_id, check_name(numbering.new_key(), "Its key")), 0
-            if twin := numbering.twin_of(put):
-                put.derived_from = [(twin.id, twin.version)]
+            return self._numbered(view, item, put, prefix)
+        return self._keyed(view, item, put, by_id=fields.get("key") is None)
+
+    def time_in(self, fields: Mapping[str, Any]) -> datetime | None:
+        """Of a message or a conversation."""
+        if given := next((name for name in _TIMES if fields.get(name) not in (None, "")), None):
+            clock = fields.get("time") if given == "date" else None
+            with suppress(InvalidInput):
+                if isinstance(clock, str):
+                    return self.dates.read(f"{fields[given]} {clock}", given)
+            return self.dates.read(fields[given], given)
+        for name in _PERHAPS_TIMES:
+            written = next((item for each, item in fields.items() if each.lower().replace("_", "") == name), None)
+            # A small number would be read as a spreadsheet's count of days.
+            if isinstance(written, str) or (isinstance(written, int | float) and written > 1e8):
+                with suppress(InvalidInput):
+                    return self.dates.read(written, name)
+        return None
+
+    def _numbered(self, view: MemoryStore, item: Item, put: Put, prefix: str) -> Item:
+        kind = Numbering if prefix else RowNumbering
+        numbering = self.numbering(item.space, item.agent_id, prefix or f"{self.source}/", kind)
+        if numbering.knows(put):
+            return Item(item.space)
+        if self.doubts.withholds(view, item.place, put.value):
+            return Item(item.space, withheld=maybe_erased(item.place))
+        # Another import may take the same number meanwhile.
+        put.address, put.expected_version = (item.agent_id, check_name(numbering.new_key(put), "Its key")), 0
         put.import_id = import_id("key", *put.address)
-        return Item(space, None, agent_id, put, framework, is_twin=twin is not None, place=place)
+        if twin := numbering.twin_of(put):
+            put.derived_from = [(twin.id, twin.version)]
+        return item._replace(is_twin=twin is not None)
+
+    def _keyed(self, view: MemoryStore, item: Item, put: Put, *, by_id: bool) -> Item:
+        space, place, key = item.space, item.place, str(put.address[1])
+        put.import_id, name = import_id("key", *put.address), (space, put.address)
+        if by_id and self.doubts.doubts(view, "name") and not _has_had(view, item.agent_id, key):  # noqa: SIM102
+            if not self.doubts.allows(view, place, put.value):
+                return Item(space, withheld=maybe_erased(place))
+        said = 0 if _is_empty(put.value) else hash(to_canonical_json(put.value))
+        before = self.tally.get("last", name)
+        if not said and (before or (before is None and _has_value(view, item.agent_id, key))):
+            advice = "An import deletes nothing: use the delete or erase command."
+            return Item(space, note=f"{place} is empty, so {brief(key)} keeps its value. {advice}")
+        if said == before:
+            return item
+        self.tally.set(said, "last", name)
+        # A key that returns to an earlier value would be taken for a repeat of that line.
+        if (turn := self.tally.add("turn", name, said)) > 1 and put.valid_from is None:
+            if may_have_erasures(view) and was_erased(view, put.import_id):
+                return erased(space, place)
+            put.import_id = import_id("key", *put.address, turn)
+        if by_id and before is not None:
+            return item._replace(note=f"{place} repeats the id of {brief(key)}, and becomes its next version.")
+        return item
+
+    def _read_message(self, fields: dict[str, Any], agent_id: str, within: Conversation, place: str) -> Item:
+        if isinstance(fields.get("context"), dict):
+            context = check_object(fields.pop("context"), "context")
+            rest = {name: item for name, item in context.items() if name not in ("id", "timestamp")}
+        else:
+            rest = {}
+        space, own = as_name(fields.pop("space", None)), as_name(fields.pop("session_id", None))
+        plain = check_name(own or as_name(within.session_id) or self.session_id, "session_id")
+        named = own or named_in(fields, SESSION_FIELDS) or (within.is_named and plain)
+        named = named or named_in(within.fields, SESSION_FIELDS)
+        session_id = check_name(named or plain, "session_id")
+        user = named_in(fields, USER_FIELDS) or named_in(within.fields, USER_FIELDS)
+        # With no conversation to go by, only a reply belongs to the user before it.
+        if user or named or within.session_id or fields["role"] not in ("user", "human"):
+            user = self._users.of(session_id, user)
+        seat = Seat(self.view(space or self._space_of(user)), session_id)
+        where = seat.view._scope(), session_id
+
+        earlier = self._last_time[1] if self._last_time and self._last_time[0] == where else None
+        self._last_time = where, self.time_in(fields) or _later(earlier, within.time)
+        if given := next((name for name in _TIMES if fields.get(name) not in (None, "")), None):
+            del fields[given]
+        fields = {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
+        message = check_message(rest | fields | {"id": as_name(fields.get("id")), "timestamp": self._last_time[1]})
+        if message is None:
+            return Item(where[0])
+        _check_past(message.timestamp)
+
+        plain_space = space or self.into or self._store._space
+        elsewhere = (
+            Seat(self._store.space(plain_space), plain) if plain_space and (plain_space, plain) != where else None
+        )
+        known_by: KnownBy | None = None if named else "place" if within.session_id else "name"
+        verdict = self._conversations.judge(message, seat, elsewhere, known_by, place)
+        return Item(
+            *where, agent_id, verdict.message,
+            place=place, withheld=verdict.withheld, note=verdict.note, is_new=verdict.is_new,
+        )  # fmt: skip
+
+    def _space_of(self, user: str | None) -> str | None:
+        """One user's messages may go into a space of another name."""
+        if self.into is None or user is None:
+            return user
+        if self._only_user not in (None, user):
+            raise InvalidInput(
+                f"The file has messages of {brief(self._only_user)} and of {brief(user)}, who would see each other's. "
+                "Import it without a space, or rename its user_id if they are to share one."
+            )
+        self._only_user = user
+        return None
 
     def check_value(self, schema: str | None, value: Any) -> None:
         if schema is None:
@@ -136,28 +272,20 @@ class ItemReader:
             raise NotFound(f"No schema is named {schema!r}. Register it first.")
         compile_schema(schema, self._schemas[schema])(value)
 
-    def _dated(self, fields: dict[str, Any], target: str) -> dict[str, Any]:
-        """Gives the item its original time, whatever the source calls it."""
+    def _dated(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Gives a memory its original time, whatever the source calls it."""
         fields = {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
-        first = ("valid_from", "updated_at") if target == "valid_from" else ()
-        given = next((name for name in (*first, *_TIMES) if fields.get(name) not in (None, "")), None)
-        moment = self._dates.read(fields.pop(given), given) if given else None
-        if target == "valid_from" and "expires_at" in fields:
-            fields["expires_at"] = self._dates.read(fields["expires_at"], "expires_at")
-        return fields | {target: moment}
-
-    def _message(self, fields: dict[str, Any]) -> Message | None:
-        if isinstance(fields.get("context"), dict):
-            context = check_object(fields.pop("context"), "context")
-            fields = {name: item for name, item in context.items() if name not in ("id", "timestamp")} | fields
-        message = check_message(fields)
-        _check_past(message.timestamp if message else None)
-        return message
+        names = "valid_from", "updated_at", *_TIMES
+        given = next((name for name in names if fields.get(name) not in (None, "")), None)
+        moment = self.dates.read(fields.pop(given), given) if given else None
+        if "expires_at" in fields:
+            fields["expires_at"] = self.dates.read(fields["expires_at"], "expires_at")
+        return fields | {"valid_from": moment}
 
     def _memory(self, space: str, agent_id: str, fields: dict[str, Any]) -> Put:
         if refused := [name for name in _NOT_REPEATABLE if fields.get(name) is not None]:
             raise InvalidInput(f"An import cannot use {refused[0]}, as it must be safe to repeat. Remove it.")
-        key, id = _as_name(fields.get("key")), _as_name(fields.get("id"))
+        key, id = as_name(fields.get("key")), as_name(fields.get("id"))
         fields = {name: item for name, item in fields.items() if name not in _IGNORED}
         if "value" not in fields:
             fields["value"] = fields.pop("text")
@@ -179,10 +307,24 @@ def erased(space: str, place: str) -> Item:
     return Item(space, withheld=f"{place} is a memory that was erased.")
 
 
-def maybe_erased(space: str, place: str, numbering: Numbering) -> Item:
-    advice = "If it is new, take what was erased out of the file, and import it with --include-withheld."
-    said = f"{place} may be a memory that was erased. {advice}"
-    return Item(space, withheld=said, withholds_new=numbering.withholds_new())
+def _is_empty(value: Any) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
+
+def _has_value(view: MemoryStore, agent_id: str, key: str) -> bool:
+    with suppress(PermissionDenied):
+        return (live := view.get(agent_id, key)) is not None and not _is_empty(live.value)
+    return False
+
+
+def _has_had(view: MemoryStore, agent_id: str, key: str) -> bool:
+    with suppress(PermissionDenied):
+        return bool(view.history(agent_id, key))
+    return False
+
+
+def _later(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)
 
 
 def _known_name(name: str, line: Mapping[str, Any]) -> str:
@@ -192,7 +334,3 @@ def _known_name(name: str, line: Mapping[str, Any]) -> str:
 def _check_past(moment: int | None) -> None:
     if moment is not None:
         check_valid_from(moment, time.time_ns() // 1000)
-
-
-def _as_name(name: Any) -> Any:
-    return str(name) if type(name) is int else name

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,9 +19,11 @@ from ..store.sync import MemoryStore
 from . import canonical
 from .agent_streams import AgentStreams, open_streams
 from .canonical import AgentEvent
-from .items import Item, ItemReader
+from .doubts import Consent, Doubts
+from .importing import import_checked, outline_of_file
+from .items import Findings, Item, ItemReader
 from .lines import at
-from .storing import ImportReport, Plan, store_items
+from .storing import ImportReport
 
 DEFAULT_APP = "memory_interop"
 
@@ -68,6 +71,7 @@ def import_events(
     *,
     app_name: str = DEFAULT_APP,
     space: str | None = None,
+    include_withheld: Consent = False,
     progress: Progress | None = None,
 ) -> ImportReport:
     """Imports an app's facts and messages, each user's into the space of that name, or only the user `space`'s.
@@ -75,18 +79,23 @@ def import_events(
     All of it is checked before any is stored. Run again, it adds only what is missing.
     """
     with closing(open_streams(source, must_exist=True)) as streams:
-        reader = ItemReader(store, streams.name, into=None, session_id="default", agent_id="default")
-        items = []
-        for place, event, line in _lines(streams, check_name(app_name, "app_name"), space or store._space):
-            if space in (None, line["space"]):
-                with at(place):
-                    view = reader.view(line["space"])
-                    # What this store published is in it already, or has since been deleted or erased.
-                    is_own = event.ours and view.history(id=event.ours["id"])
-                    items.append(Item(view._scope()) if is_own else reader.read(line, place))
-        if not items:
-            raise NotFound(f"{streams.name} has no facts or messages of the app {app_name!r}. Check --app and --space.")
-    return store_items(store, items, Plan(items), progress)
+        found = _lines(streams, check_name(app_name, "app_name"), space or store._space)
+        lines = [(place, event, line) for place, event, line in found if space in (None, line["space"])]
+    if not lines:
+        raise NotFound(f"{streams.name} has no facts or messages of the app {app_name!r}. Check --app and --space.")
+    outline = outline_of_file(Path(streams.name)) if os.path.isfile(streams.name) else None
+    findings = Findings(Doubts(streams.name, outline, include_withheld))
+
+    def items() -> Iterator[Item]:
+        reader = ItemReader(store, streams.name, findings, into=None, session_id="default", agent_id="default")
+        for place, event, line in lines:
+            with at(place):
+                view = reader.view(line["space"])
+                # What this store published is in it already, or has since been deleted or erased.
+                is_own = event.ours and view.history(id=event.ours["id"])
+                yield Item(view._scope()) if is_own else reader.read(line, place)
+
+    return import_checked(store, items, findings, progress=progress, keep=True)
 
 
 class _Publisher:

@@ -21,6 +21,8 @@ _PARAGRAPHS = frozenset(
     """p div section article main header footer aside blockquote pre table ul ol dl hr figure figcaption form details
     summary address caption""".split()  # noqa: SIM905
 )
+_IN_A_LIST = re.compile(r"\s|(?:[-*+\u2022]|\d+[.)])\s")
+_MAX_LEAD_IN_CHARS = 300
 _MOST_LEFT_OVER = 200
 _LINE_STARTS = {"li": "\n- ", "br": "\n", "tr": "\n", "dt": "\n", "dd": "\n"}
 
@@ -33,8 +35,15 @@ class Block(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """`lead_in` is the line that governs a list which began in an earlier chunk."""
+
     headings: tuple[str, ...]
     text: str
+    lead_in: str = ""
+
+
+def ends_in_colon(text: str) -> bool:
+    return text.rstrip().rstrip("*_").endswith((":", "\uff1a"))
 
 
 def chunks(text: str, format: str, max_chars: int) -> Iterator[Chunk]:
@@ -42,21 +51,25 @@ def chunks(text: str, format: str, max_chars: int) -> Iterator[Chunk]:
     path: list[Block] = []
     held: list[str] = []
     size, is_bare = 0, False
+    lead_in = carried = ""
     for block in (*FORMATS[format](text), Block(1, "")):
         headings = tuple(heading.text for heading in path if heading.text)
         for piece in _pieces(block.text, max_chars) if block.level == 0 else ():
             if held and size + len(piece) > max_chars:
-                yield Chunk(headings, "\n\n".join(held))
-                held, size = [], 0
+                yield Chunk(headings, "\n\n".join(held), carried)
+                held, size, carried = [], 0, lead_in if _IN_A_LIST.match(piece) else ""
             held.append(piece)
             size += len(piece) + 2
+            for line in piece.split("\n"):
+                if line.strip() and not _IN_A_LIST.match(line):
+                    lead_in = line[-_MAX_LEAD_IN_CHARS:] if ends_in_colon(line) else ""
         if block.level:
             if held:
-                yield Chunk(headings, "\n\n".join(held))
+                yield Chunk(headings, "\n\n".join(held), carried)
             elif is_bare and block.level <= path[-1].level:
                 yield from (Chunk(headings, piece) for piece in _pieces(path[-1].text, max_chars))
             path = [*(heading for heading in path if heading.level < block.level), block]
-            held, size, is_bare = [], 0, True
+            held, size, is_bare, lead_in, carried = [], 0, True, "", ""
 
 
 def _pieces(text: str, max_chars: int) -> Iterator[str]:

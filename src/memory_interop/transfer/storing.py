@@ -8,13 +8,17 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, cast
 
-from ..model.checks import to_canonical_json, to_json
+from ..model.checks import MAX_INTEGER, brief, to_canonical_json, to_json
 from ..model.errors import PermissionDenied, VersionConflict
+from ..model.memory import Memory
 from ..model.messages import Message
 from ..model.records import Address
+from ..model.times import to_micros
 from ..model.writes import AddMessages, Delete, Put, Write
 from ..store.engine import Progress
 from ..store.sync import MemoryStore
+from ..store.views import unrecorded
+from .doubts import Doubts
 from .items import Item
 from .listing import pages
 
@@ -28,8 +32,9 @@ class ImportReport:
     """`skipped` counts what the store had already, or had and erased. `removed`: chunks that a document lost.
 
     `by_space` has `added` and `skipped` for each space. `conflicts` describes each note that changed on both sides,
-    and `withheld` each skipped item that was erased, or may have been. `withheld_new`: some of those cannot have been,
-    as they outnumber the erased ones.
+    and `withheld` each skipped item that was erased, or may have been. `withheld_new`: some of those may be new, as
+    the file is not the one that the erased came from. `notes` describes all else that was not stored as the file has
+    it. `documents` counts the files that were stored as documents, which a search covers only on request.
     """
 
     added: int
@@ -40,11 +45,26 @@ class ImportReport:
     conflicts: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     withheld_new: bool = False
+    notes: tuple[str, ...] = ()
+    documents: int = 0
 
 
 def report_of(totals: Counter[str], added: Counter[str], **rest: Any) -> ImportReport:
     by_space = {space: {"added": added[space], "skipped": total - added[space]} for space, total in totals.items()}
     return ImportReport(added.total(), totals.total() - added.total(), tuple(totals), by_space=by_space, **rest)
+
+
+def combined(reports: Iterable[ImportReport]) -> ImportReport:
+    totals, added, listed = Counter[str](), Counter[str](), list(reports)
+    for space, counts in (each for report in listed for each in report.by_space.items()):
+        totals[space] += counts["added"] + counts["skipped"]
+        added[space] += counts["added"]
+    texts = {
+        name: tuple(text for report in listed for text in getattr(report, name))
+        for name in ("conflicts", "withheld", "notes")
+    }
+    numbers = {name: sum(getattr(report, name) for report in listed) for name in ("removed", "documents")}
+    return report_of(totals, added, withheld_new=any(report.withheld_new for report in listed), **texts, **numbers)
 
 
 class Plan:
@@ -57,13 +77,16 @@ class Plan:
         for number, item in enumerate(items, 1):
             self.totals[item.space] += 1
             session = item.space, item.session_id
-            if isinstance(item.content, Message) and (item.content.id is None or session in self.whole_sessions):
+            if isinstance(message := item.content, Message) and (
+                (message.id is None and not item.is_new) or session in self.whole_sessions
+            ):
                 self.whole_sessions[session] = number
 
 
-def store_items(store: MemoryStore, items: Iterable[Item], plan: Plan, progress: Progress | None) -> ImportReport:
-    storer, total, conflicts = _Storer(store), plan.totals.total(), []
-    withheld_new = False
+def store_items(
+    store: MemoryStore, items: Iterable[Item], plan: Plan, doubts: Doubts, progress: Progress | None
+) -> ImportReport:
+    storer, total, conflicts, notes = _Storer(doubts.marking(store)), plan.totals.total(), [], []
     held = defaultdict[tuple[str, str | None], list[Item]](list)
     for done, item in enumerate(items, 1):
         session = item.space, item.session_id
@@ -71,13 +94,14 @@ def store_items(store: MemoryStore, items: Iterable[Item], plan: Plan, progress:
             conflicts.append(item.conflict)
         if item.withheld:
             storer.withheld.append(item.withheld)
-            withheld_new |= item.withholds_new
-        if session in plan.whole_sessions:
+        if item.note:
+            notes.append(item.note)
+        if item.content is not None and session in plan.whole_sessions:
             held[session].append(item)
-            if plan.whole_sessions[session] == done:
-                storer.store_transcript(held.pop(session))
         elif item.content is not None:
             storer.queue(item)
+        if plan.whole_sessions.get(session) == done:
+            storer.store_transcript(held.pop(session))
         if progress:
             progress(done, total)
     storer.flush()
@@ -86,7 +110,8 @@ def store_items(store: MemoryStore, items: Iterable[Item], plan: Plan, progress:
         storer.added,
         conflicts=tuple(conflicts),
         withheld=tuple(storer.withheld),
-        withheld_new=withheld_new,
+        withheld_new=doubts.withholds_new(),
+        notes=(*notes, *storer.outdated.values()),
     )
 
 
@@ -97,6 +122,7 @@ class _Storer:
         self._waiting = self._waiting_chars = 0
         self.added = Counter[str]()
         self.withheld: list[str] = []
+        self.outdated: dict[object, str] = {}  # for each key whose last value in the file is not the store's
 
     def queue(self, item: Item) -> None:
         run = self._runs.get(item.space)
@@ -121,13 +147,15 @@ class _Storer:
         turns = [list(turn) for _, turn in groupby(items, lambda item: item.agent_id)]
         # A shorter part could be too little for the store to tell an erased message by its neighbours.
         known = _known_part(items, self._said_in(items[0])) if len(turns) > 1 else 0
-        end, is_past_the_stored = 0, False
+        end, is_past_the_stored, stored = 0, False, list[Memory]()
         for turn in turns:
             end += len(turn)
             if is_past_the_stored:
-                self._commit(turn[0], [_add(turn, "append")])
+                stored += self._commit(turn[0], [_add(turn, "append")])
             elif end > known or end == len(items):
-                is_past_the_stored = self._commit(turn[0], [_add(items[:end], "transcript")]) >= len(turn)
+                stored += (added := self._commit(turn[0], [_add(items[:end], "transcript")]))
+                is_past_the_stored = len(added) >= len(turn)
+        self._name_passed_over(items, stored)
         if self._has_erasures(items[0].space):
             had = {content for _, content in self._said_in(items[0])}
             self.withheld += (
@@ -144,11 +172,45 @@ class _Storer:
             items = list(group)
             writes += [_add(items, "append")] if session_id else [cast(Put, item.content) for item in items]
         twins = [Delete(cast(Address, cast(Put, item.content).address)) for item in run if item.is_twin]
-        if self._commit(run[0], writes, twins) < len(run) and self._has_erasures(space):
-            self.withheld += _refused(self._store.space(space), run)
+        self._name_passed_over(run, self._commit(run[0], writes, twins))
 
-    def _commit(self, first: Item, writes: list[Write], twins: Sequence[Delete] = ()) -> int:
-        """Returns how many items it stored. Those that `twins` deletes again do not count as added."""
+    def _name_passed_over(self, items: list[Item], stored: list[Memory]) -> None:
+        """The store passes over what was erased as it does over what it has."""
+        contexts = (memory.context for memory in stored)
+        ids = {(str(context.get("session_id")), str(context.get("message_id"))) for context in contexts}
+        keys = {(memory.agent_id, memory.key) for memory in stored}
+        last: dict[object, Item] = {}
+        for item in items:
+            if isinstance(put := item.content, Put):
+                self.outdated.pop((item.space, put.address), None)
+                last[put.address] = item
+            elif item.is_new and len(stored) < len(items) and (item.session_id, str(cast(Message, put).id)) not in ids:
+                advice = "If it is new, give it another id."
+                self.withheld.append(f"{item.place} has the id of a message that was erased or deleted. {advice}")
+        with suppress(PermissionDenied):
+            view, had = self._store.space(items[0].space), dict[object, set[str]]()
+            for item in items:
+                if isinstance(put := item.content, Put) and put.address not in keys:
+                    self._compare(unrecorded(view), item, put, had, is_last=last[put.address] is item)
+
+    def _compare(self, view: MemoryStore, item: Item, put: Put, had: dict[object, set[str]], *, is_last: bool) -> None:
+        agent_id, key = cast(tuple[str, str], put.address)
+        live, value = view.get(agent_id, key), to_canonical_json(put.value)
+        if live and to_canonical_json(live.value) == value:
+            return
+        if put.address not in had:
+            had[put.address] = {
+                to_canonical_json(event.value) for event in view.history(agent_id, key) if event.operation == "put"
+            }
+        if value not in had[put.address]:
+            self.withheld.append(f"{item.place} has the key of an erased memory. If it is new, give it another key.")
+        elif live and is_last and (put.valid_from or MAX_INTEGER) >= to_micros(live.valid_from, "valid_from"):
+            self.outdated[item.space, put.address] = (
+                f"{item.place} has an earlier value of {brief(key)}, and the store's stands. To go back, use `correct`."
+            )
+
+    def _commit(self, first: Item, writes: list[Write], twins: Sequence[Delete] = ()) -> list[Memory]:
+        """Returns what it stored. Those that `twins` deletes again do not count as added."""
         stamp = self._store._stamp
         stamp = stamp._replace(
             source_framework=first.framework or stamp.source_framework, run_id=first.run_id or stamp.run_id
@@ -159,8 +221,8 @@ class _Storer:
             raise VersionConflict(
                 f"Another writer changed the same memories, so the import stopped at {first.place}. Run it again."
             ) from None
-        stored = sum(map(len, results[: len(writes)]))
-        self.added[first.space] += stored - len(twins)
+        stored = [memory for memories in results[: len(writes)] for memory in memories]
+        self.added[first.space] += len(stored) - len(twins)
         return stored
 
     def _has_erasures(self, space: str) -> bool:
@@ -202,14 +264,3 @@ def _size(item: Item) -> int:
     message = cast(Message, item.content)
     is_plain = isinstance(message.content, str) and not message.extra
     return len(message.content if is_plain else to_json([message.content, message.extra]))
-
-
-def _refused(view: MemoryStore, run: list[Item]) -> Iterator[str]:
-    """The store passes over what was erased as it does over what it has."""
-    had: dict[object, set[str]] = {}
-    for item in run:
-        if isinstance(put := item.content, Put):
-            if put.address not in had:
-                had[put.address] = {to_canonical_json(event.value) for event in view.history(*put.address)}
-            if to_canonical_json(put.value) not in had[put.address]:
-                yield f"{item.place} has the key of an erased memory. If it is new, give it another key."

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -14,13 +14,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from ...model.errors import BackendUnavailable, InvalidInput, VersionConflict
+from ...store.engine import Progress
 from ..app import FAILED, Run, command
-from ..output import counted, note, print_table, progress_bar
+from ..output import counted, excerpt, note, print_table, progress_bar
 
 if TYPE_CHECKING:
     from ...transfer import ImportReport
 
 _PANEL = "Move"
+_MOST_NAMED = 50
+_MOST_SHOWN_CHARS = 2000
 _EXPORT_FORMATS = {"csv": "csv", "md": "markdown", "markdown": "markdown", "json": "jsonl", "jsonl": "jsonl"}
 
 
@@ -55,7 +58,7 @@ def import_(
         bool,
         typer.Option(
             "--include-withheld",
-            help="Store the texts that were left out as perhaps erased. First take the erased ones out of the file.",
+            help="Store the texts that may be erased ones, without asking. First take the erased ones out of the file.",
         ),
     ] = False,
 ) -> None:
@@ -74,13 +77,14 @@ def import_(
     elif file is None:
         raise InvalidInput("Name a file to import, or give --from-mem0 CONFIG.")
     else:
-        with _rereadable(file) as path, progress_bar(label) as progress:
+        with _rereadable(file) as path, _Dialogue(label) as dialogue:
+            can_ask = sys.stdin.isatty() and not dry_run and not include_withheld
             if path != file and source is None and _is_document(path, format):
                 raise InvalidInput("A document from a pipe has no name to be cited by. Give one with --source.")
             report = import_file(
                 run.store, path, session_id=session, format=format, source=source, date_order=date_order,
-                namespace=None if namespace is None else namespace.split("."), include_withheld=include_withheld,
-                progress=progress, **common,
+                namespace=None if namespace is None else namespace.split("."),
+                include_withheld=dialogue.ask if can_ask else include_withheld, progress=dialogue.progress, **common,
             )  # fmt: skip
     try:
         for space in () if dry_run else report.spaces:
@@ -90,14 +94,51 @@ def import_(
         note(f"Warning: everything is stored, but is found by keywords only until it is indexed. {error}")
     by_space = from_mem0 is not None or report.spaces not in ((), (run.store._space,))
     run.show(asdict(report) | {"dry_run": dry_run}, lambda: _print_import(report, dry_run, by_space))
+    finish_import(report)
+
+
+def finish_import(report: "ImportReport") -> None:
+    """Names what was not stored as the file has it, and fails if that needs the user."""
+    for label, texts in (("Left out", report.withheld), ("Note", report.notes), ("Conflict", report.conflicts)):
+        for text in texts[:_MOST_NAMED]:
+            note(f"{label}: {text}")
+        if len(texts) > _MOST_NAMED:
+            note(f"{label}: {len(texts) - _MOST_NAMED:,} more, which --json lists.")
+    if report.withheld_new:
+        note(
+            "Error: Texts that may be new were left out, as this file or one like it has had an erasure. Import it on "
+            "a terminal to be asked about each, or take what was erased out of it and give --include-withheld. "
+            "If it was renamed, give its earlier name with --source."
+        )
     if report.conflicts:
         raise VersionConflict(f"{counted(len(report.conflicts), 'note')} changed on both sides. Choose with `correct`.")
     if report.withheld_new:
-        note(
-            "Error: New texts were left out, as they cannot be told from erased ones. Use --include-withheld as above, "
-            "or --source if this is another file of the same name."
-        )
         raise typer.Exit(FAILED)
+
+
+class _Dialogue(ExitStack):
+    """A progress bar that gives way to questions."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label = label
+        self._bar: Progress | None = None
+        self._for_all: bool | None = None
+
+    def progress(self, done: int, total: int) -> None:
+        self._bar = self._bar or self.enter_context(progress_bar(self._label))
+        self._bar(done, total)
+
+    def ask(self, place: str, text: str) -> bool:
+        if self._for_all is not None:
+            return self._for_all
+        self.close()
+        self._bar = None
+        note(f"{place} may be a memory that was erased:\n  {excerpt(text, _MOST_SHOWN_CHARS)}")
+        typer.echo("Store it? [y]es, [N]o, [a]ll the rest, [s]kip the rest: ", err=True, nl=False)
+        answer = sys.stdin.readline().strip().lower()[:1]
+        self._for_all = {"a": True, "s": False}.get(answer)
+        return answer in ("y", "a")
 
 
 @command(panel=_PANEL)
@@ -135,16 +176,16 @@ def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None
     )
     typer.echo(
         f"{added} {report.added:,}; {skipped} {report.skipped - len(report.withheld):,} that the store already knew."
-        + (f" Left out {len(report.withheld):,} because of an erasure." if report.withheld else "")
+        + (f" Left out {len(report.withheld):,}." if report.withheld else "")
         + (f" {removed} {report.removed:,} that the source no longer has." if report.removed else "")
         + (" Nothing was stored." if dry_run else "")
     )
     if not (report.added or report.skipped or report.removed):
         note("Warning: the file holds nothing to import.")
-    for withheld in report.withheld:
-        note(f"Left out: {withheld}")
-    for conflict in report.conflicts:
-        note(f"Conflict: {conflict}")
+    if report.documents:
+        typer.echo(
+            f"{counted(report.documents, 'file')} went into the knowledge base, which `search --kind document` covers."
+        )
 
 
 @contextmanager

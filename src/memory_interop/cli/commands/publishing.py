@@ -10,6 +10,7 @@ from ...model.errors import InvalidInput, StoreUnavailable
 from ..app import FAILED, Run, command
 from ..arguments import seconds
 from ..output import counted, note, progress_bar
+from .files import finish_import
 
 _PANEL = "Move"
 _SHORTEST_PAUSE = 0.1
@@ -52,10 +53,18 @@ def import_events_(
     run: Run,
     source: Annotated[str, typer.Argument(help="A file of JSON Lines, or a kurrentdb:// URL.")],
     app_name: App = "memory_interop",
+    include_withheld: Annotated[
+        bool, typer.Option("--include-withheld", help="Store the facts that may be erased ones.")
+    ] = False,
 ) -> None:
     """Import an app's AgentMemory and AgentSession events: each user's into a space, or only the user --space's."""
     from ...transfer import import_events
 
     with progress_bar("Storing") as progress:
-        report = import_events(run.store, source, app_name=app_name, space=run.settings.get("space"), progress=progress)
-    run.show(asdict(report), f"Added {report.added:,}; skipped {report.skipped:,} that the store already knew.")
+        report = import_events(
+            run.store, source, app_name=app_name, space=run.settings.get("space"), include_withheld=include_withheld,
+            progress=progress,
+        )  # fmt: skip
+    known = report.skipped - len(report.withheld)
+    run.show(asdict(report), f"Added {report.added:,}; skipped {known:,} that the store already knew.")
+    finish_import(report)

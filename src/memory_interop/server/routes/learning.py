@@ -93,6 +93,7 @@ class DocumentRequest(bodies.Body):
     agent_id: str = "default"
     context: dict[str, Any] | None = None
     max_chars: int = 1200
+    include_withheld: bool = Field(False, description="Store the chunks that may be erased ones.")
 
 
 class Distilled(BaseModel):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput
-from ..items import Item, ItemReader
+from ..items import Conversation, Item, ItemReader
 from ..lines import at
 
 _SESSION_FIELDS = ("session_id", "conversation_id", "thread_id", "id")
@@ -25,7 +25,8 @@ def read_conversation(reader: ItemReader, value: dict[str, Any], number: int, pl
     """`number` counts the file's conversations, and tells apart those that have no id."""
     unnamed = reader.session_id if number == 1 else f"{reader.session_id}-{number}"
     shared: dict[str, Any] = {name: value[name] for name in ("space", "agent_id") if name in value}
-    shared["session_id"] = next((value[name] for name in _SESSION_FIELDS if value.get(name)), unnamed)
+    named = next((value[name] for name in _SESSION_FIELDS if value.get(name)), None)
+    within = Conversation(value, named or unnamed, named is not None, reader.time_in(value))
     messages = _messages(value) or []
     times: list[Any] = [message.get("created_at") if isinstance(message, dict) else None for message in messages]
     if "data" in value and all(type(time) is int for time in times) and times[:1] > times[-1:]:
@@ -34,17 +35,17 @@ def read_conversation(reader: ItemReader, value: dict[str, Any], number: int, pl
         with at(f"message {count}"):
             if not isinstance(message, dict):
                 raise InvalidInput(f"It holds {brief(message)}, where a role and content should be.")
-            yield read_message(reader, shared | message, f"{place}, message {count}")
+            yield read_message(reader, shared | message, f"{place}, message {count}", within)
 
 
-def read_message(reader: ItemReader, message: dict[str, Any], place: str) -> Item:
+def read_message(reader: ItemReader, message: dict[str, Any], place: str, within: Conversation | None = None) -> Item:
     if is_step(message):
         is_output = message["type"].endswith("_output")
         message = {**message, "role": "tool" if is_output else "assistant"}
         message.setdefault("content", message.pop("output", None) if is_output else None)
     if "role" not in map(str.lower, message):
         raise InvalidInput("The message has no role. Each needs role and content.")
-    return reader.read(message, place)
+    return reader.read(message, place, within=within)
 
 
 def _messages(value: dict[str, Any]) -> list[Any] | None:

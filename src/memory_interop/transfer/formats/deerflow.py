@@ -12,7 +12,7 @@ from ...model.writes import Put
 from ..documents import read_document as read_text
 from ..items import Item, ItemReader
 from ..lines import at, list_in
-from .yaml_text import parse_front_matter
+from ..yaml_text import parse_front_matter
 
 _OWN = "deerflow"
 _PARTS = ("user", "history")
@@ -79,5 +79,3 @@ def _fact_files(folder: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
         content = body.partition("\n")[2] if body.startswith("# ") else body  # the title repeats the content's start
         fields = {name: item for name, item in fields.items() if name not in ("user_id", "agent_name")}
         yield place.as_posix(), place.parts[1], fields | {"content": content}
-
-

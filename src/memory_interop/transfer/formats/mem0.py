@@ -17,7 +17,7 @@ from ...model.errors import BackendUnavailable, InvalidInput, MemoryInteropError
 from ..documents import read_document
 from ..items import Item, ItemReader
 from ..lines import at, parse_json
-from .yaml_text import parse_yaml
+from ..yaml_text import parse_yaml
 
 _OWN = "mem0"
 _PAGE = 1000

@@ -1,140 +1,204 @@
 """Notes that a person or an agent keeps in Markdown: a memory for each list item and each paragraph."""
 
 import re
-import textwrap
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, date, datetime
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from datetime import datetime
 from difflib import get_close_matches
-from typing import Any, NamedTuple, cast
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ...model.writes import Put
+from ...model.checks import check_name
+from ...model.memory import Event, Memory
+from ...model.writes import make_put, text_of
 from ..documents import read_document
+from ..doubts import maybe_erased
 from ..edits import both_changed
-from ..items import Item, ItemReader, maybe_erased
+from ..front_matter import front_matter
+from ..identities import import_id
+from ..items import Item, ItemReader
 from ..lines import at, line_of
 from ..numbering import Numbering
-from ..sections import markdown_blocks
+from .note_blocks import Note, notes_in
 
-_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
-_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:\s+|$)")
-_PASTED_MARKER = re.compile(r"(?m)^( *(?:[-*+]|\d+[.)]|#+))\xa0")  # web pages put a no-break space after it
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_DAY = re.compile(r"\W*(\d{4}-\d\d-\d\d)\b")
-_BLOCKS = ("paragraph_open", "fence", "code_block", "table_open", "blockquote_open", "html_block")
+PROJECT_FILES = ("agents.md", "claude.md", "gemini.md")
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_NTH = r"\d\d?(?:st|nd|rd|th)?"
+_DAY = re.compile(
+    r"(?i)(?<![a-z\d.])(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4}"
+    rf"|(?:{_MONTH} {_NTH}|{_NTH} {_MONTH}),? \d{{4}})(?!\d)"
+)
+_LIMIT = re.compile(r"(?i)\b(?:by|due|until|before|deadline)\b")
 _LIKENESS = 0.7
 # Comparing costs the product of the two lengths, for each pair.
 _CANDIDATES = 20
 _COMPARED_CHARS = 500
 
 
-class _Note(NamedTuple):
-    line: int
-    headings: tuple[str, ...]
-    text: str
+class _Said(NamedTuple):
+    """All that makes a note the one that it is. `lead_in` is None for a stored note that records none."""
+
+    project: str
+    section: str
+    lead_in: str | None
+    body: str
+
+
+class _NoteNumbering(Numbering):
+    def _load(self) -> None:
+        self.said = defaultdict[int, list[_Said]](list)  # each version of each note
+        super()._load()
+
+    def _note(self, number: int, stored: Memory | Event) -> None:
+        context = stored.context
+        lead_in = str(context.get("lead_in", "")) if "folder" in context else None
+        body = text_of(stored.value).removeprefix(lead_in or "")
+        self.said[number].append(_Said(str(context.get("project", "")), str(context.get("section")), lead_in, body))
 
 
 def read(reader: ItemReader) -> Iterator[Item]:
-    notes, view, source = _notes(read_document(reader.path)), reader.view(), reader.source
-    space = view._scope()
-    numbering = reader.numbering(space, reader.agent_id, f"{source}/")
-    edits = _edits([note.text for note in notes], numbering, reader.run_id)
-    judged = []
+    content = read_document(reader.path)
+    front = front_matter(content)
+    notes = list(notes_in("\n" * content.count("\n", 0, front.length) + content[front.length :]))
+    if front.fields and not notes:
+        notes = [Note(1, (), text_of(front.fields))]
+    with at(reader.path.name):
+        written = front.time(reader.dates)
+    kept = _Kept(reader, notes, front.fields)
     for note in notes:
-        edited = edits.pop(note.text, None)
-        verdict = numbering.judge(note.text, edited)
-        judged.append((note, verdict, edited, numbering.new_key() if verdict == "new" else None))
-    # An erased note may be much like one that was taken out of the file.
-    trusts_edits = numbering.has_placed_the_erased()
-    for note, verdict, edited, key in judged:
         with at(place := line_of(reader.path, note.line)):
-            section = " > ".join(note.headings)
-            fields: dict[str, Any] = {"value": note.text, "context": {"source": source, "section": section}}
-            fields["text"] = f"{note.headings[-1]}: {note.text}" if note.headings else note.text
-            if verdict == "withheld" or (edited and not trusts_edits):
-                yield maybe_erased(space, place, numbering)
-            elif edited:
-                yield _edit(reader, numbering, edited, fields, place)
-            elif key:
-                yield _item(
-                    reader, fields | {"key": key, "valid_from": _day_of(reader, note)}, place, expected_version=0
-                )
-            else:
-                yield Item(space)
+            yield kept.item(note, _day_of(reader, note, written), place)
 
 
-def _item(reader: ItemReader, fields: dict[str, Any], place: str, **options: Any) -> Item:
-    item = reader.read(fields, place)
-    return item._replace(content=replace(cast(Put, item.content), **options), run_id=reader.run_id)
+class _Kept:
+    """A file's notes, each beside the stored one that it is, or that it replaces."""
+
+    def __init__(self, reader: ItemReader, notes: list[Note], front: dict[str, Any]) -> None:
+        self._reader, self._view = reader, reader.view()
+        self._space = self._view._scope()
+        self._numbering = reader.numbering(self._space, reader.agent_id, f"{reader.source}/", _NoteNumbering)
+        self._project = _project_of(reader.path)
+        self._context = {"source": reader.source, "folder": str(reader.path.absolute().parent), "front_matter": front}
+        self._numbers: dict[_Said, int | None] = dict.fromkeys(map(self._said, notes))
+        self._left = dict(self._numbering.said)  # what no note of the file has been found to be
+        self._bodies = {each.body for versions in self._left.values() for each in versions}
+        self._done: set[_Said] = set()
+        self._match()
+
+    def item(self, note: Note, day: datetime | None, place: str) -> Item:
+        said = self._said(note)
+        self._reader.doubts.meet(self._view, note.body)
+        if said in self._done:
+            return Item(self._space)
+        if (number := self._numbers[said]) is None:
+            return self._withheld(note, place) or self._put(note, place, self._numbering.new_key(), valid_from=day)
+        stored = self._numbering.said[number]
+        if said == stored[-1]:
+            return Item(self._space)
+        versions = self._versions(number)
+        live, first, last = self._view.get(id=versions[0].id), versions[0], versions[-1]
+        is_edited = all(each.body != said.body or each.lead_in not in (None, said.lead_in) for each in stored)
+        is_bare = stored[-1].lead_in is None and last.version == 1
+        if live and (last.run_id == self._reader.run_id or is_bare):
+            if live.text == self._text(note):
+                return Item(self._space)
+            # Its headings and its lead-in are in the store already, and so were not erased.
+            adds_nothing = is_bare and (said.section, said.body) == (stored[-1].section, stored[-1].body)
+            withheld = None if adds_nothing and self._bodies >= set(note.lead_ins) else self._withheld(note, place)
+            since = None if is_edited else max(day or live.valid_from, live.valid_from)
+            return withheld or self._put(note, place, live.key, version=live.version, valid_from=since)
+        if not is_edited:
+            return Item(self._space)
+        if withheld := self._withheld(note, place):
+            return withheld
+        # Derived from the store's side, so that erasing that takes both.
+        copy = self._put(note, place, key := self._numbering.new_key(), derived_from=[(first.id, 1)])
+        return copy._replace(conflict=both_changed(place, str(first.key), "changed" if live else "removed", key))
+
+    def _match(self) -> None:
+        self._match_by(lambda said: said, lambda number, said: True)
+        # A note that was stored without its lead-in is any file's, since nothing else says whose it is.
+        self._match_by(lambda said: (said.section, said.body), lambda number, said: said.lead_in is None)
+        self._match_by(lambda said: said.body, lambda number, said: self._is_ours(number))
+        if None in self._numbers.values():
+            self._match_edits()
+
+    def _match_by(self, likeness: Callable[[_Said], Hashable], may_be: Callable[[int, _Said], bool]) -> None:
+        stored = defaultdict[Hashable, list[tuple[int, _Said]]](list)
+        # A note's last version comes before any note's earlier ones.
+        for is_last in (True, False):
+            for number, versions in self._left.items():
+                for said in versions[-1:] if is_last else versions[:-1]:
+                    stored[likeness(said)].append((number, said))
+        for said in [said for said, number in self._numbers.items() if number is None]:
+            found = (number for number, old in stored[likeness(said)] if number in self._left and may_be(number, old))
+            if match := next(found, None):
+                self._numbers[said] = match
+                del self._left[match]
+
+    def _match_edits(self) -> None:
+        """An unknown note may be much like one that this file gave and no longer has."""
+        dropped = [
+            (number, said.body[:_COMPARED_CHARS])
+            for number in sorted(filter(self._is_ours, self._left))
+            for said in self._left[number]
+        ]
+        near = 0
+        for said, number in self._numbers.items():
+            if number is None:
+                start = max(0, min(bisect_left(dropped, (near,)) - _CANDIDATES // 2, len(dropped) - _CANDIDATES))
+                candidates = {old: its_number for its_number, old in dropped[start : start + _CANDIDATES]}
+                if like := get_close_matches(said.body[:_COMPARED_CHARS], candidates, 1, _LIKENESS):
+                    self._numbers[said] = number = candidates[like[0]]
+                    del dropped[bisect_left(dropped, (number,)) : bisect_left(dropped, (number + 1,))]
+            near = number or near + 1
+
+    def _is_ours(self, number: int) -> bool:
+        return any(event.run_id == self._reader.run_id for event in self._versions(number))
+
+    def _versions(self, number: int) -> list[Event]:
+        events = self._view.history(self._reader.agent_id, self._numbering.key(number))
+        return [event for event in events if event.operation == "put" and not event.erased]
+
+    def _said(self, note: Note) -> _Said:
+        return _Said(self._project, " > ".join(note.headings), note.lead_in, note.body)
+
+    def _text(self, note: Note) -> str:
+        title = " > ".join(filter(None, (self._project, *note.headings)))
+        return f"{title}: {note.lead_in}{note.body}" if title else note.lead_in + note.body
+
+    def _withheld(self, note: Note, place: str) -> Item | None:
+        if self._reader.doubts.withholds(self._view, place, self._text(note)):
+            return Item(self._space, withheld=maybe_erased(place))
+        return None
+
+    def _put(self, note: Note, place: str, key: str, version: int = 0, **options: Any) -> Item:
+        agent_id = self._reader.agent_id
+        self._done.add(self._said(note))
+        context = self._context | {"project": self._project, "lead_in": note.lead_in}
+        context = {name: item for name, item in context.items() if item} | {"section": " > ".join(note.headings)}
+        put = make_put(
+            (agent_id, check_name(key, "Its key")), note.lead_in + note.body, context, text=self._text(note),
+            expected_version=version, import_id=import_id("key", agent_id, key), **options,
+        )  # fmt: skip
+        return Item(self._space, None, agent_id, put, run_id=self._reader.run_id, place=place)
 
 
-def _edit(reader: ItemReader, numbering: Numbering, number: int, fields: dict[str, Any], place: str) -> Item:
-    versions = numbering.versions(number)
-    live = reader.view().get(id=versions[0].id)
-    if live and versions[-1].run_id == reader.run_id:
-        return _item(reader, fields | {"key": live.key}, place)
-    key = numbering.new_key(in_order=False)
-    # Derived from the store's side, so that erasing that takes both.
-    copy = _item(reader, fields | {"key": key}, place, derived_from=[(versions[0].id, 1)])
-    return copy._replace(conflict=both_changed(place, str(versions[0].key), "changed" if live else "removed", key))
+def _project_of(file: Path) -> str:
+    """The name of the folder whose rules the file holds, unless they are the user's for all folders."""
+    folder = file.absolute().parent
+    folder = folder.parent if folder.name.startswith(".") else folder
+    return folder.resolve().name if file.name.lower() in PROJECT_FILES and folder != Path.home() else ""
 
 
-def _edits(texts: list[str], numbering: Numbering, run_id: str) -> dict[str, int]:
-    """For each unknown text that is much like one that this file gave and no longer has, the number of that one."""
-    numbers = {text: numbering.number_of(text) for text in texts}
-    if None not in numbers.values():
-        return {}
-    dropped = [
-        (number, event.value[:_COMPARED_CHARS])
-        for number in sorted(set(range(1, numbering.highest + 1)) - set(numbers.values()))
-        for event in numbering.versions(number)
-        if event.run_id == run_id and isinstance(event.value, str)
-    ]
-    edits, near = {}, 0
-    for text, number in numbers.items():
-        if number is None:
-            start = max(0, min(bisect_left(dropped, (near,)) - _CANDIDATES // 2, len(dropped) - _CANDIDATES))
-            candidates = {old: its_number for its_number, old in dropped[start : start + _CANDIDATES]}
-            if like := get_close_matches(text[:_COMPARED_CHARS], candidates, 1, _LIKENESS):
-                edits[text] = number = candidates[like[0]]
-                del dropped[bisect_left(dropped, (number,)) : bisect_left(dropped, (number + 1,))]
-        near = number or near + 1
-    return edits
-
-
-def _day_of(reader: ItemReader, note: _Note) -> str | None:
-    """A journal's date, at the start of the note, a heading or the file's name. A plan's date is no such thing."""
-    for text in (note.text, *reversed(note.headings), reader.path.stem):
-        if found := _DAY.match(text):
-            try:
-                return found[1] if date.fromisoformat(found[1]) <= datetime.now(UTC).date() else None
-            except ValueError:
-                return None
-    return None
-
-
-def _notes(content: str) -> list[_Note]:
-    content = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), content)
-    content = _PASTED_MARKER.sub(r"\1 ", content)
-    lines, tokens = content.split("\n"), markdown_blocks(content)
-    notes: list[_Note] = []
-    headings: dict[str, str] = {}
-    leads_in = False
-    for index, token in enumerate(tokens):
-        is_item = token.type == "list_item_open" and token.level == 1
-        if token.type == "heading_open" and token.level == 0:
-            headings = {tag: title for tag, title in headings.items() if tag < token.tag}
-            headings[token.tag], leads_in = tokens[index + 1].content, False
-        elif token.map and (is_item or (token.level == 0 and token.type in _BLOCKS)):
-            text = "\n".join(line.rstrip() for line in lines[slice(*token.map)])
-            if is_item:
-                text = textwrap.dedent(_BULLET.sub(lambda bullet: " " * len(bullet[0]), text, 1))
-            if not (text := (_COMMENT.sub("", text) if token.type == "html_block" else text).strip()):
-                continue
-            if leads_in and not is_item and token.type != "paragraph_open":  # a command stays with what explains it
-                notes[-1] = notes[-1]._replace(text=f"{notes[-1].text}\n\n{text}")
-            else:
-                notes.append(_Note(token.map[0] + 1, tuple(headings.values()), text))
-            leads_in = token.type == "paragraph_open"
-    return notes
+def _day_of(reader: ItemReader, note: Note, written: datetime | None) -> datetime | None:
+    """A journal's date: at the start of the note, or in what is above it. A plan's date is no such thing."""
+    start = re.sub(r"\A\W+", "", note.body)
+    if found := _DAY.match(start):
+        return reader.dates.past(found[0], "Its date")
+    for text in (*reversed(note.lead_ins), *reversed(note.headings), *(() if written else (reader.path.stem,))):
+        if (found := _DAY.search(text)) and not _LIMIT.search(text):
+            return reader.dates.past(found[0], "Its date")
+    return written

@@ -8,14 +8,14 @@ from ...model.errors import InvalidInput
 from ..documents import SUFFIXES
 from ..exporting import HEADER
 from ..lines import first_bytes, open_text
-from . import notebook, table
+from . import notebook, notes, table
 from .json_values import json_values
 
 DOCUMENTS = ("markdown", "html", "text")
 
 _SQLITE = b"SQLite format 3\0"
 _CHOICES = ("json", "jsonl", "csv", "notes", "langgraph", *DOCUMENTS)
-_NOTES = ("memory.md", "agents.md", "claude.md", "gemini.md")
+_NOTES = ("memory.md", *notes.PROJECT_FILES)
 _PACKED = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .xlsx, gzip, .xls
 
 

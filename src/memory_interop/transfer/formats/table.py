@@ -15,7 +15,7 @@ from ...model.checks import KINDS, brief, check_object, to_json
 from ...model.errors import InvalidInput
 from ...store.given import AnyStore, sync_store
 from ..edits import Edits
-from ..items import Item, ItemReader
+from ..items import Conversation, Item, ItemReader
 from ..lines import MAX_ITEM_CHARS, at, line_of, parse_json, text_lines
 from ..listing import current_memories
 
@@ -108,7 +108,11 @@ def read(reader: ItemReader) -> Iterator[Item]:
             if any(cell.strip() for cell in cells[len(names) :]):
                 raise InvalidInput(f"It has more cells than the header. Quote any that holds {header.delimiter!r}.")
             row = {name or f"column {at}": cell for at, (name, cell) in enumerate(zip(names, cells, strict=False), 1)}
-            yield _exported(reader, edits, row, place) if edits else reader.read(_fields(row, columns), place)
+            if edits:
+                yield _exported(reader, edits, row, place)
+            else:
+                fields = _fields(row, columns)
+                yield reader.read(fields, place, within=Conversation({"user_id": fields.get("space")}))
 
 
 def _rows(path: Path, header: _Header) -> Iterator[tuple[int, list[str]]]:

@@ -4,9 +4,9 @@ import json
 from importlib import import_module
 from typing import Any
 
-from ...model.checks import check_object
-from ...model.errors import InvalidInput, LimitExceeded
-from ..lines import parse_json
+from ..model.checks import check_object
+from ..model.errors import InvalidInput, LimitExceeded
+from .lines import parse_json
 
 _MAX_CHARS = 64 * 1024
 _MAX_ALIASES = 12  # an alias may name a value full of aliases, so each few can multiply the size

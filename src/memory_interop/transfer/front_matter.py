@@ -1,0 +1,35 @@
+"""The YAML between `---` lines at the top of a Markdown file."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..model.errors import InvalidInput
+from .dates import Dates
+from .yaml_text import parse_front_matter
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*\n(?:.*\n)*?)---[ \t]*(?:\n|\Z)")
+_FIELD = re.compile(r"(?m)^([\w-]+):[ \t]*(.*\S)")
+_TIMES = ("date", "created", "created_at")
+
+
+class FrontMatter(NamedTuple):
+    """`length` counts its characters in the file."""
+
+    fields: dict[str, Any]
+    length: int = 0
+
+    def time(self, dates: Dates) -> datetime | None:
+        fields = {name.lower(): item for name, item in self.fields.items()}
+        times = (dates.past(str(fields[name]).strip("[]'\" "), f"Its {name}") for name in _TIMES if name in fields)
+        return next(filter(None, times), None)
+
+
+def front_matter(content: str) -> FrontMatter:
+    if not (found := _FRONT_MATTER.match(content)):
+        return FrontMatter({})
+    fields: dict[str, Any] = dict(_FIELD.findall(found[1]))  # agents and templates often write what is not quite YAML
+    with suppress(InvalidInput):
+        fields = parse_front_matter(found[1])
+    return FrontMatter({name: item for name, item in fields.items() if item not in (None, "", [])}, found.end())
