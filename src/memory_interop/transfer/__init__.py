@@ -1,8 +1,8 @@
 """Moving memories in and out, as functions that take a store."""
 
-from .backups import backup_store, restore_store
+from .backups import RestoreReport, backup_store, restore_store
 from .copying import CopyReport, copy_store
-from .exporting import export_log
+from .exporting import export_log, export_user
 from .formats.notebook import export_markdown
 from .formats.table import export_csv
 from .importing import import_file, import_mem0
@@ -15,12 +15,14 @@ __all__ = [
     "ImportReport",
     "Problem",
     "PublishReport",
+    "RestoreReport",
     "VerifyReport",
     "backup_store",
     "copy_store",
     "export_csv",
     "export_log",
     "export_markdown",
+    "export_user",
     "import_events",
     "import_file",
     "import_mem0",

@@ -146,19 +146,29 @@ def export(
     run: Run,
     file: Annotated[Path, typer.Argument(help="Where to write; - is standard output.")] = Path("-"),
     format: Annotated[str | None, typer.Option(help="jsonl, csv or markdown. Default: by the suffix.")] = None,
+    user: Annotated[
+        bool, typer.Option("--user", help="The space, the workspaces below it, and their tokens and consents.")
+    ] = False,
+    alone: Annotated[bool, typer.Option("--alone", help="With --space: what --user would add is not wanted.")] = False,
 ) -> None:
     """Write the whole log as JSON Lines, or the current memories as CSV or Markdown: of every space, or of --space."""
-    from ...transfer import export_csv, export_log, export_markdown
+    from ...transfer import export_csv, export_log, export_markdown, export_user
+    from ...transfer.exporting import left_out
 
     writers = {"jsonl": export_log, "csv": export_csv, "markdown": export_markdown}
     format = _EXPORT_FORMATS.get((format or file.suffix[1:]).lower(), format or "jsonl")
     if format not in writers:
         raise InvalidInput(f"--format must be jsonl, csv or markdown, not {format!r}.")
+    if user and format != "jsonl":
+        raise InvalidInput("Only JSON Lines can hold a user's read records and consents. Name a .jsonl file.")
     with _writing(file) as out:
-        count = writers[format](run.store, out, spaces=run.named_spaces)
+        count = export_user(run.store, out) if user else writers[format](run.store, out, spaces=run.named_spaces)
     one, many = ("event", "events") if format == "jsonl" else ("memory", "memories")
     if str(file) != "-":
         run.show({many: count, "file": str(file)}, f"Exported {counted(count, one, many)} to {file}.")
+    if run.named_spaces and not (user or alone) and (places := left_out(run.store)):
+        note("\n".join([*(f"Not exported. {place}" for place in places), "If they are not wanted, pass --alone."]))
+        raise typer.Exit(FAILED)
 
 
 def _is_document(path: Path, format: str | None) -> bool:

@@ -79,6 +79,7 @@ class RetentionRule(bodies.Body):
     max_count: int | None = None
     renew_on_use: bool = False
     action: Literal["expire", "erase"] = "expire"
+    with_derived: bool = Field(False, description="With `erase`: also what was derived, such as a message's facts.")
 
 
 class RetentionRequest(bodies.Body):
