@@ -7,7 +7,7 @@ import pytest
 
 from memory_interop import InvalidInput
 from memory_interop.learning import add_document
-from memory_interop.transfer import export_log, import_file
+from memory_interop.transfer import export_csv, export_log, export_markdown, import_file, publish_events
 from memory_interop.transfer.identities import import_id
 from tests.learning.conftest import cli  # noqa: F401
 from tests.service.live import remote_opener
@@ -159,3 +159,40 @@ def test_messages_of_format_1_stay_where_they_are(store, tmp_path, verb, has_ids
     file = save(tmp_path / "chats.jsonl", lines(*messages, messages[0] | {"id": "n", "content": "new"}))
     import_file(store, file, include_withheld=lambda _, text: text == "new")
     assert values(store.space("ana")) == ["new"]
+
+
+@pytest.mark.parametrize("prefix", ["", "copy of "])
+@pytest.mark.parametrize(
+    "texts", [TEXTS, [TEXTS[2], TEXTS[0], SECRET.replace("lives", "stays")]], ids=["same", "edited"]
+)
+def test_a_redacted_phrase_returns_from_no_file(store, imported, prefix, texts):
+    store.redact("12 harbour row")
+    report = imported(texts, prefix)
+    assert ("Harbour" in everything(store), bool(report.withheld)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("all.md", export_markdown), ("all.csv", export_csv), ("all.jsonl", export_log)]
+)
+def test_nor_from_an_earlier_export_though_a_later_one_can_be_edited(store, tmp_path, name, write):
+    def exported(old="", new=""):
+        write(store, out := io.StringIO(newline=""))
+        return out.getvalue().replace(old, new)
+
+    listed, earlier = lines(store.put("a", "home", SECRET).to_dict()), exported()
+    store.redact("12 Harbour Row")
+    assert import_file(store, save(tmp_path / "list.json", listed)).added == 0
+    assert import_file(store, save(tmp_path / name, earlier)).added == 0
+    if write is not export_log:
+        assert import_file(store, save(tmp_path / name, earlier.replace("lives", "stays"))).added == 0
+        assert import_file(store, save(tmp_path / name, exported("lives", "stays"))).added == 1
+    assert "Harbour" not in everything(store)
+
+
+def test_a_published_copy_is_rewritten_after_a_redaction(store, tmp_path):
+    store.remember(SECRET)
+    store.add_messages([said(SECRET)], session_id="s")
+    for phrase in ("Harbour", "Dana"):
+        publish_events(store, file := tmp_path / "events.jsonl")
+        store.redact(phrase)
+        assert (publish_events(store, file).withdrawn, phrase in file.read_text()) == (2, False)

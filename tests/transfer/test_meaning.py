@@ -198,3 +198,23 @@ def test_an_empty_value_replaces_no_good_one(store, tmp_path, empty):
         ["good", 0, empty],
         ["a.jsonl, line 1 is empty", "a.jsonl, line 3 is empty"],
     )
+
+
+def test_conversations_without_ids_stay_apart_when_they_move(store, tmp_path):
+    def imported(*topics, more=()):
+        talks = ([said("Hi"), said(f"About {topic}"), said(f"On {topic}", "assistant"), *more] for topic in topics)
+        return import_file(store, save(tmp_path / "a.jsonl", lines(*({"messages": talk} for talk in talks)))).added
+
+    assert [imported(*"ab", "b"), imported(*"cbab"), imported(*"cbab"), imported("a", more=[said("Bye")])] == [
+        9,
+        3,
+        0,
+        1,
+    ]
+    assert [(m.context["session_id"], m.value) for m in store.query() if m.value[:2] in ("On", "By")] == [
+        ("a", "On a"),
+        ("a-2", "On b"),
+        ("a-3", "On b"),
+        ("a-4", "On c"),
+        ("a", "Bye"),
+    ]

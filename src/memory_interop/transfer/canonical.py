@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..model.checks import check_name, check_object, to_json
 from ..model.errors import InvalidInput
 from ..model.memory import Memory
+from ..model.redaction import REDACTED
 from ..model.times import to_iso
 from .lines import list_in
 
@@ -143,7 +144,10 @@ def _of_memory(type: str, app_name: str, memory: Memory, data: dict[str, Any]) -
     # As text, because an extension is a protobuf Struct, in which every number is a float.
     exact = {"context": memory.context} | ({} if memory.value == memory.text else {"value": memory.value})
     ours = {name: getattr(memory, name) for name in ("space", "id", "version", "agent_id", "key", "kind")}
-    return new_event(type, f"{memory.id}@{memory.version}", data, {"app": app_name, **ours, "json": to_json(exact)})
+    # A redaction changes a version in place, and the event must then be replaced.
+    blanks = to_json([memory.key, memory.text, exact]).count(REDACTED)
+    identity = f"{memory.id}@{memory.version}" + (f"-{blanks}" if blanks else "")
+    return new_event(type, identity, data, {"app": app_name, **ours, "json": to_json(exact)})
 
 
 def _exact(ours: dict[str, Any], text: Any) -> dict[str, Any]:

@@ -92,7 +92,9 @@ class Stored:
                 for event in events_between(view._engine, space, 0, view.head()):
                     if event.operation == "put" and event.version == 1 and "message_id" in event.context:
                         context = event.context
-                        self._tally.add(space, _said(context["session_id"], context["role"], event.value, context))
+                        self._tally.add(
+                            space, _said(context.get("session_id"), context.get("role"), event.value, context)
+                        )
         return self._tally.get(space, said) or 0
 
 
@@ -168,6 +170,6 @@ def _content(role: Any, content: Any, fields: Mapping[str, Any]) -> int:
     return hash(to_canonical_json([role, content, fields.get("tool_calls") or None]))
 
 
-def _said(session_id: str, role: Any, content: Any, fields: Mapping[str, Any]) -> tuple[Any, ...]:
+def _said(session_id: Any, role: Any, content: Any, fields: Mapping[str, Any]) -> tuple[Any, ...]:
     others = {name: item for name, item in fields.items() if name != "session_id"}
     return session_id, _content(role, content, fields), named_in(others, USER_FIELDS), named_in(others, SESSION_FIELDS)

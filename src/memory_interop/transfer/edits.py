@@ -31,15 +31,13 @@ class Edits:
         if reader.tally.get(space, address):
             raise InvalidInput(f"An earlier note has the same key, {brief(address[1])}. Remove one, or rename it.")
         reader.tally.set(1, space, address)
-        events = view.history(id=id) if id else []
-        if any(event.erased for event in events) or (
-            id and named not in (None, space) and reader.was_erased(named, id)
-        ):
+        events = [event for event in view.history(id=id) if not event.erased] if id else []
+        if id and any(reader.was_erased(each, id, note) for each in {space, named or space}):
             return erased(space, place)
         if events and not (is_same(events[0].agent_id, address[0]) and is_same(events[0].key, address[1])):
             raise InvalidInput(f"Its id belongs to the key {brief(events[0].key)}. For a new memory, remove the id.")
         left = check_count(version, "version", 1) if events else 0
-        puts = [event for event in events or view.history(*address) if event.operation == "put"]
+        puts = [event for event in events or view.history(*address) if event.operation == "put" and not event.erased]
         if not puts:
             return reader.read({**fields, "space": space}, place)._replace(run_id=reader.run_id)
         value = check_json(fields["value"], "value")

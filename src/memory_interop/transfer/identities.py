@@ -1,7 +1,8 @@
 """What an imported item is known by."""
 
+import copy
 import hashlib
-from typing import Any
+from typing import Any, Self
 
 import apsw
 
@@ -17,18 +18,30 @@ class Tally:
     def __init__(self) -> None:
         self._table = apsw.Connection("")
         self._table.execute("CREATE TABLE tally (digest PRIMARY KEY, number) WITHOUT ROWID; BEGIN")
+        self._part: tuple[Any, ...] = ()
+
+    def part(self, *name: Any) -> Self:
+        """One that shares the file, and none of the numbers."""
+        part = copy.copy(self)
+        part._part = *self._part, name
+        return part
 
     def get(self, *thing: Any) -> int | None:
-        number: int | None = self._table.execute("SELECT number FROM tally WHERE digest = ?", (_digest(thing),)).get
+        number: int | None = self._table.execute(
+            "SELECT number FROM tally WHERE digest = ?", (self._digest(thing),)
+        ).get
         return number
 
     def set(self, number: int, *thing: Any) -> None:
-        self._table.execute("INSERT OR REPLACE INTO tally VALUES (?, ?)", (_digest(thing), number))
+        self._table.execute("INSERT OR REPLACE INTO tally VALUES (?, ?)", (self._digest(thing), number))
 
     def add(self, *thing: Any) -> int:
         """Counts it once more, and returns the count."""
         self.set(count := (self.get(*thing) or 0) + 1, *thing)
         return count
+
+    def _digest(self, thing: tuple[Any, ...]) -> bytes:
+        return _digest((*self._part, *thing))
 
 
 def _digest(parts: tuple[Any, ...]) -> bytes:

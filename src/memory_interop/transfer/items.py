@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ..model.checks import brief, check_name, check_object, check_space, to_canonical_json
 from ..model.errors import InvalidInput, NotFound, PermissionDenied
 from ..model.messages import Message, check_message
+from ..model.redaction import REDACTED
 from ..model.schemas import compile_schema
 from ..model.writes import PUT_OPTIONS, Put, check_valid_from, put_from_item, text_of
 from ..store.sync import MemoryStore
@@ -22,6 +23,7 @@ from .doubts import Doubts, KnownBy, maybe_erased
 from .identities import Tally, import_id
 from .numbering import Numbering, RowNumbering
 from .traces import may_have_erasures, was_erased
+from .unnamed import UnnamedSessions
 
 # What `Memory.to_dict` has beyond put's arguments, so that a listing can be imported.
 _ASSIGNED = ("id", "version", "position", "created_at", "updated_at", "source_framework", "score", "explanation")
@@ -106,6 +108,7 @@ class ItemReader:
         self._store = self._last_view = unrecorded(store)
         self._conversations = Conversations(self.doubts, findings.stored, self.tally)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
+        self._unnamed: dict[str, UnnamedSessions] = {}
         self._schemas: dict[str, dict[str, Any]] | None = None
         self._only_user: str | None = None
         self._last_time: tuple[tuple[str, str], datetime | None] | None = None
@@ -127,10 +130,17 @@ class ItemReader:
             self._last_view = self._store.space(space)
         return self._last_view
 
-    def was_erased(self, space: str, id: str) -> bool:
-        """Whether this store had the memory that a file lists, and erased it."""
+    def was_erased(self, space: str, id: str, listed: Mapping[str, Any]) -> bool:
+        """Whether this store had the version that a file lists, and has since erased it or redacted some of it."""
         with suppress(PermissionDenied):
-            return any(event.erased for event in self._store.space(space).history(id=id))
+            events = self._store.space(space).history(id=id)
+            versions = [e for e in events if e.operation == "put" and e.version == listed.get("version")] or events
+            if any(event.erased for event in (*versions, *events[-1:])):
+                return True
+            names = [name for name in ("key", "value", "text", "context") if name in listed]
+            blanks = to_canonical_json([listed[name] for name in names]).count(REDACTED)
+            stored = (to_canonical_json([getattr(event, name) for name in names]) for event in versions)
+            return any(each.count(REDACTED) > blanks for each in stored)
         return False
 
     def read(
@@ -151,7 +161,7 @@ class ItemReader:
         if "value" not in fields and "text" not in fields:
             raise InvalidInput("It is neither a message (role and content) nor a memory (key and value, or text).")
         is_listed = "version" in fields and isinstance(fields.get("id"), str) and fields["id"]
-        if is_listed and self.was_erased(space, fields["id"]):
+        if is_listed and self.was_erased(space, fields["id"], fields):
             return erased(space, place)
         put = self._memory(space, agent_id, self._dated(fields))
         self.doubts.meet(view, put.value)
@@ -159,6 +169,16 @@ class ItemReader:
         if put.address[1] is None:
             return self._numbered(view, item, put, prefix)
         return self._keyed(view, item, put, by_id=fields.get("key") is None)
+
+    def session_for(self, conversation: Mapping[str, Any], number: int, messages: list[dict[str, Any]]) -> str:
+        """For the file's conversation of this number, which has no id."""
+        users = (named_in(each, USER_FIELDS) for each in (conversation, *messages))
+        spaces = (each.get("space") for each in (conversation, *messages))
+        view = self.view(next(filter(None, spaces), None) or self._space_of(next(filter(None, users), None)))
+        if (space := view._scope()) not in self._unnamed:
+            self._unnamed[space] = UnnamedSessions(view, self.session_id, self.tally)
+        lowered = ({name.lower(): item for name, item in message.items()} for message in messages)
+        return self._unnamed[space].session_for(number, ((each.get("role"), each.get("content")) for each in lowered))
 
     def time_in(self, fields: Mapping[str, Any]) -> datetime | None:
         """Of a message or a conversation."""
@@ -304,7 +324,7 @@ class ItemReader:
 
 
 def erased(space: str, place: str) -> Item:
-    return Item(space, withheld=f"{place} is a memory that was erased.")
+    return Item(space, withheld=f"{place} is a memory that was erased or redacted.")
 
 
 def _is_empty(value: Any) -> bool:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..model.checks import MAX_VALUE_BYTES, brief
+from ..model.checks import MAX_VALUE_BYTES, brief, mended
 from ..model.errors import InvalidInput, LimitExceeded, NotFound
 
 # Value, text and context at their limits, with every character escaped.
@@ -22,7 +22,6 @@ _MARKS = (
 )
 _HALF_AN_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?|\xed[\xa0-\xbf][\x80-\xbf]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _undecoded(error: UnicodeError) -> tuple[str | bytes, int]:
@@ -114,14 +113,14 @@ def check_decoded(line: str, path: Path, number: int) -> None:
 
 
 def parse_json(text: str) -> Any:
-    return mended(json.loads(text), text)
+    return without_halves(json.loads(text), text)
 
 
-def mended(value: Any, written: str) -> Any:
+def without_halves(value: Any, written: str) -> Any:
     """The value of some JSON, with U+FFFD for each half of an emoji, which JSON can write and UTF-8 cannot."""
     if not _ESCAPED_SURROGATE.search(written):
         return value
-    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return json.loads(mended(json.dumps(value, ensure_ascii=False)))
 
 
 def parse_object(line: str) -> dict[str, Any]:

@@ -203,7 +203,9 @@ class _Storer:
                 to_canonical_json(event.value) for event in view.history(agent_id, key) if event.operation == "put"
             }
         if value not in had[put.address]:
-            self.withheld.append(f"{item.place} has the key of an erased memory. If it is new, give it another key.")
+            self.withheld.append(
+                f"{item.place} has the key of an erased or redacted memory. If it is new, give it another key."
+            )
         elif live and is_last and (put.valid_from or MAX_INTEGER) >= to_micros(live.valid_from, "valid_from"):
             self.outdated[item.space, put.address] = (
                 f"{item.place} has an earlier value of {brief(key)}, and the store's stands. To go back, use `correct`."

@@ -23,14 +23,14 @@ def is_step(value: dict[str, Any]) -> bool:
 
 def read_conversation(reader: ItemReader, value: dict[str, Any], number: int, place: str) -> Iterator[Item]:
     """`number` counts the file's conversations, and tells apart those that have no id."""
-    unnamed = reader.session_id if number == 1 else f"{reader.session_id}-{number}"
     shared: dict[str, Any] = {name: value[name] for name in ("space", "agent_id") if name in value}
-    named = next((value[name] for name in _SESSION_FIELDS if value.get(name)), None)
-    within = Conversation(value, named or unnamed, named is not None, reader.time_in(value))
     messages = _messages(value) or []
     times: list[Any] = [message.get("created_at") if isinstance(message, dict) else None for message in messages]
     if "data" in value and all(type(time) is int for time in times) and times[:1] > times[-1:]:
         messages = messages[::-1]  # the API lists the newest first
+    named = next((value[name] for name in _SESSION_FIELDS if value.get(name)), None)
+    session_id = named or reader.session_for(value, number, [each for each in messages if isinstance(each, dict)])
+    within = Conversation(value, session_id, named is not None, reader.time_in(value))
     for count, message in enumerate(messages, 1):
         with at(f"message {count}"):
             if not isinstance(message, dict):

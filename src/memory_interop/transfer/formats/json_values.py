@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput, LimitExceeded
-from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, mended, open_text
+from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, open_text, without_halves
 
 _BLOCK = 1 << 16
 _LONGEST_TOKEN = 16  # an error this near the end of what was read may only mean that more is to come
@@ -59,7 +59,7 @@ class _Text:
         while True:
             try:
                 value, end = _decode(self._text, self._at)
-                value = mended(value, self._text[self._at : end])
+                value = without_halves(value, self._text[self._at : end])
                 break
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
