@@ -99,6 +99,13 @@ def test_a_lax_servers_defaults_do_not_weaken_a_commit(location):
     log.close()
 
 
+def test_a_server_that_logs_statements_logs_no_memory(server, location):
+    with MemoryStore(f"{location}&options=-clog_statement%3Dall", embedder="none") as store:
+        store.put("a", "KEYMARK", 1)
+    logged = (server.data.parent / "log").read_text()
+    assert ("INSERT INTO events" in logged, "KEYMARK" in logged) == (True, False)
+
+
 @pytest.mark.parametrize(
     "form",
     [

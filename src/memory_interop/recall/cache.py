@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..log import Log
+from ..log import Head, Log, Record
 from ..model.errors import MemoryInteropError
 from .index import Index
 from .vectors import NativeVectors, OwnVectors
@@ -14,16 +14,37 @@ from .vectors import NativeVectors, OwnVectors
 
 class Cached:
     def __init__(self, log: Log, space: str) -> None:
-        self.index = Index(log, space)
-        self.vectors: NativeVectors | None = None
-        self.own_vectors: dict[tuple[str | None, int], OwnVectors] = {}
+        self._log = log
+        self._space = space
         self.lock = threading.Lock()
         self.counted = 0
         self.sound = True
+        self.reset()
+
+    def reset(self) -> None:
+        self.index = Index(self._log, self._space)
+        self.vectors: NativeVectors | None = None
+        self.own_vectors: dict[tuple[str | None, int], OwnVectors] = {}
+        self._head = Head()  # the index holds nothing past it
+        self._last_event: Record | None = None  # the one at that head, without its content
+
+    def follow(self, head: Head) -> None:
+        """Starts afresh if the log went back, as after a failover, even if it has since grown past the index."""
+        if head == self._head:
+            return
+        records = {r.position: r for r in self._log.fetch(self._space, list({self._head.position, head.position}))}
+        if self._last_event and not _is_same(self._last_event, records.get(self._head.position)):
+            self.reset()
+        if head.position >= self._head.position and (last := records.get(head.position)):
+            self._head, self._last_event = head, Record(*last[:7], text_digest=last.text_digest)
 
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in (self.index, self.vectors, *self.own_vectors.values()) if part is not None)
+
+
+def _is_same(known: Record, found: Record | None) -> bool:
+    return found is not None and found[:7] == known[:7] and (found.erased or found.text_digest == known.text_digest)
 
 
 class IndexCache:
@@ -41,8 +62,8 @@ class IndexCache:
         self.nbytes = 0
 
     @contextmanager
-    def use(self, space: str) -> Iterator[Cached]:
-        """Sole use of a space's index."""
+    def use(self, space: str, head: Head | None = None) -> Iterator[Cached]:
+        """Sole use of a space's index. A caller that has just read the `head` saves a second look at it."""
         if self._process != os.getpid():  # a thread that the fork left behind may hold a lock
             self.clear()
         with self._lock:
@@ -50,7 +71,8 @@ class IndexCache:
             self._spaces.move_to_end(space)
         with cached.lock:
             if not cached.sound:
-                cached.index, cached.vectors, cached.own_vectors = Index(self._log, space), None, {}
+                cached.reset()
+            cached.follow(head or self._log.head(space))
             # An interruption can leave the arrays half updated.
             cached.sound = False
             try:

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ..log.protocol import Damaged
+from ..model.errors import StoreUnavailable
 from ..store.sync import MemoryStore
 from .problems import logger
 
@@ -22,6 +24,8 @@ class Upkeep:
     def __init__(self, store: MemoryStore) -> None:
         self._store = store
         self._changed: dict[str, None] = {}
+        self._failed: dict[str, float] = {}  # when each space that could not be indexed may be tried again
+        self._next_warning = 0.0
         self._stop = threading.Event()
         self._is_running = False
 
@@ -48,15 +52,18 @@ class Upkeep:
 
         def step() -> None:
             nonlocal next_tour, tours
+            self._failed = {space: due for space, due in self._failed.items() if due > time.monotonic()}
             for space in list(self._changed):
-                del self._changed[space]
-                self._index(space)
+                if space not in self._failed:
+                    del self._changed[space]
+                    self._index(space)
             if not tour and time.monotonic() >= next_tour:
                 tour.extend(self._store.spaces())
                 next_tour, tours = time.monotonic() + sweep_every, tours + 1
             if tour:
                 space = tour.popleft()
-                self._store.space(space).sweep()
+                with self._only_for(space):
+                    self._store.space(space).sweep()
                 if tours == 1:  # what was written while no server ran
                     self._index(space)
 
@@ -70,7 +77,7 @@ class Upkeep:
         except _Stopped:
             return 0
         except Exception as error:  # the thread has to outlive any outage
-            logger.warning("Background indexing or sweeping failed with %s, and will go on.", type(error).__name__)
+            self._warn(error)
             return _SECONDS_AFTER_FAILURE
         return min(_REST * (time.monotonic() - started), _SECONDS_AFTER_FAILURE)
 
@@ -79,4 +86,22 @@ class Upkeep:
             if self._stop.is_set():
                 raise _Stopped
 
-        self._store.space(space).reindex(progress=stop_if_asked)
+        with self._only_for(space):
+            self._store.space(space).reindex(progress=stop_if_asked)
+
+    @contextmanager
+    def _only_for(self, space: str) -> Iterator[None]:
+        """A failure in one space, such as a text that the embedder rejects, holds back no other."""
+        try:
+            yield
+        except Exception as error:
+            is_outage = isinstance(error, StoreUnavailable) and not isinstance(error, Damaged)
+            if is_outage or isinstance(error, _Stopped):
+                raise
+            self._failed[space] = time.monotonic() + _SECONDS_AFTER_FAILURE
+            self._warn(error)
+
+    def _warn(self, error: Exception) -> None:
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + _SECONDS_AFTER_FAILURE
+            logger.warning("Background indexing or sweeping failed with %s, and will go on.", type(error).__name__)

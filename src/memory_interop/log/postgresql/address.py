@@ -1,5 +1,6 @@
 """A postgresql:// location: libpq's URL, and a few options of our own."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,6 +62,8 @@ def parse_address(location: str) -> Address:
     )
     if own["schema"] != _OWN_OPTIONS["schema"]:
         name += f"?schema={own['schema']}"
+    if "," in str(given.get("host", "")) and "PGTARGETSESSIONATTRS" not in os.environ:
+        given.setdefault("target_session_attrs", "primary")  # a standby would answer without the latest writes
     return Address(
         name,
         own["schema"],

@@ -21,6 +21,8 @@ from .address import Address
 
 Statement: TypeAlias = tuple[str, Sequence[Any]]
 
+BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+
 _MAX_PREPARED = 256
 _SILENCE_SECONDS = 300
 _LOOK_SECONDS = 0.05
@@ -60,6 +62,8 @@ class Connection:
             self._values = Transformer(self._driver)
             self._prepared: dict[str, bytes] = {}
             self._numbers = itertools.count()
+            self._room = 0  # for prepared statements, once the session is known to be ours
+            self._each_transaction: Statement | None = None
             self._in_step = True  # every answer has been read
             return
         # Raised out here, with no context: the driver's error holds the password.
@@ -73,11 +77,28 @@ class Connection:
     def in_transaction(self) -> bool:
         return self._libpq.transaction_status != pq.TransactionStatus.IDLE
 
+    def apply(self, settings: str) -> None:
+        """`settings` is a statement of `set_config` calls, with {local} for their last argument.
+
+        Behind a pooler each transaction may run in another session, shared with other stores. Nothing is then left
+        in a session or expected of one: the settings start each transaction, and no statement stays prepared.
+        """
+        # A pooler makes up the process id that it greets a client with.
+        if self.rows("SELECT pg_backend_pid()") == [(self._libpq.backend_pid,)]:
+            self.rows(settings.format(local="false"))
+            self._room = _MAX_PREPARED
+        else:
+            self._each_transaction = settings.format(local="true"), ()
+
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self.run([(sql, parameters)])
 
     def run(self, statements: Sequence[Statement]) -> list[Any]:
         """The rows of the last statement."""
+        if self._each_transaction and not self.in_transaction:
+            # Without a BEGIN, the statements of one round trip are one transaction.
+            start = 1 if statements[0] == BEGIN else 0
+            statements = [*statements[:start], self._each_transaction, *statements[start:]]
         self._in_step, self._heard_at = False, time.monotonic()
         try:
             preparing = self._send(statements)
@@ -115,7 +136,7 @@ class Connection:
             name = self._prepared.get(sql)
             if name is None:
                 name = b""  # the unnamed statement, which lasts until the next
-                if len(self._prepared) < _MAX_PREPARED:
+                if len(self._prepared) < self._room:
                     name = self._prepared[sql] = b"s%d" % next(self._numbers)
                 self._libpq.send_prepare(name, _numbered(sql))
                 preparing.append(sql)

@@ -64,7 +64,9 @@ class PostgresqlLog(PostgresqlReader):
     def wait(self, space: str, after: int, timeout: float) -> None:
         # NOTIFY would make every commit in the database queue for one lock. One query polls for all who wait here.
         deadline, shared = time.monotonic() + timeout, self._shared()
-        if self.head(space).position > after:
+        # Also for the others here: what the last poll saw may be from before a failover.
+        shared.positions[space] = position = self.head(space).position
+        if position > after:
             return
         with shared.lock:
             shared.awaited[space] += 1

@@ -6,7 +6,7 @@ import zlib
 from ...model.errors import IncompatibleStore
 from .. import sql
 from .address import Address
-from .connection import Connection, Statement
+from .connection import BEGIN, Connection
 
 LOCK_WAIT_SECONDS = 60
 AGENT_PREFIX = "left({}, 128)"
@@ -32,6 +32,7 @@ _SETTINGS = {
     "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
     "idle_in_transaction_session_timeout": "30s",  # a client that vanishes must not hold its space for ever
     "default_transaction_isolation": "read committed",
+    "log_parameter_max_length_on_error": "0",
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
     # These leave each statement in reader.py one plan, so it is made once and is right at every size.
@@ -42,10 +43,18 @@ _TABLES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspnam
 
 
 def configure(connection: Connection, address: Address) -> None:
-    settings = _SETTINGS | {"search_path": f'"{address.schema}"'}
-    statements: list[Statement] = [("SELECT set_config(?, ?, false)", setting) for setting in settings.items()]
-    durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-    ((encoding,),) = connection.run([*statements, (durable, ()), ("SELECT current_setting('server_encoding')", ())])
+    ((encoding, may_quieten),) = connection.rows(
+        "SELECT current_setting('server_encoding'), has_parameter_privilege('log_parameter_max_length', 'SET')"
+    )
+    # Unless it is named last, pg_temp comes first, and may hold another client's tables.
+    settings = _SETTINGS | {"search_path": f'"{address.schema}", pg_temp'}
+    if may_quieten:  # a server that logs statements would keep memories where no erasure reaches
+        settings["log_parameter_max_length"] = "0"
+    values = {name: f"'{value}'" for name, value in settings.items()}
+    values["synchronous_commit"] = "replace(current_setting('synchronous_commit'), 'off', 'on')"
+    connection.apply(
+        f"SELECT {', '.join(f'set_config({name!r}, {value}, {{local}})' for name, value in values.items())}"
+    )
     if encoding != "UTF8":
         raise IncompatibleStore(f"{address.name} is encoded in {encoding}. Create a database with ENCODING 'UTF8'.")
 
@@ -55,15 +64,15 @@ def migrate(connection: Connection, address: Address) -> None:
     if _format(connection, address) == len(sql.MIGRATIONS):
         return
     lock = int.from_bytes(b"MemI") << 32 | zlib.crc32(address.schema.encode())
-    connection.run([("BEGIN", ()), ("SELECT pg_advisory_xact_lock(?)", (lock,))])
+    connection.run([BEGIN, ("SELECT pg_advisory_xact_lock(?)", (lock,))])
     version = _format(connection, address)
     # IF NOT EXISTS would still ask for the right to create schemas.
     if not connection.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", (address.schema,)):
         connection.rows(f'CREATE SCHEMA "{address.schema}"')
     for number, step in enumerate(sql.MIGRATIONS[version:], version + 1):
         script = f"{step.format(**_TYPES)};{_AFTER_STEP.get(number, '')}"
-        connection.run([(statement, ()) for statement in script.split(";") if statement.strip()])
-        connection.rows("INSERT INTO memory_interop_format (version) VALUES (?)", (number,))
+        statements = [(statement, ()) for statement in script.split(";") if statement.strip()]
+        connection.run([*statements, ("INSERT INTO memory_interop_format (version) VALUES (?)", (number,))])
     if version == 0:
         connection.rows("INSERT INTO store (identity) VALUES (?)", (os.urandom(16).hex(),))
     # ANALYZE would copy keys and values into pg_statistic, where no erasure reaches.

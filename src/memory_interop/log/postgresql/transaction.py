@@ -5,9 +5,9 @@ from typing import Any
 
 from ...model.records import Record
 from .. import checksums
-from ..protocol import Head
+from ..protocol import Derived, Head
 from ..sql import HEAD_COLUMNS, SqlTransaction
-from .connection import Connection, Statement
+from .connection import BEGIN, Connection, Statement
 from .reader import PostgresqlReader
 
 _LOCK = f"SELECT {HEAD_COLUMNS}, pg_current_xact_id()::text FROM spaces WHERE space = ? FOR UPDATE"
@@ -23,7 +23,7 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
         self._unsent: list[Statement] = []
         self.last_appended: Record | None = None
         lock = (_LOCK, (space,))
-        rows = connection.run([("BEGIN", ()), *((f"SET LOCAL {setting}", ()) for setting in settings), lock])
+        rows = connection.run([BEGIN, *((f"SET LOCAL {setting}", ()) for setting in settings), lock])
         *head, self.id = (rows or connection.run([(_CREATE, (space, checksums.of_row(space, *Head()))), lock]))[0]
         self._head = checksums.checked_head(space, head)
         self._has_written = False
@@ -40,6 +40,11 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
     def append(self, record: Record, secret: bytes) -> None:
         super().append(record, secret)
         self.last_appended = record
+
+    def save_derived(self, name: str, entries: Sequence[Derived], seen: int) -> bool:
+        # After a failover, they may have been made from events that are lost.
+        is_lost = self.head(self.space).position < max((entry.last for entry in entries), default=0) <= seen
+        return not is_lost and super().save_derived(name, entries, seen)
 
     def commit(self) -> None:
         self.finish()
