@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 from .times import check_time, to_iso
 
 TIME_FIELDS = frozenset({"created_at", "updated_at", "valid_from", "expires_at", "recorded_at"})
-UNAVOIDABLE = "PostgreSQL keeps the old rows"
 
 
 class Ref(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..log import Head, Log, Record
+from ..log.protocol import redactions
 from ..model.errors import MemoryInteropError
 from .index import Index
 from .vectors import NativeVectors, OwnVectors
@@ -34,6 +35,11 @@ class Cached:
             return
         records = {r.position: r for r in self._log.fetch(self._space, list({self._head.position, head.position}))}
         if self._last_event and not _is_same(self._last_event, records.get(self._head.position)):
+            self.reset()
+        # An index follows an erasure by its event. A redaction changes rows that it has already.
+        seen = self._head.last_erasure
+        is_due = self.index.position and head.last_erasure > seen
+        if is_due and any(event.position > seen for event in redactions(self._log, self._space)):
             self.reset()
         if head.position >= self._head.position and (last := records.get(head.position)):
             self._head, self._last_event = head, Record(*last[:7], text_digest=last.text_digest)

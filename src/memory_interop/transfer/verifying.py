@@ -162,7 +162,7 @@ class _Replay:
             self._marks[mark].append(record.position)
         if record.erased:
             self._erased.add(record.position)
-        if record.operation == "erase":
+        if record.changes_the_past:
             self._last_erasure = record.position
         if record.recorded_at < time_before:
             return "It was recorded before the event that it follows."
@@ -221,7 +221,8 @@ class _Replay:
             for record in records:
                 Reading.from_dict(json.loads(record.body))
                 for created in self._erased.intersection(record.memories):
-                    yield self._problem(created, "It is erased, but a read record still names it.")
+                    if self._latest[created].erased:  # else a later version was spared
+                        yield self._problem(created, "It is erased, but a read record still names it.")
             after = records[-1].id
 
     def _problem(self, position: int | None, text: str) -> Problem:
@@ -232,9 +233,14 @@ def _order_fault(before: Record | None, record: Record) -> str | None:
     if before is None:
         is_first = created_position(record.id) == record.position and record.operation == "put"
         return None if is_first else "The first event of its memory is missing."
-    if before.erased != record.erased:
+    is_spared = before.erased and before.operation != "erase" and record.operation == "put"
+    if before.erased != record.erased and not is_spared:
         return "Only a part of its memory is erased."
-    if (before.id, before.agent_id, before.key) != (record.id, record.agent_id, record.key):
+    if (before.id, before.agent_id, record.key if is_spared else before.key) != (
+        record.id,
+        record.agent_id,
+        record.key,
+    ):
         return "Its id, agent or key is not its memory's."
     if record.operation in ("put", "delete") and record.version != before.last_version + 1:
         return "Its version does not follow the one before."

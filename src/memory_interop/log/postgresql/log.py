@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
-from ...model.memory import UNAVOIDABLE
+from ...model.memory import Residue
 from ..protocol import Derived, ReadRecord, T, Transaction
 from .address import parse_address
 from .connection import Connection, Disconnected
@@ -79,10 +79,11 @@ class PostgresqlLog(PostgresqlReader):
                 shared.awaited -= Counter([space])
 
     def scrub(self, space: str) -> list[str]:
-        return [
-            f"{self.name}: {UNAVOIDABLE} in its table and index files until a vacuum reuses their "
+        place = (
+            f"{self.name}: PostgreSQL keeps the old rows in its table and index files until a vacuum reuses their "
             "room (VACUUM FULL rewrites them now), and in its write-ahead log, standbys and backups until those go."
-        ]
+        )
+        return [Residue(place, "unavoidable")]
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         return self._commit(space, lambda transaction: transaction.save_derived(name, entries, seen), _DERIVED_SETTINGS)
