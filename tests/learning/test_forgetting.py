@@ -49,7 +49,7 @@ def test_erasing_covers_deleted_memories_and_what_was_derived(store, clock, loca
     store.delete(id=deleted.id)
     clock.advance(60)
     say(store, "new")
-    (report,) = apply_retention(store, {"kind": "episodic", "max_age": 60, "action": "erase"})
+    (report,) = apply_retention(store, {"kind": "episodic", "max_age": 60, "action": "erase", "with_derived": True})
     assert (len(report.erased), report.pending, store.count(kinds=["episodic"]), known(store)) == (4, (), 1, [])
     assert all(b"zanzibar" not in path.read_bytes() for path in Path(location).parent.iterdir())
 

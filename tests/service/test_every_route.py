@@ -200,7 +200,8 @@ def test_no_route_takes_a_narrowed_token_beyond_its_part(shared, narrowing):
 @pytest.mark.parametrize("name", RIGHT)
 def test_the_same_requests_succeed_with_the_right_token(server, name):
     world = World(server)
-    token = server.admin if name == "import_events" else server.token(f"alice:{RIGHT[name]}")
+    further = {"redact": ["alice:read"], "holdings": ["alice/*:admin"]}.get(name, [])
+    token = server.admin if name == "import_events" else server.token(f"alice:{RIGHT[name]}", *further)
     answer = server.http(token).request(**world.request(name))
     assert answer.is_success, answer.text
     if name != "subscribe":

@@ -151,10 +151,39 @@ def test_others_idempotency_keys_neither_answer_nor_block(store, by_session):
 def test_sources_and_derivations_outside_are_not_named(store, narrow):
     source = store.put("them", "source", "x", **THEIRS)
     mine = store.put("me", "k", "y", derived_from=source, **MINE)
-    store.put("them", "derived", "z", derived_from=mine, **THEIRS)
+    store.put("them", "derived", "z", derived_from=mine, **THEIRS | {"kind": mine.kind})
     assert narrow.get("me", "k").derived_from == narrow.history("me", "k")[0].derived_from == ()
-    assert narrow.erase("me", "k").ids == (mine.id,)
+    seen = [memory.id for memory in narrow.query({"key": "derived"})]
+    assert set(narrow.erase("me", "k").ids) == {mine.id, *seen}
     assert store.query() == [source]
+
+
+def test_a_grant_for_some_kinds_destroys_no_others(store, server):
+    [message] = store.add_messages([{"role": "user", "content": "I live in Berlin"}], session_id="s")
+    fact = store.remember("Lives in Berlin", derived_from=[message])
+    store.put("a", "promoted", "note", kind="episodic")
+    promoted = store.put("a", "promoted", "rule", kind="procedural")
+    janitor = server.connect(server.token(Grant("default", ["read", "erase"], kinds=["episodic"])))
+    receipt = janitor.erase_where({"kind": "episodic"})
+    assert (receipt.ids, [place.kind for place in receipt.pending]) == ((message.id,), ["derived"])
+    assert store.query() == [fact, promoted]
+    for refused in (lambda: janitor.redact("Berlin"), janitor.erase_user):
+        with pytest.raises(PermissionDenied):
+            refused()
+    assert store.erase_where(ids=receipt.ids).ids == (fact.id,)
+
+
+def test_erasing_a_user_needs_their_workspaces_too(store, server):
+    for space in ("alice", "alice/secret-project"):
+        store.space(space).remember("On leave")
+    alice = server.connect(server.token("alice:admin"), space="alice")
+    with pytest.raises(PermissionDenied, match=r"alice/\*"):
+        alice.erase_user()
+    [left] = alice.erase_space().pending
+    assert (left.kind, "secret" in left) == ("workspaces", False)
+    assert server.connect(server.token("alice:admin", "alice/*:admin"), space="alice").erase_user().complete
+    with pytest.raises(PermissionDenied):
+        alice.count()
 
 
 def test_blanked_events_of_hidden_memories_stay_hidden(store, narrow):

@@ -8,7 +8,7 @@ from ..model.memory import Residue
 from ..model.reads import Erasure
 from ..model.records import BLANK, Record, make_mark, text_in, to_memory
 from .appending import Appender, find_latest
-from .checkpoints import checkpoint_marks
+from .checkpoints import checkpoint_marks, copy_ids
 from .listing import read_between
 from .rewriting import rewrite_and_log
 
@@ -71,6 +71,19 @@ class Plan:
     def ids(self) -> list[str]:
         return [*self.whole, *self.trimmed]
 
+    def copies(self) -> list[Record]:
+        """The last record of each copy that frameworks' histories keep of what goes. It is no memory of its own."""
+        if self._erasure.is_everything:
+            return []
+        going = (
+            version
+            for id, record in (self.whole | self.trimmed).items()
+            for version in _versions(self._log.trail(self._space, record.created))
+            if id in self.whole or (version.version <= self._gone[id] and version.position != record.position)
+        )
+        ids = (id for id in copy_ids(self._log, self._space, going) if id not in self.whole)
+        return [latest for id in ids if (latest := find_latest(self._log, self._space, id))]
+
     def _decide(self, id: str) -> int:
         """The highest version of a memory that goes, by what is known to go so far."""
         latest, kinds = find_latest(self._log, self._space, id), self._erasure.kinds
@@ -108,6 +121,9 @@ class Plan:
 def erase(appender: Appender, erasure: Erasure, plan: Plan) -> list[Record]:
     """Returns the events of the memories that went whole."""
     events = []
+    for latest in plan.copies():
+        appender.log.blank(latest.created)
+        appender.append_to(latest, "erase", latest.last_version)
     for latest in plan.whole.values():
         marks = b"" if erasure.is_everything else checkpoint_marks(appender, latest)  # a space takes its checkpoints
         appender.log.blank(latest.created)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import overload
 
 from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, StoreUnavailable
@@ -51,13 +52,21 @@ class RestoreReport(CopyReport):
     pending: tuple[Residue, ...] = ()
 
 
+@overload
+def restore_store(
+    path: str | os.PathLike[str], store: MemoryStore, *, replaces: None = None, progress: Progress | None = None
+) -> CopyReport: ...
+@overload
+def restore_store(
+    path: str | os.PathLike[str], store: MemoryStore, *, replaces: MemoryStore, progress: Progress | None = None
+) -> RestoreReport: ...
 def restore_store(
     path: str | os.PathLike[str],
     store: MemoryStore,
     *,
     replaces: MemoryStore | None = None,
     progress: Progress | None = None,
-) -> RestoreReport:
+) -> CopyReport:
     """Verifies a backup, then copies it into a store that is empty or holds an earlier part of it.
 
     What was erased, redacted or revoked in the store that it `replaces` is so again.
@@ -66,7 +75,7 @@ def restore_store(
         if damage := [problem for problem in verify_store(backup).problems if not problem.rebuildable]:
             raise StoreUnavailable(f"The backup {path} is damaged, and nothing was restored. {damage[0]} Use another.")
         if replaces is None:
-            return RestoreReport(**vars(copy_store(backup, store, progress=progress)))
+            return copy_store(backup, store, progress=progress)
         old, saved, new = local_engine(replaces), local_engine(backup), local_engine(store)
         check_replaced(old, saved, new)
         if has_begun(saved, new):

@@ -59,7 +59,7 @@ def restore(
     ] = None,
 ) -> None:
     """Verify a backup and copy it into an empty store. Nothing is overwritten, and it resumes if stopped."""
-    from ...transfer import restore_store
+    from ...transfer import RestoreReport, restore_store
     from ...transfer.backups import backup_path, check_exists, open_log_only
 
     run.refuse_space(_WHOLE_STORE)
@@ -71,11 +71,11 @@ def restore(
     ):
         report = restore_store(file, store, replaces=old, progress=progress)
     _show(run, "Restored", report)
-    if replaces is None:
-        note("What was erased or revoked since the backup is back. To repeat that, run this again with --replaces OLD.")
-    else:
+    if isinstance(report, RestoreReport):
         note(f"Erased {counted(report.erased, 'memory', 'memories')} again, and redacted {report.redacted:,}.")
-    report_pending(report.pending)
+        report_pending(report.pending)
+    else:
+        note("What was erased or revoked since the backup is back. To repeat that, run this again with --replaces OLD.")
 
 
 @command(panel=_PANEL)
