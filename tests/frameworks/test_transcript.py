@@ -130,16 +130,41 @@ def test_merge_tells_calls_without_text_apart(transcript):
     assert transcript.items() == [*turns[0], *turns[1]]
 
 
-@pytest.mark.parametrize("gone", [[0], [1], [3], [0, 1, 2, 3]])
+@pytest.mark.parametrize("gone", [[0], [1], [2, 3], [0, 1, 2, 3]])
 @pytest.mark.parametrize("verb", ["erase", "delete"])
 def test_a_copy_from_another_process_brings_nothing_back(store, transcript, verb, gone):
     items = [said("a"), said("b", "assistant"), said("c"), said("d", "assistant")]
     transcript.append(items)
     memories = store.query()
-    for place in gone:
-        getattr(store, verb)(id=memories[place].id)
+    ids = [memories[place].id for place in gone]
+    assert store.erase_where(ids=ids).count if verb == "erase" else all(store.delete(id=id) for id in ids)
     Transcript(One(store), "s", CODEC).replace([*items, said("new")])
     assert transcript.items() == [*(item for place, item in enumerate(items) if place not in gone), said("new")]
+
+
+def test_a_copy_that_may_end_in_an_erased_message_is_refused(store, transcript):
+    transcript.append([said("a"), said("secret")])
+    store.erase_where({"value": "secret"})
+    with pytest.raises(InvalidInput, match="read the history from the store"):
+        Transcript(One(store), "s", CODEC).replace([said("a"), said("secret")])
+    assert transcript.items() == [said("a")]
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_merge_keeps_a_repeated_turn(transcript, reads):
+    turn = [said("yes"), said("Done.", "assistant")]
+    turns = [turn if reads else [said("Delete it"), said("Sure?", "assistant")], turn, turn]
+    for each in turns:
+        if reads:
+            transcript.items()
+        transcript.merge(each)
+    assert transcript.items() == [item for each in turns for item in each]
+
+
+def test_another_session_cannot_hide_a_message(store, transcript):
+    transcript.append([said("a")])
+    store.put("default", f"{transcript._notes}hidden/x", [store.query()[0].id], {"session_id": "t"}, kind="state")
+    assert transcript.items() == [said("a")]
 
 
 def test_what_follows_a_read_is_new_even_after_an_erasure(store, transcript):
@@ -152,7 +177,7 @@ def test_what_follows_a_read_is_new_even_after_an_erasure(store, transcript):
 
 def test_a_rewrite_can_insert_and_put_back(store, transcript):
     transcript.append([said("a"), said("c")])
-    for texts in ("abc", "xabc", "xac", "xabc", "", "xabc"):
+    for texts in ("abc", "abac", "xabc", "xac", "xabc", "", "xabc"):
         transcript.replace(map(said, texts))
         assert transcript.items() == list(map(said, texts))
 

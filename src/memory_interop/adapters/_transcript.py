@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..model.checks import check_count, check_name
-from ..model.errors import VersionConflict
+from ..model.errors import InvalidInput, VersionConflict
 from ..model.memory import Memory
 from ..model.messages import check_messages
 from ..model.writes import AddMessages, Delete, Write, make_put
@@ -19,7 +19,8 @@ from ..store.views import (
     record_shown,
     unrecorded,
 )
-from ._native import digest, first_framework, native_of, stored_native, with_native, written_through
+from ._native import digest, first_framework, name_turns, native_of, stored_native, with_native, written_through
+from ._pairs import paired
 
 T = TypeVar("T")
 
@@ -63,19 +64,23 @@ class Transcript(Generic[T]):
         self._handed: dict[str, str] = {}  # by id, the signatures of the items that the caller may hold a copy of
         self._removed: set[str] = set()  # the signatures of what the caller took out, and so may put back
         self._has_read = False
+        self._read_last = False  # whether the caller has read since it last wrote
         self._lock = threading.RLock()
 
     def entries(self, limit: int | None = None, *, shown: bool = True) -> list[Entry[T]]:
         """The latest `limit` items with their memories, oldest first. Unless they are `shown`, no read is recorded."""
         with self._lock:
-            entries, self._has_read = self._entries(limit, shown), True
+            entries = self._entries(limit, shown)
+            self._has_read = self._read_last = True
             if limit is None:
                 self._handed.clear()
             self._handed.update((entry.memory.id, self._signature(entry)) for entry in entries)
             return entries
 
     def items(self, limit: int | None = None) -> list[T]:
-        return [entry.item for entry in self.entries(limit)]
+        """With no `limit`, never half of a tool call."""
+        entries = self.entries(limit)
+        return [item for _, item in (entries if limit else paired(entries, self._store, self._codec.from_memory))]
 
     def append(self, items: Iterable[T]) -> None:
         """Adds items, all or none. One that holds only recalled text is left out."""
@@ -83,7 +88,10 @@ class Transcript(Generic[T]):
             self._commit([], self._messages(items))
 
     def merge(self, items: Iterable[T]) -> None:
-        """`append`, for a caller that may send earlier messages again. Those add nothing."""
+        """`append`, for a caller that may send earlier messages again. Those add nothing.
+
+        It raises `InvalidInput` for several turns that cannot be told from a resend.
+        """
         with self._lock:
             messages = self._messages(items)
             # Calls and approvals have no text, and lined up by text each would pass for an earlier one.
@@ -155,7 +163,10 @@ class Transcript(Generic[T]):
         return self._codec.from_memory(memory) if native is None else self._codec.load(native)
 
     def _messages(self, items: Iterable[T]) -> list[dict[str, Any]]:
-        messages = (with_native(self._codec.to_message(item), self._codec.dump(item), self._store) for item in items)
+        owner = self.agent_id, self.session_id
+        messages = (
+            with_native(self._codec.to_message(item), self._codec.dump(item), self._store, owner) for item in items
+        )
         return list(filter(None, messages))
 
     def _signature(self, entry: Entry[T]) -> str:
@@ -163,17 +174,18 @@ class Transcript(Generic[T]):
         return digest(self._codec.dump(entry.item) if native is None else native)
 
     def _repeated(self, messages: Sequence[dict[str, Any]]) -> int:
-        """How many of the first messages the transcript already has."""
+        """How many of one turn's first messages the transcript already has."""
         sent = list(map(signature_of, messages))
+        named = [place for place, message in enumerate(messages) if self._codec.has_id(message["native"]["item"])]
         is_turn = bool(messages) and messages[0]["role"] not in ("assistant", "tool")
-        named = [p for p, message in enumerate(messages) if is_turn and self._codec.has_id(message["native"]["item"])]
-        stored = [self._signature(entry) for entry in self._entries(None if named else len(sent))]
-        last = stored[-len(sent) :]
-        repeated = next((size for size in range(len(last), 0, -1) if last[-size:] == sent[:size]), 0)
-        if repeated == 1 and not self._codec.has_id(messages[0]["native"]["item"]):
-            repeated = 0  # anyone may well say the same thing twice
+        stored = [self._signature(entry) for entry in self._entries(None if named and is_turn else len(sent) + 1)]
+        repeated = next((size for size in range(len(sent), 0, -1) if stored[-size:] == sent[:size]), 0)
+        # Anyone may say the same twice, and get the same answer. A caller that has read the history adds only to it.
+        has_calls = any(message["role"] == "tool" or not message["content"] for message in messages[:repeated])
+        is_retry = repeated > 1 and not self._read_last and (has_calls or repeated == len(stored))
         # What came before a known item was stored with it, even if it has been erased since.
-        return max([repeated, *(place + 1 for place in named if sent[place] in stored)])
+        known = (place + 1 for place in named if is_turn and sent[place] in stored)
+        return max([repeated if is_retry or any(place < repeated for place in named) else 0, *known])
 
     def _can_line_up(self, messages: Iterable[dict[str, Any]], strangers: Mapping[str, Any]) -> bool:
         """Whether to let the store skip what the session has, or had before a deletion or an erasure.
@@ -203,7 +215,9 @@ class Transcript(Generic[T]):
         if not self._can_line_up((wanted[place] for place in extra), strangers):
             return False
         # The store adds what the session never had. Of the rest, what is not live has been deleted or erased.
-        new, gone = Counter(self._commit([], wanted, mode="transcript")), set(extra)
+        live = {sent[place] for place in places}
+        new = Counter(self._commit([], wanted, mode="history"))
+        gone = {place for place in extra if sent[place] not in live}
         for place in reversed(range(len(wanted))):
             if new[sent[place]] > 0:
                 new[sent[place]] -= 1
@@ -257,7 +271,15 @@ class Transcript(Generic[T]):
             writes.append(self._note(f"hidden/{os.urandom(8).hex()}", others))
         if added:
             writes.append(AddMessages(check_messages(added), self.session_id, self.agent_id, mode))
-        results = self._store._write(writes) if writes else []
+        try:
+            results = self._store._write(writes) if writes else []
+        except InvalidInput as error:
+            if mode != "append" and type(error) is InvalidInput:
+                error.args = (f"{error} In a framework, read the history from the store, and add to that.",)
+            raise
+        if added:
+            self._read_last = False
+            name_turns(self._store, results[-1])
         for memory in removed:
             self._handed.pop(memory.id, None)
             self._removed.add(self._signature(Entry(memory, self._item(memory, self._store))))

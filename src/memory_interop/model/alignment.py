@@ -1,171 +1,193 @@
-"""Lines a transcript up with the stored session, to tell what is resent from what is new."""
+"""Lines a transcript up with the stored session, to tell what is resent from what is new.
 
-import logging
+Equal words alone prove nothing, since people repeat themselves. Messages count as resent only where they repeat the
+session's start, its end or a long stretch of it. Where they may be either, it raises.
+"""
+
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple, TypeAlias
 
-from .checks import to_canonical_json
-from .messages import Message
+from .errors import InvalidInput
+from .readable import INSTRUCTION_ROLES, USER_ROLES
 
-_INSTRUCTION_ROLES = ("system", "developer")
-_STEPS_PER_MESSAGE, _FREE_STEPS = 8, 20_000
+Pairs: TypeAlias = dict[int, int]
+"""For messages of the list, by index and in order, the places of the stored ones that they equal."""
+
+_LONG = 4  # so many messages in a row are not the same by chance
 
 
-class Slot(NamedTuple):
-    """A stored message. An erased one has no signature, and only its marks say which role it had."""
+class Said(NamedTuple):
+    """A message, sent or stored. Of an erased one the `signature` is None."""
 
+    role: str | None
     signature: str | None
-    id: str | None
-    timestamp: int | None
-    marks: bytes
-    is_gone: Callable[[], bool]  # whether it was since deleted or corrected, or has expired
+    id: str | None = None
+    timestamp: int | None = None
+    is_own: bool = True  # by the agent that sends the list
+    is_taken_back: Callable[[], bool] = lambda: False  # deleted, corrected, redacted or erased
+    is_recognisable: bool = False  # erased, but known by its id or when it is sent with its neighbour
 
 
-class _Run(NamedTuple):
-    """Messages that repeat stored ones: `equal` of them by content, and the others in place of erased ones."""
-
-    equal: int = 0
-    length: int = 0
-    first: int = 0
-    end: int = 0  # the place after the last stored one
+def already_stored(sent: Sequence[Said], stored: Sequence[Said], is_history: bool) -> set[int]:
+    """The indexes of the messages that the session has, or had. `is_history`: the caller knows that it resends."""
+    return _Alignment(sent, stored, is_history).known() if sent and stored else set()
 
 
-def signature(role: Any, name: Any, content: Any, fields: Mapping[str, Any]) -> str:
-    return to_canonical_json([role, name, content, fields.get("tool_calls") or None, fields.get("tool_call_id")])
+class _Alignment:
+    def __init__(self, sent: Sequence[Said], stored: Sequence[Said], is_history: bool) -> None:
+        self.sent, self.stored, self.is_history = sent, stored, is_history
+        # Instructions are often rewritten at each turn, in front of an unchanged history.
+        self.lead = next((index for index, said in enumerate(sent) if said.role not in INSTRUCTION_ROLES), 0)
+        self.body = range(self.lead, len(sent))
+        self.has_turns = any(sent[index].role in USER_ROLES for index in self.body[1:])
+        # An id or a time tells equal words apart, if both sides have one.
+        by_id, by_time = any(said.id for said in sent), any(said.timestamp for said in sent)
+        self.stored_keys = [(s.signature, s.id if by_id else None, s.timestamp if by_time else None) for s in stored]
+        self.places = defaultdict[object, list[int]](list)
+        for place, key in enumerate(self.stored_keys):
+            self.places[key].append(place)
+        self.keys = [self._key_of(said) for said in sent]
+        in_body = set(self.keys[self.lead :])
+        self.visible = [
+            place
+            for place, said in enumerate(stored)
+            if said.signature and (said.role not in INSTRUCTION_ROLES or self.stored_keys[place] in in_body)
+        ]
+
+    def known(self) -> set[int]:
+        pairs = self._pairs()
+        if pairs and (self.is_history or self._is_resend(pairs)):
+            end, place = next(reversed(pairs.items()))
+            erased = self._in_erased_places(pairs, end)
+            roles = {said.role for said in self.stored if not said.signature}
+            erased |= {index for index in range(self.lead) if self.sent[index].role in roles}
+            known = {index for index in range(end + 1) if self.keys[index] or index in erased}
+            if not self.stored[0].signature and self.stored[0].role == self.sent[self.lead].role:
+                erased.add(self.lead)  # a history may keep its first message and lose its middle
+        else:
+            place, erased = -1, self._in_erased_places({}, len(self.sent)) | self._like_the_erased_end()
+            known = set() if self.visible else {index for index in range(self.lead) if self.keys[index]}
+        new = [index for index in self.body if index not in known and self.sent[index].id is None]
+        for index in erased.intersection(new):
+            raise _cannot_tell(index, "stands where an erased message was")
+        for key, index in {self.keys[index]: index for index in new}.items():
+            if key and any(at > place and self.stored[at].is_taken_back() for at in self.places[key]):
+                raise _cannot_tell(index, "repeats a message that was deleted, changed or erased")
+        return known
+
+    def _key_of(self, said: Said) -> tuple[object, ...] | None:
+        keys = ((said.signature, id, time) for id in (said.id, None) for time in (said.timestamp, None))
+        return next((key for key in keys if key in self.places), None)
+
+    def _pairs(self) -> Pairs:
+        """The list's start on the session's end, unless it fits better with stored messages left out."""
+        indexes, scattered, place = [index for index in self.body if self.keys[index]], Pairs(), -1
+        for index in indexes:
+            places = self.places[self.keys[index]]
+            if (at := bisect_left(places, place + 1)) < len(places):
+                scattered[index] = place = places[at]
+        ranks = [bisect_left(self.visible, place) for place in scattered.values()]
+        jumps = sum(after > before + 1 for before, after in pairwise([*ranks, len(self.visible)]))
+        size = _overlap([self.stored_keys[place] for place in self.visible], [self.keys[index] for index in indexes])
+        fits_the_end = size and size >= len(scattered) - 2 * jumps
+        pairs = dict(zip(indexes, self.visible[-size:], strict=False)) if fits_the_end else scattered
+        if self.is_history:
+            return max(pairs, scattered, key=len)
+        # A last one that follows something new is the same by chance.
+        erased = self._in_erased_places(pairs, len(self.sent))
+        while len(pairs) > 1 and (before := next(reversed(pairs)) - 1) not in erased and not self.keys[before]:
+            pairs.popitem()
+        return pairs
+
+    def _is_resend(self, pairs: Pairs) -> bool:
+        (first, start), (last, end) = next(iter(pairs.items())), next(reversed(pairs.items()))
+        between = set(range(start, end)).difference(pairs.values())
+        if not self.has_turns and any(self.stored[place].role in USER_ROLES for place in between):
+            return False  # one turn is not made of two
+        erased = self._in_erased_places(pairs, last)
+        unknown = [index for index in range(self.lead, last) if not self.keys[index] and index not in erased]
+        later = [self.stored[place] for place in self.visible if place > end]
+        opens, adds = not unknown or unknown[0] > first, last < len(self.sent) - 1
+        from_the_start = opens and start == self.visible[0]
+        to_the_end = not later or (self.has_turns and self.stored[end].is_own and not any(s.is_own for s in later))
+        in_a_row = groupby((index for index in self.body if index not in erased), pairs.__contains__)
+        longest = max(len(list(run)) for is_paired, run in in_a_row if is_paired)
+        is_named = not unknown and all(any(self.stored_keys[place][1:]) for place in pairs.values())
+        if is_named or (longest >= _LONG and (opens or to_the_end)):
+            return True
+        if from_the_start and self.has_turns and len(pairs) > 1:
+            return True
+        # A summary may stand in front, but a user's new words make the rest the answer to those.
+        if to_the_end and all(index < first and self.sent[index].role not in USER_ROLES for index in unknown):
+            is_bare = len(pairs) == 1 and first > self.lead
+            is_gone = not self.has_turns and all(self.stored[place].is_taken_back() for place in pairs.values())
+            if (adds or from_the_start or (unknown and len(pairs) > 2)) and not (is_bare or is_gone):
+                return True
+        elif not (
+            (from_the_start and not unknown and not adds)
+            or (self.has_turns and longest > 1 and (opens or to_the_end or longest >= _LONG))
+        ):
+            return False
+        raise _cannot_tell(first, "repeats a message of the session")
+
+    def _in_erased_places(self, pairs: Pairs, last: int) -> set[int]:
+        """The unknown messages, and those after `last`, that have the role and a neighbour of an erased one."""
+        if all(said.signature for said in self.stored):
+            return set()
+        found = set()
+        for step in (1, -1):
+            beside = self._erased_beside(step)
+            room = Counter[tuple[str | None, bool]]()
+            for index in self.body[::step]:
+                role = self.sent[index].role
+                if self.keys[index] and index <= last:
+                    room = beside.get(pairs.get(index, self.keys[index]), Counter()).copy()
+                    continue
+                # Sent with its neighbour, a recognisable one would have been recognised.
+                is_alone = index + step not in self.body and index - step not in found and index - step in pairs
+                for kind in [(role, False), (role, True)] if is_alone or (pairs and index < last) else [(role, False)]:
+                    if room[kind]:
+                        room[kind] -= 1
+                        found.add(index)
+                        break
+        return found
+
+    def _erased_beside(self, step: int) -> dict[object, Counter[tuple[str | None, bool]]]:
+        """The erased messages that directly follow a stored one (or precede it), by its place and by its key."""
+        beside = defaultdict[object, Counter[tuple[str | None, bool]]](Counter)
+        visible, neighbour = set(self.visible), None
+        for place in range(len(self.stored))[::step]:
+            said = self.stored[place]
+            if place in visible:
+                neighbour = place
+            elif not said.signature and neighbour is not None:
+                for name in (neighbour, self.stored_keys[neighbour]):
+                    beside[name][said.role, said.is_recognisable] += 1
+        return beside
+
+    def _like_the_erased_end(self) -> set[int]:
+        """With no neighbour to go by: the list's first message, if the session's erased end starts with its role."""
+        end = self.stored[self.visible[-1] + 1 if self.visible else 0 :]
+        roles = {said.role for said in end if not said.signature and not said.is_recognisable}
+        return {self.lead} if self.sent[self.lead].role in roles else set()
 
 
-def already_stored(messages: Sequence[Message], role_marks: Mapping[str, bytes], stored: Sequence[Slot]) -> set[int]:
-    """The indexes of the messages that the stored session already has."""
-    aligner = _Aligner(messages, role_marks, stored)
-    known: set[int] = set()
-    run = aligner.opening(0)
-    # Instructions are often rewritten at each turn, in front of an unchanged history.
-    lead = next((i for i, message in enumerate(messages) if message.role not in _INSTRUCTION_ROLES), 0)
-    if lead and not run.length and (run := aligner.opening(lead)).length:
-        known = {i for i in range(lead) if aligner.signatures[i] in aligner.places}
-    if run.length and not run.equal:
-        logging.getLogger("memory_interop").warning(
-            "%d messages without ids stand where erased ones were, and were taken for a resend. "
-            "If they are new, give them ids or use mode='append'.",
-            run.length,
-        )
-    known.update(range(run.first, run.first + run.length))
-    # The history may go on after a summary or an edited message.
-    index = run.first + run.length
-    while index < len(messages) and run.end < len(stored):
-        later = aligner.resumed(index, run)
-        if later.length:
-            run = later
-            known.update(range(run.first, run.first + run.length))
-        index = max(index + 1, run.first + run.length)
-    return known
+def _overlap(before: Sequence[object], after: Sequence[object]) -> int:
+    """The length of the longest end of `before` that starts `after`. Knuth, Morris and Pratt's table finds it."""
+    items, table = [*after, object(), *before[-len(after) :]], [0]
+    for item in items[1:]:
+        size = table[-1]
+        while size and item != items[size]:
+            size = table[size - 1]
+        table.append(size + (item == items[size]))
+    return table[-1]
 
 
-class _Aligner:
-    def __init__(self, messages: Sequence[Message], role_marks: Mapping[str, bytes], stored: Sequence[Slot]) -> None:
-        self.messages = messages
-        self.role_marks = role_marks
-        self.stored = stored
-        self.signatures = [signature(m.role, m.name, m.content, m.extra) for m in messages]
-        self.places: dict[str | None, list[int]] = {}
-        self._places_by_id: dict[tuple[str | None, str | None], list[int]] = {}
-        self._near_gaps: dict[str, list[int]] = {}
-        for place, slot in enumerate(stored):
-            self.places.setdefault(slot.signature, []).append(place)
-            self._places_by_id.setdefault((slot.signature, slot.id), []).append(place)
-
-    def opening(self, first: int) -> _Run:
-        """The best run that starts with this message.
-
-        Where messages repeat or were erased, each of many starts has a long run. It then tries only the earliest,
-        which have the most room.
-        """
-        best, steps = _Run(), _FREE_STEPS + _STEPS_PER_MESSAGE * (len(self.stored) + len(self.messages))
-        for start in sorted(self.places.get(self.signatures[first], []) + self.places.get(None, [])):
-            if min(len(self.stored) - start, len(self.messages) - first) <= best.equal or steps < 0:
-                break
-            run = self._follow(first, start)
-            steps -= run.length
-            if run[:2] > best[:2] and (self._is_sure(run) or self._is_likely(run, start)):
-                best = run
-        return best
-
-    def resumed(self, index: int, before: _Run) -> _Run:
-        """The first sure run through this message that comes after `before`."""
-        for start in self._starts(index, before.end):
-            run, place = self._follow(index, start), start
-            while (
-                run.first > before.first + before.length
-                and place > before.end
-                and self._stands_for(run.first - 1, place - 1)
-            ):
-                run, place = run._replace(first=run.first - 1, length=run.length + 1), place - 1
-            if self._is_sure(run):
-                return run
-        return _Run()
-
-    def _starts(self, index: int, least: int) -> Iterator[int]:
-        """If the run from a message's first place is not sure, only one from a place by a gap can be."""
-        if (first := self._next_equal(index, least)) is None:
-            return
-        yield first
-        written = self.signatures[index]
-        if written not in self._near_gaps:
-            self._near_gaps[written] = list(filter(self._is_near_gap, self.places[written]))
-        places = self._near_gaps[written]
-        yield from (places[at] for at in range(bisect_left(places, first + 1), len(places)))
-
-    def _is_near_gap(self, place: int) -> bool:
-        around = self.stored[max(place - 1, 0) : place + 2]
-        return any(slot.signature is None for slot in around) or self.stored[place].is_gone()
-
-    @cached_property
-    def _unerased(self) -> list[int]:
-        return [place for place, slot in enumerate(self.stored) if slot.signature is not None]
-
-    def _is_sure(self, run: _Run) -> bool:
-        """One message alone may be the same by chance, but what was taken back is never let in again."""
-        return run.equal > 0 and (run.length > 1 or self.stored[run.end - 1].is_gone())
-
-    def _is_likely(self, run: _Run, start: int) -> bool:
-        if not run.equal:
-            all_erased = not self._unerased
-            return run.end == len(self.stored) or (all_erased and run.first + run.length == len(self.messages))
-        times = {self.messages[run.first].timestamp, self.stored[start].timestamp}
-        return (None in times or len(times) == 1) and (start == 0 or run.end == len(self.stored))
-
-    def _follow(self, first: int, start: int) -> _Run:
-        index, place, equal = first, start, 0
-        while index < len(self.messages) and place < len(self.stored):
-            found = self._next_equal(index, place)
-            if self._stands_for(index, place) and not self._only_erased(place, found):
-                place += 1
-            elif found is not None and (index > first or found == place):
-                # Skipping ahead passes over a reply that was since regenerated, or a trimmed middle.
-                place, equal = found + 1, equal + 1
-            else:
-                break
-            index += 1
-        return _Run(equal, index - first, first, place)
-
-    def _stands_for(self, index: int, place: int) -> bool:
-        slot = self.stored[place]
-        return slot.signature is None and self.role_marks[self.messages[index].role] in slot.marks
-
-    def _only_erased(self, start: int, end: int | None) -> bool:
-        """If so, the caller has dropped those messages too."""
-        return end is not None and _first_from(self._unerased, start) == end
-
-    def _next_equal(self, index: int, start: int) -> int | None:
-        id, written = self.messages[index].id, self.signatures[index]
-        if id is None:
-            return _first_from(self.places.get(written, []), start)
-        found = (_first_from(self._places_by_id.get((written, other), []), start) for other in (None, id))
-        return min((place for place in found if place is not None), default=None)
-
-
-def _first_from(places: list[int], start: int) -> int | None:
-    at = bisect_left(places, start)
-    return places[at] if at < len(places) else None
+def _cannot_tell(index: int, reason: str) -> InvalidInput:
+    return InvalidInput(
+        f"Message {index + 1} has no id and {reason}, so it may be resent or new. Nothing was stored. "
+        "Send only the new messages, with add_messages(..., mode='append'). Messages with ids are always told apart."
+    )

@@ -30,6 +30,7 @@ OnConflict: TypeAlias = Literal["merge", "append"] | Resolver
 Source: TypeAlias = Memory | Ref | str | Mapping[str, Any]
 
 CLOCK_SKEW = 5 * 60 * SECOND
+RETRY_KEY_PREFIX = "$retry-"
 
 
 class Stamp(NamedTuple):
@@ -87,7 +88,7 @@ class AddMessages:
     messages: list[Message]
     session_id: str
     agent_id: str
-    mode: str
+    mode: str  # "transcript", "append", or "history" from a caller that knows the list to be the whole conversation
     context: dict[str, Any] | None = None
     ttl: int | None = None
     actor: str | None = None
@@ -209,14 +210,33 @@ def check_valid_from(valid_from: int, now: int) -> int:
     return min(valid_from, now)
 
 
+def is_lasting(idempotency_key: str) -> bool:
+    """False for a key that a client made up for its own retries, which end before the call returns."""
+    return not idempotency_key.startswith(RETRY_KEY_PREFIX)
+
+
+# Stored fingerprints were made of these fields. Any other counts only when it is set, so that they stay the same.
+_ALWAYS_FINGERPRINTED = {
+    "Put": "address value context schema kind text vector vector_model ttl expires_at valid_from derived_from "
+    "expected_version on_conflict actor import_id",
+    "Delete": "address expected_version actor",
+    "Touch": "address ttl actor",
+    "AddMessages": "messages session_id agent_id mode context ttl actor",
+    "Reinstate": "id source seen valid_from expires_at actor",
+}
+
+
 def fingerprint(writes: Iterable[Write]) -> str:
     """Tells a retry of a request from another request under the same idempotency key."""
-    parts = [
-        getattr(write, "asked", None)
-        or _digest([type(write).__name__, {f.name: getattr(write, f.name) for f in fields(write) if f.compare}])
-        for write in writes
-    ]
+    parts = [getattr(write, "asked", None) or _fingerprint(write) for write in writes]
     return parts[0] if len(parts) == 1 else _digest(parts)
+
+
+def _fingerprint(write: Write) -> str:
+    name = type(write).__name__
+    always = _ALWAYS_FINGERPRINTED[name].split()
+    counted = (f.name for f in fields(write) if f.name in always or (f.compare and getattr(write, f.name) != f.default))
+    return _digest([name, {each: getattr(write, each) for each in counted}])
 
 
 def combine(strategy: str, current: Any, incoming: Any) -> Any:

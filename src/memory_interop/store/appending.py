@@ -7,6 +7,7 @@ from ..log import LogReader, Transaction
 from ..model.checks import MAX_INTEGER, signed_name, to_json
 from ..model.records import Address, Record, advance, created_position, make_mark
 from ..model.writes import Stamp
+from .timekeeping import present
 
 
 def find_latest(log: LogReader, space: str, address: Address, upto: int = MAX_INTEGER) -> Record | None:
@@ -32,6 +33,7 @@ class Request(NamedTuple):
     mark: bytes
     asked: str
     place: int
+    is_lasting: bool = True  # whether the key is used up even if the call stores nothing
 
 
 class Appender:
@@ -42,7 +44,8 @@ class Appender:
         head = transaction.head(space)
         self.position = head.position
         self.secret = head.secret or os.urandom(16)
-        self.now = max(clock_time, head.recorded_at)
+        self.now = present(clock_time, head.recorded_at)
+        self._recorded_at = max(self.now, head.recorded_at)
         self.request: Request | None = None  # while it is set, each event carries it
 
     def mark(self, *identity: str) -> bytes:
@@ -52,6 +55,8 @@ class Appender:
         return self.log.marked(self.space, mark) if self.position else []
 
     def append(self, before: Record | None, event: Record) -> Record:
+        if event.recorded_at < self._recorded_at:  # it never falls along the log
+            event = event._replace(recorded_at=self._recorded_at)
         if self.stamp.subject:
             event = event._replace(actor=signed_name(self.stamp.subject, event.actor))
         if self.request:
@@ -85,7 +90,7 @@ class Appender:
     def body(self, content: dict[str, Any], *, is_copy: bool = False) -> bytes:
         """Adds the stamp and the request to `content`, and encodes it. A copied version keeps its framework."""
         if self.request:
-            content["request"] = self.request[1:]
+            content["request"] = self.request.asked, self.request.place
         if self.stamp.source_framework and not is_copy:
             content["source_framework"] = self.stamp.source_framework
         if self.stamp.run_id:

@@ -28,7 +28,7 @@ def reinstate(to: Appender, write: Reinstate, start: int, index: int) -> list[Me
         to.append_to(latest, "touch", live.version, actor=write.actor, expires_at=write.expires_at)
         return [to_memory(to.space, live._replace(expires_at=write.expires_at))]
     for source in to.log.fetch(to.space, [write.source]):
-        if source.id == write.id and source.operation == "put":
+        if source.id == write.id and source.operation == "put" and not source.erased:
             return [to_memory(to.space, to.append(latest, _copy(to, write, source, latest)))]
     raise NotFound(f"The memory {write.id} has no version at position {write.source}. See its history.")
 

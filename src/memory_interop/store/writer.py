@@ -3,12 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..log import Scan
-from ..model.alignment import Slot, already_stored, signature
-from ..model.checks import KINDS, brief, check_text, to_json
+from ..model.checks import KINDS, MAX_FILTER_TERMS, brief, check_text, to_json
 from ..model.errors import InvalidInput, NotFound, VersionConflict
 from ..model.memory import Memory
 from ..model.messages import message_text
@@ -25,7 +23,8 @@ from ..model.records import (
     text_in,
     to_memory,
 )
-from ..model.times import LAST_MICROS
+from ..model.texts import corrected_text, default_text, is_message
+from ..model.times import LAST_MICROS, SECOND
 from ..model.writes import (
     AddMessages,
     Delete,
@@ -36,13 +35,17 @@ from ..model.writes import (
     check_valid_from,
     combine,
     fingerprint,
+    is_lasting,
     text_of,
 )
 from . import registry
 from .appending import Appender, Request, current_version, find_latest
 from .reinstating import reinstate
+from .retries import RECEIPTS, first_results, log_receipt
+from .sessions import new_messages
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
+_JUST_NOW = 60 * SECOND
 
 
 class Writer:
@@ -69,28 +72,15 @@ class Writer:
     def _once(self, writes: Sequence[Write], idempotency_key: str, first_index: int) -> list[list[Memory]]:
         mark, asked = self._to.mark("request", idempotency_key), fingerprint(writes)
         if earlier := self._to.marked(mark):
-            return self._first_results(earlier, writes, idempotency_key, asked)
-        results = []
+            return first_results(self._to, earlier, len(writes), idempotency_key, asked)
+        request, start, results = Request(mark, asked, 0, is_lasting(idempotency_key)), self._to.position, []
         for place, write in enumerate(writes):
             self._index = first_index + place
-            self._to.request = Request(mark, asked, place)
+            self._to.request = request._replace(place=place)
             results.append(self._apply(write))
+        if request.is_lasting and self._to.position == start:
+            log_receipt(self._to, request)
         self._to.request = None
-        return results
-
-    def _first_results(
-        self, earlier: list[Record], writes: Sequence[Write], key: str, asked: str
-    ) -> list[list[Memory]]:
-        results: list[list[Memory]] = [[] for _ in writes]
-        for record in earlier:
-            if not record.erased:
-                first_asked, place = record.content()["request"]
-                if first_asked != asked:
-                    raise InvalidInput(f"The idempotency key {brief(key)} was used for other content. Use a new key.")
-                if record.operation != "put":
-                    version = self._log.fetch(self._space, [record.replaced or record.current])[0]
-                    record = version._replace(expires_at=record.expires_at) if record.current else version
-                results[place].append(to_memory(self._space, record))
         return results
 
     def _apply(self, write: Write) -> list[Memory]:
@@ -115,20 +105,30 @@ class Writer:
             if not self._imported_under(marks).isdisjoint((None, asked)):
                 return []
         address = put.address
+        if not isinstance(address, str) and address[0] == RECEIPTS[0]:
+            raise InvalidInput(f"The agent_id {RECEIPTS[0]!r} is reserved. Choose another.")
         if not isinstance(address, str) and address[1] is None:
             if same := self._with_text(address[0], text_of(put.value) if put.text is None else put.text, put.kind):
-                return [] if marks else [same]
+                return [] if marks else [self._repeat(put, same)]
             address = address[0], os.urandom(8).hex()
         latest, live = self._find(address)  # type: ignore[arg-type]
         if isinstance(address, str):
             if live is None:
                 raise self._not_found(address)
             address = live.agent_id, live.key
+            put = self._as_correction(put, live)
         content: dict[str, Any] = {}
         if marks:
             content["imported"] = asked
             self._imported[marks].add(asked)
-        return [self._append_put(put, address, latest, live, content, marks)]  # type: ignore[arg-type]
+        return [self._append_put(replace(put, address=address), latest, live, None, content, marks)]
+
+    def _as_correction(self, put: Put, live: Record) -> Put:
+        text = put.text
+        if text is None and put.on_conflict is None and put.kind in (None, live.kind):
+            self._check_version(put.expected_version, live)
+            text = corrected_text(live.content(), live.kind or KINDS[0], put.value)
+        return replace(put, text=text, ttl=None, expires_at=live.expires_at)
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
         """The fingerprints of what a source gave before, and None if any of it was erased or redacted."""
@@ -142,30 +142,33 @@ class Writer:
     def _append_put(
         self,
         put: Put,
-        address: tuple[str, str],
         latest: Record | None,
         live: Record | None,
-        content: dict[str, Any],
-        marks: bytes,
+        sources: list[list[Any]] | None = None,
+        content: dict[str, Any] | None = None,
+        marks: bytes = b"",
     ) -> Memory:
-        now, previous = self._to.now, live.content() if live else {}
+        """`put` has an agent and a key as its address. `sources` are checked ones, in place of its own."""
+        address, previous = put.address, live.content() if live else {}
         value = self._resolved_value(put, live, previous)
         kind = put.kind or (live and live.kind) or KINDS[0]
         context = previous.get("context") if put.context is None else put.context
-        text = _text(value, kind, context) if put.text is None else put.text
+        text = default_text(value, kind, context) if put.text is None else put.text
         schema = put.schema or previous.get("schema")
-        sources = previous.get("derived_from") if put.derived_from is None else self._sources(put.derived_from)
+        if sources is None:
+            # A value that was combined with the previous one still rests on that one's sources.
+            kept = previous.get("derived_from", []) if put.derived_from is None or _combines(put, live) else []
+            sources = [*kept, *(source for source in self._sources(put.derived_from or []) if source not in kept)]
         if schema:
-            registry.validate(self._log, schema, value)
-        content |= put_content(value, text, context, schema, sources, put.vector, put.vector_model)
+            registry.validate(self._log, self._space, schema, value)
+        content = (content or {}) | put_content(value, text, context, schema, sources, put.vector, put.vector_model)
         if put.derived_from:
             marks += b"".join(self._to.mark("source", id) for id in dict(put.derived_from))
         position = self._to.position + 1
-        is_correction = isinstance(put.address, str)
         event = Record(
             position,
             "put",
-            now,
+            self._to.now,
             latest.id if latest else new_id(position),
             address[0],
             put.actor or self._to.stamp.actor or address[0],
@@ -174,8 +177,8 @@ class Writer:
             kind,
             session_in(context),
             text_digest(kind, text),
-            self._valid_from(put, latest if live else None),
-            live.expires_at if live and is_correction else self._expiry(put.ttl) if put.ttl else put.expires_at,
+            self._valid_from(put, live, is_message(kind, context)),
+            self._expiry(put.ttl) if put.ttl else put.expires_at,
             self._to.body(content),
             marks,
         )
@@ -200,11 +203,14 @@ class Writer:
                 self._index,
             )
 
-    def _valid_from(self, put: Put, live_state: Record | None) -> int:
+    def _valid_from(self, put: Put, live: Record | None, keeps_date: bool) -> int:
+        """A message keeps its date, since that is when it was said."""
         if put.valid_from is None:
-            return self._to.now  # never before the current version's, which was not after its own recording
+            if live is None or live.valid_from is None:
+                return self._to.now
+            return live.valid_from if keeps_date else max(self._to.now, live.valid_from)
         valid_from = check_valid_from(put.valid_from, self._to.now)
-        if live_state and is_backfill(live_state, valid_from) and (put.expected_version is not None or put.on_conflict):
+        if live and is_backfill(live, valid_from) and (put.expected_version is not None or put.on_conflict):
             raise InvalidInput(
                 "valid_from is before the current version's, so this write would not replace it. "
                 "Back-fill without expected_version and on_conflict."
@@ -226,14 +232,60 @@ class Writer:
             sources[id, version] = [id, version]
         return list(sources.values())
 
-    def _with_text(self, agent_id: str, text: str, kind: str | None) -> Memory | None:
+    def _with_text(self, agent_id: str, text: str, kind: str | None) -> Record | None:
         # A message or a document with the same words is not the fact: it goes with its session or its file.
         kinds = [kind] if kind else ["semantic", "working", "procedural"]
         scan = Scan(Moment(self._to.position, self._to.now), [agent_id], kinds, text_digest=digest_text(text))
         for record in self._log.scan(self._space, scan, None, 1):
             if text_in(record.content()) == text:
-                return to_memory(self._space, record)
+                return record
         return None
+
+    def _repeat(self, put: Put, known: Record) -> Memory:
+        """`remember` of a text that the agent has: a new version of that memory, unless it would say nothing new."""
+        (latest, live), old, now = self._find(known.id), known.content(), self._to.now
+        assert latest is not None
+        assert known.key is not None
+        assert known.valid_from is not None
+        sources = old.get("derived_from", [])
+        sources = [*sources, *(source for source in self._sources(put.derived_from or []) if source not in sources)]
+        has_vector = put.vector is not None
+        again = replace(
+            put,
+            address=(known.agent_id, known.key),
+            value=old["value"] if put.value == text_in(old) else put.value,
+            text=text_in(old),
+            context=old.get("context", {}) | (put.context or {}),
+            schema=put.schema or old.get("schema"),
+            vector=put.vector if has_vector else old.get("vector"),
+            vector_model=put.vector_model if has_vector else old.get("vector_model"),
+            expected_version=None,
+            on_conflict=None,
+        )
+        content = put_content(
+            again.value, text_in(old), again.context, again.schema, sources, again.vector, again.vector_model
+        )
+        is_same = all(old.get(name) == item for name, item in content.items()) and known.expires_at == (
+            self._expiry(put.ttl) if put.ttl else put.expires_at
+        )
+        if put.valid_from is None:
+            is_same &= known.position == self._to.position and now - known.valid_from < _JUST_NOW
+        elif put.valid_from <= known.valid_from:
+            # It was true earlier too, which must not make it any less current.
+            dates = {r.valid_from for r in self._log.trail(self._space, known.created) if r.position >= latest.born}
+            if put.valid_from not in dates:
+                request, self._to.request = self._to.request, None  # the call's result is the current version
+                self._append_put(again, latest, live, sources)
+                (latest, live), self._to.request = self._find(known.id), request
+            again = replace(again, valid_from=known.valid_from)
+        else:
+            is_same = False
+        if not is_same:
+            return self._append_put(again, latest, live, sources[-MAX_FILTER_TERMS:])
+        if self._to.request and self._to.request.is_lasting:
+            assert latest is not None
+            self._to.append_to(latest, "touch", known.version, actor=put.actor, expires_at=known.expires_at)
+        return to_memory(self._space, known)
 
     def _delete(self, delete: Delete) -> list[Memory]:
         latest, live = self._find(delete.address)
@@ -252,21 +304,8 @@ class Writer:
         return [to_memory(self._space, live._replace(expires_at=expires_at))]
 
     def _add_messages(self, add: AddMessages) -> list[Memory]:
-        session_mark = self._to.mark("session", add.session_id)
-        role_marks = {message.role: self._to.mark("role", add.session_id, message.role) for message in add.messages}
-        known: set[int] = set()
-        if add.mode == "transcript" and any(message.id is None for message in add.messages):
-            known = already_stored(add.messages, role_marks, self._slots(session_mark))
         stored = []
-        for place, message in enumerate(add.messages):
-            marks = session_mark + role_marks[message.role]
-            if message.id is not None:
-                identity = self._to.mark("message", add.session_id, message.id)
-                if self._to.marked(identity):
-                    continue
-                marks += identity
-            elif place in known:
-                continue
+        for message, marks in new_messages(self._to, add):
             context = {**(add.context or {}), **message.extra, "role": message.role, "name": message.name}
             context |= {"session_id": add.session_id, "message_id": message.id}
             if add.context or message.extra:
@@ -285,27 +324,8 @@ class Writer:
                 valid_from=message.timestamp,
                 actor=add.actor,
             )
-            stored.append(self._append_put(put, address, None, None, {}, marks))
+            stored.append(self._append_put(put, None, None, marks=marks))
         return stored
-
-    def _slots(self, session_mark: bytes) -> list[Slot]:
-        """The session's messages as they were first stored."""
-        slots = []
-        for record in self._to.marked(session_mark):
-            content = record.content()
-            context = content.get("context", {})
-            written = None if record.erased else signature(context["role"], context["name"], content["value"], context)
-            timestamp = None if record.valid_from == record.recorded_at else record.valid_from
-            slots.append(
-                Slot(
-                    written, context.get("message_id"), timestamp, record.marks, partial(self._is_gone, record.created)
-                )
-            )
-        return slots
-
-    def _is_gone(self, created: int) -> bool:
-        latest = self._log.latest(self._space, created)
-        return latest is None or latest.current != created or not latest.is_live(self._to.now)
 
     def _not_found(self, address: Address) -> NotFound:
         named = (
@@ -316,8 +336,6 @@ class Writer:
         return NotFound(f"The space {self._space!r} has no live memory with {named}. Check the space, and the history.")
 
 
-def _text(value: Any, kind: str, context: dict[str, Any] | None) -> str:
-    if isinstance(value, str):
-        return value
-    is_message = kind == "episodic" and context is not None and "message_id" in context
-    return message_text(value) if is_message else "" if kind == "state" else text_of(value)
+def _combines(put: Put, live: Record | None) -> bool:
+    """Whether `on_conflict` had a value to combine with. A function's result comes with `asked`."""
+    return live is not None and bool(put.asked or (put.on_conflict and put.expected_version != live.version))

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from memory_interop import InvalidInput
@@ -37,8 +39,16 @@ def test_an_id_is_stored_once_in_a_session(store):
         (["a B c D", "a B c D"], ""),
         (["a B", "a B c D"], "c D"),
         (["a B c D", "c D e"], "e"),
-        (["a B c D", "a B"], ""),
-        (["a B c D", "B c"], ""),
+        (["a B c D e F", "a B c D"], ""),
+        (["a B", "B c", "c D"], "D"),
+        (["a", "a B"], "B"),
+        (["a SURE", "yes DONE", "b SURE", "yes DONE"], "yes DONE"),
+        (["yes SURE", "b DONE", "yes DONE"], "yes DONE"),
+        (["a B yes OK c D", "p Q yes OK r S"], "p Q yes OK r S"),
+        (["yes OK a B yes OK", "yes OK yes NO"], "yes NO"),
+        (["a B c D yes OK", "a B c REDONE", "a B c REDONE yes OK"], "yes OK"),
+        (["a B c D", "SUMMARY c D e", "SUMMARY c D e F"], "F"),
+        (["a B c D e F", "a EDITED c D e F g", "a EDITED c D e F g H"], "H"),
         (["yes OK", "yes OK yes OK"], "yes OK"),
         (["yes OK yes OK", "yes OK yes OK yes"], "yes"),
         (["a B yes C", "yes"], "yes"),
@@ -56,6 +66,37 @@ def test_a_transcript_is_aligned_with_the_session(store, sent, new):
     assert [add(store, words) for words in sent][-1] == new
 
 
+@pytest.mark.parametrize(
+    ("before", "sent"),
+    [("a B yes DONE", "yes DONE"), ("a B yes", "yes"), ("a B c D", "a B"), ("a SURE yes DONE", "b SURE yes DONE")],
+)
+def test_what_may_be_resent_or_new_is_refused_with_the_fix(store, before, sent):
+    add(store, before)
+    with pytest.raises(InvalidInput, match=r"resent or new.*mode='append'"):
+        add(store, sent)
+    assert store.count() == len(before.split())
+    assert add(store, sent, mode="append") == sent
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("style", ["whole", "window", "turn"])
+def test_no_new_message_is_lost_and_no_erased_one_returns(store, style, seed):
+    """A caller that repeats itself, and that does as the error says."""
+    chance, history, erased = random.Random(seed), [], set()
+    for number in range(25):
+        turn = [chance.choice(["yes", "no", f"q{number}"]), chance.choice(["OK", "DONE", f"A{number}"])]
+        history += turn if number else ["hello", "HI"]
+        sent = {"whole": history, "window": history[-10:], "turn": history[-2:]}[style]
+        try:
+            add(store, " ".join(sent))
+        except InvalidInput:
+            add(store, " ".join(history[-2:]), mode="append")
+        assert [memory.value for memory in store.query()] == [word for word in history if word not in erased]
+        if (word := chance.choice(history))[-1].isdigit() and chance.random() < 0.4:
+            store.erase_where({"value": word})
+            erased.add(word)
+
+
 def test_append_stores_all_but_for_a_retry(store):
     assert [add(store, "a a", mode="append") for _ in range(2)] == ["a a"] * 2
     assert [add(store, "b", mode="append", idempotency_key="once") for _ in range(2)] == ["b"] * 2
@@ -63,11 +104,10 @@ def test_append_stores_all_but_for_a_retry(store):
 
 
 @pytest.mark.parametrize("verb", ["delete", "erase"])
-@pytest.mark.parametrize("gone", ["a", "B", "c", "D", "a B c D"])
+@pytest.mark.parametrize("gone", ["a", "B", "c", "B c", "c D", "a B c D"])
 def test_a_resend_brings_nothing_back(store, verb, gone):
-    for memory in store.add_messages(chat("a B c D"), session_id="s"):
-        if memory.value in gone.split():
-            getattr(store, verb)(id=memory.id)
+    ids = [m.id for m in store.add_messages(chat("a B c D"), session_id="s") if m.value in gone.split()]
+    assert store.erase_where(ids=ids).count if verb == "erase" else all(store.delete(id=id) for id in ids)
     assert add(store, "a B c D") == ""
     assert add(store, "a B c D e") == "e"
     assert add(store, "c D e F") == "F"
@@ -77,11 +117,58 @@ def test_a_resend_brings_nothing_back(store, verb, gone):
 @pytest.mark.parametrize("verb", ["delete", "erase"])
 @pytest.mark.parametrize(
     ("sent", "new"),
-    [("SUMMARY secret D e F", "SUMMARY"), ("a EDITED secret D e F", "EDITED"), ("B secret", ""), ("secret D", "")],
+    [("SUMMARY secret D e F", "SUMMARY"), ("a EDITED secret D e F", "EDITED")],
 )
 def test_a_changed_history_brings_nothing_back(store, verb, sent, new):
     getattr(store, verb)(id=store.add_messages(chat("a B secret D e F"), session_id="s")[2].id)
     assert add(store, sent) == new
+
+
+@pytest.mark.parametrize("verb", ["delete", "erase"])
+@pytest.mark.parametrize("sent", ["B secret", "secret D", "secret REDONE D"])
+def test_a_piece_of_history_that_may_hold_a_removed_message_is_refused(store, verb, sent):
+    getattr(store, verb)(id=store.add_messages(chat("a B secret D e F"), session_id="s")[2].id)
+    with pytest.raises(InvalidInput, match="resent or new"):
+        add(store, sent)
+
+
+@pytest.mark.parametrize("sent", ["a B secret", "a B new", "a B secret D", "new"])
+def test_a_message_in_the_place_of_an_erased_last_one_is_refused(store, sent):
+    store.erase(id=store.add_messages(chat("a B secret"), session_id="s")[2].id)
+    with pytest.raises(InvalidInput, match="where an erased message was"):
+        add(store, sent)
+    add(store, "D", mode="append")
+    assert add(store, "a B secret D e") == "e"
+
+
+@pytest.mark.parametrize("erase", [lambda store: store.erase_where(session_id="s"), lambda store: store.erase_space()])
+@pytest.mark.parametrize("kept", [2, 1000])
+def test_an_erased_session_can_be_used_again_and_does_not_return(store, erase, kept):
+    old, new = " ".join(f"q{n} A{n}" for n in range(5)), []
+    add(store, old)
+    erase(store)
+    assert add(store, old) == ""
+    for number in range(10):
+        new += [f"r{number}", f"B{number}"]
+        add(store, " ".join(new[-kept:]))
+    assert add(store, old) == ""
+    assert [memory.value for memory in store.query()] == new
+
+
+def test_other_content_under_a_known_id_is_not_dropped(store):
+    sent = [[{"role": "user", "content": text, "id": 1}] for text in ("first", "second", "first", "second")]
+    assert [len(store.add_messages(messages, session_id="s")) for messages in sent] == [1, 1, 0, 0]
+
+
+def test_a_history_may_hold_a_corrected_message_in_either_form(store):
+    store.correct(store.add_messages(chat("a B wrong D"), session_id="s")[2], "right")
+    assert (add(store, "a B wrong D e"), add(store, "a B right D e F")) == ("e", "F")
+
+
+def test_a_corrected_message_keeps_its_date(store):
+    (message,) = store.add_messages([{"role": "user", "content": "a", "timestamp": "2020-01-01"}], session_id="s")
+    assert store.correct(message, "b").valid_from == store.put("default", message.key, "c").valid_from
+    assert (store.get(id=message.id).value, store.get(id=message.id).valid_from) == ("c", message.valid_from)
 
 
 def test_an_erased_first_message_does_not_swallow_new_ones(store):

@@ -1,10 +1,12 @@
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
 from datetime import timedelta
 
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, VersionConflict
+from memory_interop.model.writes import Put, fingerprint
 
 VALUES = [
     None,
@@ -145,11 +147,92 @@ def test_an_idempotency_key_is_checked_before_the_version(store, clock):
     assert store.head() == 3
 
 
-def test_a_call_that_stores_nothing_leaves_its_idempotency_key_free(store):
-    assert store.delete("a", "k", idempotency_key="free") is False
+def test_a_call_that_stores_nothing_uses_up_its_idempotency_key(store):
+    assert store.delete("a", "k", idempotency_key="delete") is False
+    newer = store.put("a", "k", "newer")
+    assert store.delete("a", "k", idempotency_key="delete") is False
+    with pytest.raises(InvalidInput, match="other content"):
+        store.put("a", "k", 1, idempotency_key="delete")
     first = store.remember("walrus")
-    assert store.remember("walrus", idempotency_key="free") == first
-    assert (store.put("a", "k", 1, idempotency_key="free").value, store.head()) == (1, 2)
+    assert [store.remember("walrus", idempotency_key="remember") for _ in range(2)] == [first] * 2
+    store.erase(id=first.id)
+    with pytest.raises(NotFound):
+        store.remember("walrus", idempotency_key="remember")
+    assert store.query() == [newer]
+
+
+def test_a_call_with_no_key_that_stores_nothing_logs_nothing(store):
+    assert (store.delete("a", "k"), store.head()) == (False, 0)
+
+
+def test_a_fingerprint_stays_as_stored_when_a_write_gains_a_field():
+    later = make_dataclass("Put", [("added", int | None, None)], bases=(Put,))
+    assert (
+        fingerprint([later(("a", "k"), 1)]) == fingerprint([Put(("a", "k"), 1)]) == "48ee900b70e13b86004a8624d86d6896"
+    )
+    assert fingerprint([later(("a", "k"), 1, added=2)]) != fingerprint([Put(("a", "k"), 1)])
+
+
+def test_a_fact_that_becomes_true_again_is_the_newest(store, clock):
+    first = store.remember("Lives in Berlin", context={"a": 1})
+    clock.advance(1)
+    store.remember("Lives in Lisbon")
+    clock.advance(1)
+    again = store.remember("Lives in Berlin", context={"b": 2})
+    assert (again.id, again.version, again.valid_from, again.context) == (first.id, 2, clock.now, {"a": 1, "b": 2})
+    assert [memory.text for memory in store.query(order_by="-updated")] == ["Lives in Berlin", "Lives in Lisbon"]
+
+
+def test_remembering_again_takes_the_new_expiry_and_sources(store, clock):
+    one, two = store.put("a", "one", 1), store.put("a", "two", 2)
+    store.remember("walrus", ttl=5, derived_from=one)
+    assert store.remember("walrus", ttl=60).expires_at == clock.now + timedelta(seconds=60)
+    again = store.remember("walrus", derived_from=two)
+    assert (again.expires_at, again.derived_from) == (None, ((one.id, 1), (two.id, 1)))
+    assert again.id in store.erase(id=two.id).ids
+
+
+def test_remembering_again_with_an_earlier_date_adds_to_the_past_only(store, clock):
+    first = store.remember("walrus", valid_from="2020-01-01")
+    for _ in range(2):
+        again = store.remember("walrus", valid_from="2010-01-01", ttl=60)
+    assert (again.valid_from, again.expires_at) == (first.valid_from, clock.now + timedelta(seconds=60))
+    assert (store.get(id=first.id), store.head()) == (again, 3)
+    assert store.get(id=first.id, valid_at="2015-01-01").text == "walrus"
+
+
+def test_remembering_a_structured_memorys_text_keeps_its_value(store):
+    store.put("default", "k", {"likes": "tea"}, text="Likes tea")
+    assert store.remember("Likes tea", ttl=60).value == {"likes": "tea"}
+
+
+def test_a_merged_value_keeps_the_sources_of_both_parts(store):
+    one, two = store.put("a", "one", 1), store.put("a", "two", 2)
+    store.put("a", "k", {"x": 1}, derived_from=one)
+    assert store.put("a", "k", {"y": 2}, derived_from=two, on_conflict="merge").derived_from == (
+        (one.id, 1),
+        (two.id, 1),
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "corrected", "then"),
+    [
+        ("Jon", "Name: Jon", "John", "Name: John"),
+        ({"body": {"note": "Jon"}, "n": 1}, "Jon", {"body": {"note": "John"}, "n": 2}, "John"),
+        ({"n": 1}, "", {"n": 2}, ""),
+        ({"n": 1}, "One apple", "Two apples", "Two apples"),
+    ],
+)
+def test_a_correction_carries_a_chosen_text_along(store, value, text, corrected, then):
+    assert store.correct(store.put("a", "k", value, text=text), corrected).text == then
+
+
+def test_a_correction_asks_for_a_text_that_it_cannot_carry_along(store):
+    memory = store.put("a", "k", {"n": 1}, text="One apple")
+    with pytest.raises(InvalidInput, match="text="):
+        store.correct(memory, {"n": 2})
+    assert store.correct(memory, {"n": 2}, text="Two apples").text == "Two apples"
 
 
 def test_a_batch_resolves_each_conflict_against_the_writes_before_it(store):

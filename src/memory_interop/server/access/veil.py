@@ -7,7 +7,9 @@ from ...log import Log, LogReader, Scan, Transaction
 from ...log.protocol import T, sort_key
 from ...model.checks import MAX_INTEGER
 from ...model.errors import PermissionDenied
-from ...model.records import Record
+from ...model.records import REDACT, Record
+from ...store.registry import OWN_SCHEMA_AGENT
+from ...store.retries import RECEIPTS
 from .grants import Reach
 
 _OUTSIDE = (
@@ -25,6 +27,8 @@ def version_behind(log: LogReader, space: str, record: Record) -> Record:
 
 def last_version(log: LogReader, space: str, latest: Record) -> Record:
     """The version that is current after `latest`, or else the one that was last."""
+    while latest.operation == REDACT and not (latest.current or latest.erased):  # it replaced nothing
+        latest = log.latest(space, latest.created, latest.position - 1) or latest._replace(key=None)
     position = latest.current or latest.replaced
     return latest if position in (0, latest.position) else log.fetch(space, [position])[0]
 
@@ -58,7 +62,9 @@ class _Veiled:
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
         record = self._real.latest(space, memory, upto)
-        if record is None or space != self._space:  # schemas are in another space
+        if record is None or space != self._space:  # the whole store's schemas are in another space
+            return record
+        if isinstance(memory, tuple) and memory[0] == OWN_SCHEMA_AGENT:  # a schema binds every writer of its space
             return record
         return record if self._is_known(last_version(self._real, space, record)) else None
 
@@ -70,8 +76,8 @@ class _Veiled:
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
         """This is how `remember` looks for a text, which would tell whether a guess is stored."""
         while records := self._real.scan(space, scan, after, limit):
-            if readable := list(filter(self._readable.covers, records)):
-                return readable
+            if own := [record for record in records if self._readable.covers(record) and self._writable.covers(record)]:
+                return own
             after = sort_key(records[-1], scan.order)
         return []
 
@@ -82,9 +88,10 @@ class _Veiled:
         new = record if record.operation == "put" else old
         # A new version keeps parts of the old one, so moving a memory into sight would show them.
         uncovers = self._readable.covers(new) and not self._readable.covers(old)
-        if uncovers or not (self._writable.covers(old) and self._writable.covers(new)):
+        is_allowed = not uncovers and self._writable.covers(old) and self._writable.covers(new)
+        if not is_allowed and (record.agent_id, record.key) != RECEIPTS:  # no caller chooses what a receipt holds
             raise PermissionDenied(_OUTSIDE)
         self._real.append(record, secret)
 
     def _is_known(self, version: Record) -> bool:
-        return self._readable.covers(version) or self._writable.covers(version)
+        return self._readable.covers(version) or self._writable.covers(version) or version.agent_id == RECEIPTS[0]
