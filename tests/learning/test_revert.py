@@ -169,3 +169,24 @@ def test_a_revert_leaves_what_would_be_there_without_those_writes(good, bad):
         assert (revert(store, actor="bad").conflicts, store.head()) == ((), head)
         revert(store, actor="revert")
         assert seen(store) == spoilt
+
+
+def test_a_revert_leaves_checkpoints_a_users_words_and_tool_calls(store):
+    wrong, agent = store.remember("The refund window is 90 days"), store.acting_as("support", run_id="c1")
+    agent.put("support", "checkpoint/c1/1", {}, {"session_id": "c1"}, kind="state")
+    agent.search("refund")
+    agent.put("support", "checkpoint/c1/2", {}, {"session_id": "c1"}, kind="state")
+    said = [("assistant", "Let me see."), ("tool", "order 7"), ("assistant", "You have 90 days."), ("user", "Thanks")]
+    agent.add_messages([{"role": role, "content": text} for role, text in said], session_id="c1")
+    revert(store, trace=trace(store, wrong))
+    assert [memory.text for memory in store.query(kinds=["episodic"])] == ["Let me see.", "order 7", "Thanks"]
+    revert(store, actor="support")
+    assert [memory.key for memory in store.query()] == ["checkpoint/c1/1", "checkpoint/c1/2"]
+
+
+def test_a_revert_passes_over_a_redaction(store):
+    store.put("a", "k", "Dana lives in Berlin")
+    store.acting_as("scout").put("a", "k", "Dana lives in Oslo")
+    store.redact("Dana")
+    assert not revert(store, actor="scout").conflicts
+    assert store.get("a", "k").text == "[redacted] lives in Berlin"

@@ -155,3 +155,14 @@ def test_what_was_known_returns_from_its_json_form(store):
     store.acting_as("b", "one").search("launch")
     (known,) = knew(store, "b")
     assert type(known).from_dict(json.loads(json.dumps(known.to_dict()))) == known
+
+
+def test_a_trace_says_where_no_reads_were_recorded(store):
+    fact = store.remember("The refund window is 90 days", agent_id="researcher")
+    (sentence,) = trace(store, fact).to_dict()["unrecorded"]
+    assert "No reads are recorded in this space" in sentence
+    support = store.acting_as("support", run_id="c1")
+    support.search("refund")
+    assert trace(store, support.remember("You have 90 days")).unrecorded == ()
+    (sentence,) = trace(store, fact).unrecorded
+    assert "'researcher'" in sentence

@@ -9,8 +9,10 @@ from ..model.checks import brief, check_names, optional_name
 from ..model.errors import InvalidInput, VersionConflict
 from ..model.memory import Change, Event, Memory
 from ..model.names import PROGRESS_AGENT
-from ..model.records import Record
+from ..model.readable import is_tool_output
+from ..model.records import REDACT, Record
 from ..model.reports import Report
+from ..model.texts import is_message
 from ..model.times import AsOf, check_as_of, optional_datetime
 from ..store.engine import Engine
 from ..store.given import AnyStore, sync_store
@@ -56,7 +58,7 @@ def revert(
 ) -> Reversal:
     """Undoes the writes that fit all that is given. With `trace`: the traced versions and all that they affected.
 
-    The compensating events have the actor `revert`, or that of an `acting_as` view.
+    It leaves checkpoints alone. Its events have the actor `revert`, or that of an `acting_as` view.
     """
     store = sync_store(store)
     engine, space = store._engine, store._scope()
@@ -103,10 +105,27 @@ def _spoilt(trace: Trace) -> Iterator[Event]:
     """A rewrite inherits `derived_from`. If another made it, that is a correction to keep, not a further effect."""
     yield from trace.origin
     writers: dict[object, str] = {}
+    tool_traffic = _tool_traffic(step.event for step in trace.affected)
     for step in trace.affected:
         event = step.event
+        if step.link == "exposed" and event.position in tool_traffic:
+            continue
         if step.link == "exposed" or writers.setdefault((event.id, event.derived_from), event.actor) == event.actor:
             yield event
+
+
+def _tool_traffic(events: Iterable[Event]) -> set[int]:
+    """The positions of tools' calls and results. A provider refuses a history that has only one of the two."""
+    found, before = set(), dict[tuple[str, str], int]()
+    for event in events:
+        if is_message(event.kind, event.context):
+            session = event.agent_id, str(event.context.get("session_id"))
+            if is_tool_output(event.value, event.context):
+                found |= {event.position, before.get(session, event.position)}
+            elif not event.text or event.context.get("tool_calls"):
+                found.add(event.position)
+            before[session] = event.position
+    return found
 
 
 def _plan(
@@ -118,16 +137,24 @@ def _plan(
     for event in filter(is_chosen, events_between(engine, space, start, head)):
         if event.operation == "erase":
             erased.append(event.id)
-        elif not event.erased:
+        elif not event.erased and event.operation != REDACT:
             unwanted[event.id].add(event.position)
     undoings = []
     for id, positions in unwanted.items():
         history = engine.history(space, id)
         # What the same writer has added since the walk is not another's change.
         positions.update(event.position for event in history if event.position > head and is_chosen(event))
-        if not history[-1].erased:
+        # Checkpoints make sense only together, so a thread with some taken back would be broken.
+        if not any(map(_is_checkpoint, history)) and any(
+            event.position in positions and not event.erased for event in history
+        ):
             undoings.append(Undoing(history, positions, now))
     return undoings, erased
+
+
+def _is_checkpoint(event: Event) -> bool:
+    """Or any other `state` that a framework keeps for a session."""
+    return event.kind == "state" and "session_id" in event.context and event.agent_id != PROGRESS_AGENT
 
 
 def _version(engine: Engine, space: str, state: Record | None) -> Memory | None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..model.checks import brief, check_count, check_name
 from ..model.errors import NotFound
 from ..model.memory import Event, Memory, Ref
+from ..model.readable import USER_ROLES, is_tool_output
 from ..model.readings import Reading
 from ..model.reports import Report
 from ..store.engine import Engine
@@ -52,12 +53,16 @@ class Exposure(Report):
 
 @dataclass(frozen=True, slots=True)
 class Trace(Report):
-    """`origin` has the traced versions. `sources` come nearest first; `shown_to` and `affected` in order."""
+    """`origin` has the traced versions. `sources` come nearest first; `shown_to` and `affected` in order.
+
+    `unrecorded` says, in sentences, where no reads were recorded. There an empty result means "not known".
+    """
 
     origin: tuple[Event, ...]
     sources: tuple[Step, ...]
     shown_to: tuple[Exposure, ...]
     affected: tuple[Step, ...]
+    unrecorded: tuple[str, ...] = ()
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -85,7 +90,27 @@ def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int |
         raise NotFound(f"The space {home!r} has no {named} {brief(id)}, or it was erased. Check the id and the space.")
     spread = _Spread(engine, space, origin)
     shown_to = sorted(spread.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
-    return Trace(origin, tuple(_sources(engine, home, origin)), tuple(shown_to), tuple(spread.affected))
+    sources, unrecorded = _sources(engine, home, origin), _unrecorded(engine, space, origin)
+    return Trace(origin, tuple(sources), tuple(shown_to), tuple(spread.affected), tuple(unrecorded))
+
+
+def _unrecorded(engine: Engine, space: str, origin: tuple[Event, ...]) -> Iterator[str]:
+    how = "Reads are recorded through an adapter, or through store.acting_as()."
+    if not engine.reads(space, None, None, ""):
+        yield f"No reads are recorded in this space, so only declared links are known, and not who was shown it. {how}"
+        return
+    last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_swayed(event)}
+    for (actor, run_id), event in last_writes.items():
+        reads = all_reads(engine, event.space, agent_id=actor)
+        if not any(reading.run_id == run_id and reading.position < event.position for reading in reads):
+            run = f" in the run {run_id!r}" if run_id else ""
+            yield f"No read by {actor!r}{run} is recorded before it wrote this, so sources may be missing. {how}"
+
+
+def _can_be_swayed(event: Event) -> bool:
+    """What an agent was shown does not decide a user's words, and a checkpoint only repeats other writes."""
+    is_users = event.context.get("role") in USER_ROLES and not is_tool_output(event.value, event.context)
+    return event.kind != "state" and not (event.kind == "episodic" and event.version == 1 and is_users)
 
 
 def _versions(engine: Engine, space: str, id: str) -> list[Event]:
@@ -116,7 +141,7 @@ def _sources(engine: Engine, space: str, origin: tuple[Event, ...]) -> list[Step
     def behind(event: Event, link: Link) -> Iterator[tuple[str, Ref]]:
         if link == "derived":
             yield from ((event.space, ref) for ref in event.derived_from)
-        elif event.space == space:
+        elif event.space == space and _can_be_swayed(event):
             readings = unfollowed_reads(event.actor)[event.run_id]
             while readings and readings[0].position < event.position:
                 yield from ((shown.space, Ref(shown.id, shown.version)) for shown in readings.popleft().shown)
@@ -169,7 +194,13 @@ class _Spread:
         if derived:
             return min(derived, key=lambda step: (not step.declared, step.depth))
         position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
-        return _step(event, "exposed", ref, self._reached[ref]) if ref and position < event.position else None
+        if not (ref and position < event.position and _can_be_swayed(event)):
+            return None
+        if event.operation == "delete" and all(
+            v.kind == "state" for v in _versions(self._engine, self._space, event.id)
+        ):
+            return None
+        return _step(event, "exposed", ref, self._reached[ref])
 
     def _reach(self, ref: Ref, step: Step | None) -> None:
         self._reached[ref] = step

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ..model.checks import to_canonical_json
 from ..model.memory import Event
-from ..model.records import Record
+from ..model.records import REDACT, Record
 from ..model.writes import Reinstate
 from ..store.walking import state_after
 
@@ -19,7 +19,9 @@ class Undoing:
     """
 
     def __init__(self, history: Sequence[Event], unwanted: Collection[int], now: int) -> None:
-        self._history = history
+        self._seen = history[-1].position
+        # A redaction changes no state, and an erasure may have taken only the first versions.
+        self._history = history = [event for event in history if not event.erased and event.operation != REDACT]
         self._now = now
         self._events = {event.position: event for event in history}
         self._states: list[Record | None] = [None]
@@ -34,7 +36,7 @@ class Undoing:
 
     def writes(self) -> list[Reinstate]:
         """They also put right what `valid_at` says of the time for which a wrong version stood."""
-        id, seen = self._history[-1].id, self._history[-1].position
+        id, seen = self._history[-1].id, self._seen
         if self.target is None:
             return [Reinstate(id, 0, seen)] if self.present else []
         has, wanted = self._timeline(len(self._history)), self._timeline(self._target)

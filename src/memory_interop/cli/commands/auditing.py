@@ -36,7 +36,7 @@ def knew(
         for first in m.sightings[:1]
     )
     headers = ("Seen at", "Run", "Query", "Agent", "Key", "Ver", "Text")
-    empty = "No reads are recorded for that agent. They are only when it reads through acting_as."
+    empty = "No reads are recorded for that agent. They are when it reads through an adapter or acting_as."
     run.show(known, lambda: print_table(headers, rows, empty=empty))
 
 
@@ -110,7 +110,7 @@ def _print_trace(found: audit.Trace) -> None:
     keys = {event.id: event.key for event in (*found.origin, *(step.event for step in found.affected))}
     print_events("Traced:", (("", event) for event in found.origin))
     print_events("Came from:", linked(found.sources))
-    typer.echo("Shown to:" if found.shown_to else "Shown to: no one who reads through acting_as")
+    typer.echo("Shown to:" if found.shown_to else "Shown to: no recorded read")
     print_table(
         ("Agent", "Run", "Space", "Seen at", "Key", "Ver", "Query"),
         (
@@ -120,6 +120,8 @@ def _print_trace(found: audit.Trace) -> None:
     )
     typer.echo()
     print_events("Affected:", linked(found.affected))
+    for sentence in found.unrecorded:
+        note(sentence)
 
 
 def _print_reversal(reversal: audit.Reversal) -> None:

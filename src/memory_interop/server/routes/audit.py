@@ -77,6 +77,7 @@ class Trace(BaseModel):
     sources: list[TraceStep]
     shown_to: list[Exposure]
     affected: list[TraceStep]
+    unrecorded: list[str] = Field(description="Where no reads were recorded. There an empty result means: not known.")
     agents: list[str]
 
 

@@ -53,6 +53,7 @@ export function startTrace() {
           : h("p.soft", "It has no known source, and nothing was written in its wake."),
         hidden > 0 && button(`Show more (${number(hidden)} hidden)`, showMore, "", "more"),
         reads(found.shown_to, scale),
+        found.unrecorded.map((sentence) => h("p.soft", sentence)),
       ];
     },
   });
