@@ -7,10 +7,11 @@ import pytest
 
 from memory_interop import InvalidInput
 from memory_interop.learning import add_document
+from memory_interop.server.access import Grant
 from memory_interop.transfer import export_csv, export_log, export_markdown, import_file, publish_events
 from memory_interop.transfer.identities import import_id
 from tests.learning.conftest import cli  # noqa: F401
-from tests.service.live import remote_opener
+from tests.service.live import remote_opener, serving
 from tests.transfer.files import contents, save, values
 from tests.transfer.test_meaning import lines, said
 
@@ -196,3 +197,35 @@ def test_a_published_copy_is_rewritten_after_a_redaction(store, tmp_path):
         publish_events(store, file := tmp_path / "events.jsonl")
         store.redact(phrase)
         assert (publish_events(store, file).withdrawn, phrase in file.read_text()) == (2, False)
+
+
+def test_a_memory_folder_of_format_1_stays_documents(store, clock, tmp_path):
+    folder = save(tmp_path / "memory" / "MEMORY.md", "- [Home](home.md)").parent
+    save(folder / "home.md", SECRET)
+    import_file(store, folder, format="markdown", space="model")
+    for chunk in store.space("model").query():
+        store.put(chunk.agent_id, chunk.key, chunk.value, chunk.context, kind="document", text=chunk.text)
+        clock.advance(1)
+    erase_secret(store)
+    assert (import_file(store, folder).added, store.count()) == (0, 1)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_narrowed_token_brings_nothing_back_and_a_reader_can_rehearse(store, tmp_path, name):
+    file, copy = (save(tmp_path / each, WRITERS[name](TEXTS)) for each in (name, f"copy of {name}"))
+    with serving(store) as server:
+        narrowed = server.connect(server.token(Grant("default", ["read", "write"], agents=["default"]), subject="ana"))
+        assert import_file(narrowed, file).added == len(TEXTS)
+        erase_secret(store)
+        assert [import_file(narrowed, each).added for each in (file, copy)] == [0, 0]
+        assert import_file(server.connect(server.token("default:read")), file, dry_run=True).skipped
+
+
+@pytest.mark.parametrize("name", ["ids.jsonl", "chat.json", "numbered.jsonl"])
+def test_nor_does_a_token_that_can_only_write(store, tmp_path, name):
+    file, copy = (save(tmp_path / each, WRITERS[name](TEXTS)) for each in (name, f"copy of {name}"))
+    with serving(store) as server:
+        writer = server.connect(server.token("default:write", subject="ana"))
+        assert [import_file(writer, file).added for _ in range(2)] == [len(TEXTS), 0]
+        erase_secret(store)
+        assert [import_file(writer, each).added for each in (file, copy)] == [0, 0]

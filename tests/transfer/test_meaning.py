@@ -38,6 +38,7 @@ def days(store):
         ("A remark.\n**Never:**\n- a\n# H\n- b", ["A remark.", "Never: a", "b"]),
         ("**Never:**\n\nPush.\n\nPull.\n\n---\n\nRest.", ["Never: Push.", "Never: Pull.", "Rest."]),
         ("Never:\n\nPush.\n\nRest.", ["Never: Push.", "Rest."]),
+        ("Never:\n- a\n```\nx\n```\n- b\n\nRun:\n\n    y", ["Never: a", "Never: ```\nx\n```", "Never: b", "Run:\n\ny"]),
         ("1. **Never:**\n- a\n- b", ["Never: a", "Never: b"]),
         ("- Never:\n  - a\n- b", ["Never:\n- a", "b"]),
         ("\u7981\u6b62\uff1a\n- a", ["\u7981\u6b62: a"]),

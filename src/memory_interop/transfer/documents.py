@@ -25,7 +25,7 @@ from .doubts import Consent, Doubts, maybe_erased, outline_of
 from .front_matter import front_matter
 from .lines import at, text_lines
 from .sections import FORMATS, chunks
-from .traces import may_have_erasures
+from .traces import may_have_erasures, traces_of
 
 SUFFIXES = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),
@@ -125,15 +125,16 @@ class Document:
             read = "\n".join(filter(None, (f"[{title}]", lead_in, body)))
             self._puts.append(make_put((agent, key), body, cited, kind="document", text=read))
 
-    def stored(self, store: MemoryStore) -> list[Memory]:
-        return _stored(store, self._name)
+    def was_stored(self, store: MemoryStore) -> bool:
+        """Or may have been, and was erased."""
+        return bool(_stored(store, self._name)) or len(self._puts) in traces_of(store).unmarked
 
     def withhold(self, store: MemoryStore, consent: Consent) -> tuple[list[str], bool]:
         """Takes out the chunks that may be erased ones. Returns a line for each, and whether any may be new."""
         doubts = Doubts(self._name, self._outline, consent)
         if consent is True or not may_have_erasures(store):
             return [], False
-        stored = self.stored(store)
+        stored = _stored(store, self._name)
         for put in self._puts:
             doubts.meet(store, put.value)
         if not stored and self._puts:

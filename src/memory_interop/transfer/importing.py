@@ -85,7 +85,7 @@ def import_file(
         with _target(into, [into._scope()], dry_run) as target:
             for each, name in sources.items():
                 document = Document(each, source=name, format=format, agent_id=agent_id or "default")
-                if each in kept_notes and not document.stored(target):
+                if each in kept_notes and not document.was_stored(target):
                     name = name or each.relative_to(file).as_posix()
                     reports.append(import_items(target, each, name, notes.read))
                 else:

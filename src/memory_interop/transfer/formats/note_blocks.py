@@ -32,7 +32,7 @@ class Note(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """A heading, a rule, a paragraph, an item, the start of a list, or a paragraph with what it explains."""
+    """A heading, a rule, a paragraph, an item, the start of a list, code or the like, or a paragraph with its code."""
 
     type: str
     note: Note
@@ -55,13 +55,12 @@ def notes_in(content: str) -> Iterator[Note]:
             outer, inner, governed = (), (), ""
         elif type != "list":
             # A bold label stands over paragraphs as a heading does. Any other governs one paragraph, or its list.
-            goes_on = type == "item" or (governed == "paragraph" and bool(inner) and _BOLD.fullmatch(inner[0]))
-            if governed != "lead-in" and not goes_on and not (governed == "item" and type == "other"):
-                outer, inner = (), ()
-            if type == "item" and governed == "paragraph" and not (inner and _BOLD.fullmatch(inner[0])):
+            is_heading = governed == "paragraph" and bool(inner and _BOLD.fullmatch(inner[0]))
+            is_in_list = governed == "item" and type in ("item", "code")
+            if not (governed == "lead-in" or is_heading or is_in_list):
                 outer, inner = (), ()
             yield note._replace(lead_ins=(*outer, *inner))
-            governed = type if type != "other" else "item" if governed == "item" else "paragraph"
+            governed = "item" if is_in_list or type == "item" else "paragraph"
 
 
 def _leads_in(type: str, text: str, following: _Block) -> bool:
@@ -103,11 +102,11 @@ def _blocks(content: str) -> Iterator[_Block]:
         else:
             found = _texts(token.type, [line.rstrip() for line in lines[slice(*token.map)]], note)
         for block in found:
-            if block.type == "other" and last.type == "paragraph":  # a command stays with what explains it
-                last = _Block("other", last.note._replace(body=f"{last.note.body}\n\n{block.note.body}"))
+            if block.type == "code" and last.type == "paragraph":  # a command stays with what explains it
+                last = _Block("explained", last.note._replace(body=f"{last.note.body}\n\n{block.note.body}"))
             else:
                 yield last
-                if block.type == "item" and last.type == "paragraph":
+                if block.type == "item" and last.type == "paragraph":  # a lead-in that `_texts` split off
                     yield _Block("list", note)
                 last = block
     yield last
@@ -126,5 +125,5 @@ def _texts(type: str, lines: list[str], note: Note) -> list[_Block]:
     if type == "list_item_open":
         text = textwrap.dedent(_BULLET.sub(lambda bullet: " " * len(bullet[0]), text, 1))
     text = (_COMMENT.sub("", text) if type == "html_block" else text).strip()
-    kind = {"list_item_open": "item", "paragraph_open": "paragraph"}.get(type, "other")
+    kind = {"list_item_open": "item", "paragraph_open": "paragraph"}.get(type, "code")
     return label if _EMBEDS.fullmatch(text) else [_Block(kind, note._replace(body=text)), *label]
