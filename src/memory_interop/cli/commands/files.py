@@ -78,7 +78,7 @@ def import_(
         raise InvalidInput("Name a file to import, or give --from-mem0 CONFIG.")
     else:
         with _rereadable(file) as path, _Dialogue(label) as dialogue:
-            can_ask = sys.stdin.isatty() and not dry_run and not include_withheld
+            can_ask = path == file and not (dry_run or include_withheld) and _is_terminal()
             if path != file and source is None and _is_document(path, format):
                 raise InvalidInput("A document from a pipe has no name to be cited by. Give one with --source.")
             report = import_file(
@@ -169,6 +169,10 @@ def export(
     if run.named_spaces and not (user or alone) and (places := left_out(run.store)):
         note("\n".join([*(f"Not exported. {place}" for place in places), "If they are not wanted, pass --alone."]))
         raise typer.Exit(FAILED)
+
+
+def _is_terminal() -> bool:
+    return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
 
 
 def _is_document(path: Path, format: str | None) -> bool:
