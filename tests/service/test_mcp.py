@@ -104,7 +104,7 @@ def test_a_correction_leaves_the_past_readable(tools, clock):
     for as_of in (first["position"], str(first["position"]), then):
         assert tools.texts(query="launch", as_of=as_of) == tools.texts(as_of=as_of) == ["The launch is on 3 March"]
         assert tools("get", id=first["id"], as_of=as_of)["text"] == "The launch is on 3 March"
-    assert "absent at that moment" in tools.error("get", id=first["id"], as_of=0)
+    assert "absent at that moment" in tools.error("get", id=first["id"], as_of="2024-01-01")
     assert "it is at version 2" in tools.error("correct", id=first["id"], text="In May", expected_version=1)
 
 
@@ -132,7 +132,7 @@ def test_text_that_looks_like_json_stays_text(tools, store):
 def test_forgetting_keeps_history_and_erasing_does_not(tools, store):
     id = tools("remember", text="The door code is 4711")["id"]
     store.remember("The door code starts with 47", derived_from=[id])
-    assert tools("forget", id=id) == {"count": 1, "erased": False, "pending": []}
+    assert tools("forget", id=id) == {"count": 1, "erased": False, "pending": [], "done": "Forgotten."}
     assert tools("forget", id=id)["count"] == 0
     assert "forgotten" in tools.error("get", id=id)
     events = tools("history", id=id)["events"]
@@ -140,7 +140,7 @@ def test_forgetting_keeps_history_and_erasing_does_not(tools, store):
         ("put", "The door code is 4711", "editor"),
         ("delete", None, "editor"),
     ]
-    assert tools("forget", id=id, erase=True) == {"count": 2, "erased": True, "pending": []}
+    assert tools("forget", id=id, erase=True).items() > {"count": 2, "erased": True, "pending": []}.items()
     assert "4711" not in str([event.get("text") for event in tools("history", id=id)["events"]])
     assert tools.texts(query="door", as_of=2) == []
 
@@ -205,7 +205,7 @@ def test_a_workspace_sees_its_own_and_the_global_memories(shop, store, clock):
         ("search", {"query": "x", "asof": 1}, "no argument 'asof'"),
         ("search", {"query": "x", "as_of": "last week"}, "ISO 8601"),
         ("search", {"query": "x", "as_of": True}, "as_of"),
-        ("search", {"query": "x", "top_k": 0}, "top_k"),
+        ("search", {"query": "x", "top_k": -1}, "top_k"),
         ("search", {"filter": {"kind": {"$like": "x"}}}, "$like"),
         ("search", {"valid_at": "2024-01-01"}, "needs a query"),
         ("correct", {"id": "nope"}, "Give the new text"),

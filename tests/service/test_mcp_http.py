@@ -99,6 +99,14 @@ def test_a_wrong_set_up_fails_on_connecting(server, grants, query, status, says)
     assert says in answer.json()["detail"]
 
 
+def test_a_page_from_a_foreign_origin_is_refused(store):
+    with serving(store, allow_origins=["https://app.example/"]) as server:
+        origins = ("https://app.example", "https://other.example", "null", server.url)
+        answers = [server.http().post("/mcp", json=LIST, headers=ACCEPT | {"Origin": origin}) for origin in origins]
+    assert [answer.status_code for answer in answers] == [200, 403, 403, 403]
+    assert "--allow-origin" in answers[1].json()["detail"]
+
+
 def test_revoking_ends_access_at_once(server):
     token = server.service.tokens.create(OPERATOR, ["alice:read"], None, None)
     http = server.http(token.secret)

@@ -60,6 +60,7 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},  # FastAPI's own records error texts
     )
     app.state.service = service
+    app.state.origins = origins = [origin.rstrip("/") for origin in allow_origins]
     for module in modules:
         if hasattr(module, "router"):
             app.router.routes += module.router.routes
@@ -68,7 +69,6 @@ def create_app(
     app.add_middleware(GetShortcut)
     app.add_middleware(Gate, service, open_paths, max_body_bytes, rate_limit)
     if allow_origins:  # outside the gate, as a browser's first question has no token
-        origins = [origin.rstrip("/") for origin in allow_origins]
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
     answer_with_problems(app)
     describe_access_and_errors(app, open_paths)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ...config import load_settings
 from ...model.checks import check_name
 from ...model.errors import StoreUnavailable, missing_extra
 from ..app import Run, command
@@ -39,7 +40,15 @@ def mcp(
     agent = check_name(agent, "--agent")
     store = run.store.acting_as(agent, f"mcp-{os.urandom(6).hex()}") if record_reads else run.store
     scopes = Scopes(store, project, agent)
-    note(f"Serving MCP. The global scope is the space {own!r}" + (f", the workspace {project!r}." if project else "."))
+    about = f"The store is {_place(load_settings(run.settings).location)}. The global scope is the space {own!r}"
+    about += f", the workspace {project!r}." if project else "."
+    note(f"Serving MCP. {about}")
     if record_reads:
         note(f"Reads are recorded under the run {store._stamp.run_id}.")
-    build_server(lambda _: scopes, read_only=read_only, learning=learning).run("stdio")
+    build_server(lambda _: scopes, read_only=read_only, learning=learning, about=about).run("stdio")
+
+
+def _place(location: str) -> str:
+    """A URL may hold a password."""
+    scheme, is_url, _ = location.partition("://")
+    return f"on a server ({scheme})" if is_url else location

@@ -1,17 +1,19 @@
 """The tools for outcomes, lessons and tracing. None calls a model: the client is one."""
 
-from typing import Annotated, Literal
+from itertools import chain, zip_longest
+from typing import Annotated, Literal, NotRequired, TypeVar
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from ... import audit, learning
+from ...adapters._recall import shortened
 from ...learning.outcomes import Relation
 from ...learning.strategies import add_lesson
 from ...model.errors import NotFound
 from ...store.sync import MemoryStore
 from ...store.views import unrecorded
-from .results import Degraded, Shown, Step, show, show_event
+from .results import Degraded, Omitted, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import MemoryServer
 from .tools import Id
@@ -20,6 +22,9 @@ WriteScope = Annotated[Scope | None, Field(description="workspace (the default, 
 TopK = Annotated[int, Field(ge=1, le=20, description="The most to return.")]
 
 _TRACED = 25
+_LONGEST_NAME = 100
+
+T = TypeVar("T")
 
 
 class Causes(TypedDict):
@@ -27,6 +32,7 @@ class Causes(TypedDict):
     enabled: list[Shown]
     prevented: Annotated[list[Shown], Field(description="Here the decision kept the outcome from happening.")]
     degraded: Degraded
+    omitted: NotRequired[Omitted]
 
 
 class Lesson(Shown):
@@ -37,6 +43,7 @@ class Lesson(Shown):
 class Lessons(TypedDict):
     lessons: list[Lesson]
     degraded: Degraded
+    omitted: NotRequired[Omitted]
 
 
 class Noted(TypedDict):
@@ -56,7 +63,7 @@ class Traced(TypedDict):
     sources: Annotated[list[Linked], Field(description="Where it came from, nearest first.")]
     shown_to: Annotated[list[str], Field(description="The agents that were shown it, or something that it affected.")]
     affected: Annotated[list[Linked], Field(description="What was written in its wake, in order.")]
-    omitted: Annotated[int, Field(description="How many further sources and affected writes there are.")]
+    omitted: Annotated[int, Field(description="How many further sources, agents and affected writes there are.")]
 
 
 def add_tools(server: MemoryServer) -> None:
@@ -95,7 +102,14 @@ def lessons(scopes: Scopes, task: Annotated[str, Field(description="The task at 
     """Recall strategies from similar tasks, those that have fared best first. Use it before you start a task."""
     found = learning.lessons(_everywhere(scopes), task, top_k=top_k)
     shown: list[Lesson] = [{**show(scopes, m), "successes": m.successes, "failures": m.failures} for m in found]
-    return Lessons(lessons=shown, degraded=found.degraded)
+
+    def result_of(kept: list[Lesson]) -> Lessons:
+        result = Lessons(lessons=kept, degraded=found.degraded)
+        if len(kept) < len(shown):
+            result["omitted"] = len(shown) - len(kept)
+        return result
+
+    return within_budget(shown, result_of)
 
 
 def record_lesson(
@@ -140,12 +154,18 @@ def trace(
         [step for step in steps if step.event.kind != "state" and step.event.space in spaces]
         for steps in (found.sources, found.affected)
     )
-    return Traced(
-        sources=[_linked(step) for step in sources[:_TRACED]],
-        shown_to=list(dict.fromkeys(exposure.agent_id for exposure in found.shown_to)),
-        affected=[_linked(step) for step in affected[:_TRACED]],
-        omitted=len(sources[_TRACED:]) + len(affected[_TRACED:]),
-    )
+    before, after = ([_linked(step) for step in steps[:_TRACED]] for steps in (sources, affected))
+    agents = list(dict.fromkeys(exposure.agent_id for exposure in found.shown_to))
+
+    def result_of(kept: list[Linked]) -> Traced:
+        return Traced(
+            sources=_among(before, kept),
+            shown_to=[shortened(agent, _LONGEST_NAME) for agent in agents[:_TRACED]],
+            affected=_among(after, kept),
+            omitted=len(sources) + len(affected) - len(kept) + len(agents[_TRACED:]),
+        )
+
+    return within_budget(_in_turn(before, after), result_of)
 
 
 def _linked(step: audit.Step) -> Linked:
@@ -161,4 +181,26 @@ def _causes(scopes: Scopes, causes: learning.Causes) -> Causes:
     caused, enabled, prevented = (
         [show(scopes, hit) for hit in hits] for hits in (causes.caused, causes.enabled, causes.prevented)
     )
-    return Causes(caused=caused, enabled=enabled, prevented=prevented, degraded=causes.degraded)
+    shown = _in_turn(caused, enabled, prevented)
+
+    def result_of(kept: list[Shown]) -> Causes:
+        result = Causes(
+            caused=_among(caused, kept),
+            enabled=_among(enabled, kept),
+            prevented=_among(prevented, kept),
+            degraded=causes.degraded,
+        )
+        if len(kept) < len(shown):
+            result["omitted"] = len(shown) - len(kept)
+        return result
+
+    return within_budget(shown, result_of)
+
+
+def _in_turn(*lists: list[T]) -> list[T]:
+    """So that a result that is too large keeps the first of each."""
+    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
+
+
+def _among(items: list[T], kept: list[T]) -> list[T]:
+    return [item for item in items if item in kept]

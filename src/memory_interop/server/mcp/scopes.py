@@ -17,6 +17,7 @@ class Scopes:
     store: MemoryStore
     workspace: str | None = None
     agent_id: str = "default"
+    is_local: bool = True  # the client is on this machine, and so in its time zone
 
     @property
     def names(self) -> tuple[Scope, ...]:

@@ -11,12 +11,14 @@ from typing import Any, Literal
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import UnexpectedToolError
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 
 from ... import __version__
 from ...model.checks import brief
 from ...model.errors import MemoryInteropError
+from ...model.secrets import mask_secrets
 from ...store.views import actor_of, stamped
+from .arguments import Schema, as_meant, portable
 from .scopes import Scopes
 
 Effect = Literal["reads", "adds", "changes"]
@@ -36,11 +38,11 @@ _logger = logging.getLogger("memory_interop.server")
 
 
 class MemoryServer(MCPServer):
-    def __init__(self, find_scopes: FindScopes, *, read_only: bool = False) -> None:
+    def __init__(self, find_scopes: FindScopes, *, read_only: bool = False, about: str = "") -> None:
         super().__init__(
             "memory-interop",
             "Memory",
-            instructions=_INSTRUCTIONS,
+            instructions=f"{_INSTRUCTIONS}\n{about}".strip(),
             version=__version__,
             log_level=_LOG_LEVEL,
             subscriptions=False,  # nothing changes, and a stream would outlive its token
@@ -48,7 +50,7 @@ class MemoryServer(MCPServer):
         self.explain: Callable[[MemoryInteropError, Any], str] = lambda error, request: str(error)
         self._find_scopes = find_scopes
         self._read_only = read_only
-        self._arguments: dict[str, list[str]] = {}
+        self._schemas: dict[str, Schema] = {}
 
     def offer(self, function: Callable[..., Any], title: str, effect: Effect, *, idempotent: bool = True) -> None:
         """Adds a function of `Scopes` and its own arguments as a tool. Its docstring is what the model reads."""
@@ -75,13 +77,18 @@ class MemoryServer(MCPServer):
         )
         description = " ".join((function.__doc__ or "").split())
         self.add_tool(call, title=title, description=description, annotations=hints, structured_output=True)
-        self._arguments[function.__name__] = [parameter.name for parameter in own]
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        return [tool.model_copy(update={"input_schema": portable(tool.input_schema)}) for tool in tools]
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Any:
-        # The SDK drops an argument that it does not know, so a misspelt `as_of` would answer about the present.
-        known = self._arguments.get(name)
-        if known is not None and (unknown := sorted(arguments.keys() - known)):
-            return _failure(f"{name} has no argument {brief(unknown[0])}. Its arguments are: {', '.join(known)}.")
+        self._schemas = self._schemas or {tool.name: tool.input_schema for tool in await self.list_tools()}
+        if schema := self._schemas.get(name):
+            arguments, known = as_meant(arguments, schema), schema["properties"]
+            # The SDK drops an argument that it does not know, so a misspelt `as_of` would answer about the present.
+            if unknown := sorted(arguments.keys() - known):
+                return _failure(f"{name} has no argument {brief(unknown[0])}. Its arguments are: {', '.join(known)}.")
         try:
             return await super().call_tool(name, arguments, context)
         except UnexpectedToolError as wrapper:
@@ -101,4 +108,4 @@ class MemoryServer(MCPServer):
 
 
 def _failure(message: str) -> CallToolResult:
-    return CallToolResult(content=[TextContent(type="text", text=message)], is_error=True)
+    return CallToolResult(content=[TextContent(type="text", text=mask_secrets(message))], is_error=True)

@@ -1,33 +1,43 @@
 """The tools. Their names, arguments and docstrings are what a model sees."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt
+from pydantic import Field, WithJsonSchema
 
+from ...adapters import _revisions as revisions
+from ...adapters._corrections import corrections, with_secrets_of
 from ...adapters._recall import SHAREABLE
 from ...model.checks import SEARCHED_KINDS
-from ...model.errors import InvalidInput, NotFound
+from ...model.errors import InvalidInput, NotFound, VersionConflict
 from ...model.filters import all_of
 from ...model.memory import Memory
-from ...store.views import unrecorded
-from .results import PAGE, Forgotten, Found, History, Json, Shown, show, show_event
+from ...model.readable import is_tool_output
+from ...store.sync import MemoryStore
+from ...store.views import record_shown, unrecorded
+from .days import known_at, true_at, true_from, whole_days
+from .results import PAGE, Forgotten, Found, History, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import FindScopes, MemoryServer
 
 # Free text is `str` and never `str | None`, which version 2.3 of the SDK would parse as JSON.
 Id = Annotated[str, Field(description="The memory's id, from a result of search or remember.")]
 AsOf = Annotated[
-    StrictInt | str | None,
-    Field(description="What was known then: an ISO 8601 time, or a position from an earlier result. Default: now."),
+    str, Field(description="Only for the past. What was known at an ISO 8601 time, or at a result's position.")
 ]
-ValidAt = Annotated[str | None, Field(description="What was true at this ISO 8601 time, by all that is known.")]
+ValidAt = Annotated[str, Field(description="Only for another time than now. What was true at this ISO 8601 time.")]
 Kind = Literal["semantic", "episodic", "working", "procedural", "document"]
 
 _KINDS = "semantic: facts. episodic: messages. working: scratch notes. procedural: lessons. document: reference text."
+_PAST = "This is how it was at the given time. For the present, leave out as_of and valid_at."
 
 
-def build_server(find_scopes: FindScopes, *, read_only: bool = False, learning: bool = False) -> MemoryServer:
-    server = MemoryServer(find_scopes, read_only=read_only)
+def build_server(
+    find_scopes: FindScopes, *, read_only: bool = False, learning: bool = False, about: str = ""
+) -> MemoryServer:
+    """`about` is added to the instructions that a model gets."""
+    server = MemoryServer(find_scopes, read_only=read_only, about=about)
     server.offer(remember, "Remember", "adds", idempotent=False)
     server.offer(search, "Search memory", "reads")
     server.offer(get, "Read a memory", "reads")
@@ -54,16 +64,19 @@ def remember(
     kind: Annotated[Kind | None, Field(description=f"{_KINDS} Default: semantic.")] = None,
     context: Annotated[dict[str, Any] | None, Field(description="Labels to filter by, such as a topic.")] = None,
     valid_from: Annotated[
-        str | None, Field(description="The ISO 8601 time when it became true. An older fact displaces no newer one.")
-    ] = None,
+        str, Field(description="The ISO 8601 time when it became true. An older fact displaces no newer one.")
+    ] = "",
     ttl: Annotated[float | None, Field(description="Seconds until it expires. Default: never.")] = None,
 ) -> Shown:
     """Save something that will matter in a later session: a decision and its reason, a preference, a fix that took
     work to find. Saving the same text twice keeps one memory. To update what is already stored, use correct."""
     store = scopes.writing(scope)
-    options: dict[str, Any] = {"kind": kind, "context": context, "valid_from": valid_from, "ttl": ttl}
+    options: dict[str, Any] = {"kind": kind, "context": context, "ttl": ttl}
+    options["valid_from"] = true_from(scopes, valid_from)
     if not key:
         return show(scopes, store.remember(text, agent_id=scopes.agent_id, **options))
+    if earlier := unrecorded(store).get(scopes.agent_id, key):
+        text = with_secrets_of(earlier, text)
     return show(scopes, store.put(scopes.agent_id, key, _not_blank(text), **options))
 
 
@@ -72,51 +85,66 @@ def search(
     query: Annotated[str, Field(description="A question or keywords. Leave out to list the newest.")] = "",
     scope: Annotated[Scope | None, Field(description="Only this scope. Default: both.")] = None,
     top_k: Annotated[int, Field(ge=1, le=50, description="The most memories to return.")] = 8,
-    as_of: AsOf = None,
-    valid_at: ValidAt = None,
+    as_of: AsOf = "",
+    valid_at: ValidAt = "",
     kinds: Annotated[list[Kind] | None, Field(description=f"{_KINDS} Default: all but document.")] = None,
     agent_ids: Annotated[list[str] | None, Field(description="Only what these agents wrote.")] = None,
     filter: Annotated[
         dict[str, Any] | None,
         Field(description='Such as {"context.topic": "db"} or {"updated_at": {"$gte": "2025-03-01"}}.'),
     ] = None,
+    tool_output: Annotated[bool, Field(description="Also what tools returned in earlier conversations.")] = False,
 ) -> Found:
     """Find memories by meaning and by keywords, best first, among those of all the user's agents. Use it when you
     start a task, and before you ask the user what they may have said before. The nearest are returned even when none
     is relevant, so read them. With as_of, it answers as it would have then."""
-    stores, moment = scopes.reading(scope), _moment(as_of)
+    stores, moment, valid = scopes.reading(scope), known_at(scopes, as_of), true_at(scopes, valid_at)
     if isinstance(moment, int) and len(stores) > 1:
         raise InvalidInput("A position belongs to one scope. Give the scope too, or give as_of as a time.")
-    # A model sends an empty list where it means no restriction.
     options: dict[str, Any] = {
-        "filter": all_of(filter, SHAREABLE),
+        "filter": all_of(whole_days(scopes, filter or {}), SHAREABLE),
         "agent_ids": agent_ids or None,
+        "kinds": kinds or SEARCHED_KINDS,
         "as_of": moment,
     }
-    options["kinds"] = kinds or SEARCHED_KINDS
+    found: list[Memory]
     if query.strip():
         together = stores[0].space(stores[0]._scope(), also_read=[store._scope() for store in stores])
-        hits = together.search(query, top_k=top_k, valid_at=valid_at, **options)
-        return Found(memories=[show(scopes, hit) for hit in hits], degraded=hits.degraded)
-    if valid_at is not None:
+        hits = together.search(query, top_k=top_k, valid_at=valid, tool_output=tool_output, **options)
+        found, degraded = list(hits), hits.degraded
+    elif valid is None:
+        found = [memory for store in stores for memory in islice(_newest(store, tool_output, options), top_k)]
+        found, degraded = sorted(found, key=lambda memory: memory.updated_at, reverse=True)[:top_k], False
+        for store in stores:
+            record_shown(store, "query", None, [memory for memory in found if memory.space == store._scope()], moment)
+    else:
         raise InvalidInput("valid_at needs a query. Give one, or use as_of.")
-    newest: list[Memory] = [m for store in stores for m in store.query(order_by="-updated", limit=top_k, **options)]
-    newest.sort(key=lambda memory: memory.updated_at, reverse=True)
-    return Found(memories=[show(scopes, memory) for memory in newest[:top_k]], degraded=False)
+    newer = {id: fact for store in stores for id, fact in corrections(store, found, moment).items()}
+
+    def result_of(shown: list[Shown]) -> Found:
+        result = Found(memories=shown, degraded=degraded)
+        if len(shown) < len(found):
+            result["omitted"] = len(found) - len(shown)
+        if moment or valid:
+            result["note"] = _PAST
+        return result
+
+    return within_budget([show(scopes, memory, newer=newer.get(memory.id)) for memory in found], result_of)
 
 
 def get(
     scopes: Scopes,
     id: Id,
-    as_of: AsOf = None,
-    valid_at: ValidAt = None,
+    as_of: AsOf = "",
+    valid_at: ValidAt = "",
     offset: Annotated[int, Field(ge=0, description="Where to read on in a long text: a result's next_offset.")] = 0,
 ) -> Shown:
     """Read one memory in full, as it is now or as it was. Use it when search cut a text short."""
-    memory = scopes.holder(id).get(id=id, as_of=_moment(as_of), valid_at=valid_at)
+    store, moment = scopes.holder(id), known_at(scopes, as_of)
+    memory = store.get(id=id, as_of=moment, valid_at=true_at(scopes, valid_at))
     if memory is None:
         raise NotFound("That memory is absent at that moment: forgotten, expired or not yet written. See its history.")
-    return show(scopes, memory, PAGE, offset)
+    return show(scopes, memory, PAGE, offset, corrections(store, [memory], moment).get(id))
 
 
 def correct(
@@ -124,24 +152,33 @@ def correct(
     id: Id,
     text: Annotated[str, Field(description="The whole new text.")] = "",
     value: Annotated[
-        dict[str, Any] | list[Json] | None, Field(description="In place of text, for a memory that holds JSON.")
+        dict[str, Any] | list[Any] | None,
+        WithJsonSchema({"type": "string"}),  # no one type fits both, and the SDK reads JSON in a string
+        Field(description="In place of text, for a memory that holds JSON: the whole new object or list, as JSON."),
     ] = None,
     expected_version: Annotated[
         int | None, Field(ge=1, description="The version you read. The call fails if someone changed it since.")
     ] = None,
 ) -> Shown:
     """Replace a memory that is wrong or out of date. Search then finds only the new version, and the old one stays
-    in its history."""
+    in its history. A message stays as it was said, and you get a new fact that supersedes it."""
+    value = None if text and not value else value
     if bool(text) == (value is not None):
         raise InvalidInput("Give the new text, or for a memory that holds JSON the new value, and not both.")
     store = scopes.holder(id)
     memory = unrecorded(store).get(id=id)  # the model is not shown it
-    if text and memory and isinstance(memory.value, dict | list):
+    if memory is None:
+        raise NotFound("That memory is forgotten or has expired. Use remember to save the new text.")
+    if revisions.is_message(memory):
+        if expected_version not in (None, memory.version):
+            raise VersionConflict(f"The message is at version {memory.version}. Read it again.")
+        return show(scopes, revisions.correct(store, memory, _not_blank(text), agent_id=scopes.agent_id))
+    if text and isinstance(memory.value, dict | list):
         raise InvalidInput(
             "That memory holds JSON, whose shape another program may rely on. Read it with get, and pass the whole "
             "corrected JSON as value."
         )
-    new = _not_blank(text) if text else value
+    new = with_secrets_of(memory, _not_blank(text) if text else value)
     return show(scopes, store.correct(id, new, expected_version=expected_version))
 
 
@@ -153,12 +190,19 @@ def forget(
         Field(description="Also destroy its history and all derived from it, for good. Only if the user asks for it."),
     ] = False,
 ) -> Forgotten:
-    """Remove a memory, so that no agent recalls it. Its history stays, unless you erase it."""
+    """Remove a memory and the messages that it came from, so that no agent recalls them. Their history stays, unless
+    you erase it."""
     store = scopes.holder(id)
-    if not erase:
-        return Forgotten(count=int(store.delete(id=id)), erased=False, pending=[])
-    receipt = store.erase(id=id)
-    return Forgotten(count=receipt.count, erased=True, pending=list(receipt.pending))
+    if erase:
+        ids = [id, *(message.id for message in _messages_behind(store, id))]
+        receipt = store.erase_where(ids=ids)
+        done = "Erased for good, with its history and all that was derived from it"
+        done += f", and so are the messages that it came from ({len(ids) - 1})." if len(ids) > 1 else "."
+        return Forgotten(count=receipt.count, erased=True, pending=list(receipt.pending), done=done)
+    if (memory := unrecorded(store).get(id=id)) is None:
+        return Forgotten(count=0, erased=False, pending=[], done="It was gone already.")
+    gone = revisions.forget(store, memory)
+    return Forgotten(count=1 + len(gone.messages), erased=False, pending=[], done=str(gone))
 
 
 def history(
@@ -170,17 +214,32 @@ def history(
     """See how a memory changed: each version, who wrote it and when. It also works on a forgotten memory."""
     store = scopes.holder(id)
     events = [event for event in store.history(id=id) if before is None or event.position < before]
-    return History(
-        id=id,
-        scope=scopes.scope_of(store._scope()),
-        events=[show_event(event) for event in events[-limit:]],
-        earlier=max(0, len(events) - limit),
-    )
+
+    def result_of(latest: list[Step]) -> History:
+        scope = scopes.scope_of(store._scope())
+        return History(id=id, scope=scope, events=latest[::-1], earlier=len(events) - len(latest))
+
+    return within_budget([show_event(event) for event in reversed(events[-limit:])], result_of)
 
 
-def _moment(as_of: int | str | None) -> int | str | None:
-    """Some clients send every argument as text."""
-    return int(as_of) if isinstance(as_of, str) and as_of.isdecimal() and len(as_of) < 20 else as_of
+def _messages_behind(store: MemoryStore, id: str) -> list[Memory]:
+    """Also those of a memory that was forgotten before, when they went with it."""
+    look = unrecorded(store)
+    memory, as_of = look.get(id=id), None
+    if memory is None:
+        last = look.history(id=id)[-1]
+        as_of = last.position - 1 if last.operation == "delete" else last.position
+        memory = look.get(id=id, as_of=as_of)
+    return revisions.messages_behind(look, memory, as_of) if memory else []
+
+
+def _newest(store: MemoryStore, tool_output: bool, options: dict[str, Any]) -> Iterator[Memory]:
+    cursor = None
+    while True:
+        page = unrecorded(store).query(order_by="-updated", limit=50, cursor=cursor, **options)
+        yield from (memory for memory in page if tool_output or not is_tool_output(memory.value, memory.context))
+        if (cursor := page.cursor) is None:
+            return
 
 
 def _not_blank(text: str) -> str:

@@ -40,6 +40,7 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, scope["route"] = Request(scope, receive), self.route
+        _check_origin(request)
         # Here and not in a tool, so that a wrong address fails when the client connects.
         scope["scopes"] = _scopes_of(request)
         if (manager := self._managers.get(request.query_params.get("tools"))) is None:
@@ -59,10 +60,18 @@ def _manager(*, learning: bool) -> StreamableHTTPSessionManager:
         json_response=True,
         stateless_http=True,
         max_request_body_size=sys.maxsize,  # the gate has the limit
-        # A page that rebinds its name to this address has no token, and behind a proxy the Host is anything.
+        # Behind a proxy the Host is anything, and the SDK's own check of the Origin comes only with that of the Host.
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
     return server.session_manager
+
+
+def _check_origin(request: Request) -> None:
+    """Not even the server's own passes unasked: a page that rebinds its name to this address has that one."""
+    allowed = {origin.lower() for origin in request.app.state.origins}
+    for origin in request.headers.getlist("origin"):
+        if allowed.isdisjoint({origin.lower(), "*"}):
+            raise PermissionDenied(f"Pages from {brief(origin)} may not call /mcp. Serve with --allow-origin for it.")
 
 
 def _scopes_of(request: Request) -> Scopes:
@@ -76,7 +85,8 @@ def _scopes_of(request: Request) -> Scopes:
         if not any(grant._reaches(name) for grant in token.grants):
             raise PermissionDenied(f"The token has no right in the space {name!r}. Ask for one that has.")
     agent = check_name(given.get("agent", "default"), "agent")
-    return Scopes(store.acting_as(agent, given["run"]) if "run" in given else store, workspace, agent)
+    store = store.acting_as(agent, given["run"]) if "run" in given else store
+    return Scopes(store, workspace, agent, is_local=False)
 
 
 def _own_space(token: Token, workspace: str | None, default: str | None) -> str:
