@@ -71,6 +71,13 @@ def test_no_byte_of_the_file_holds_the_phrase(store, location):
     assert verify_store(store).ok
 
 
+def test_a_message_that_is_one_hexadecimal_key_is_no_identifier(store):
+    key = "0123456789abcdef" * 2
+    store.add_messages([{"role": "user", "content": key, "id": "f" * 20 + "-4821-" + "f" * 6}], session_id="s")
+    assert (store.redact("4821").count, store.redact(key).count) == (0, 1)
+    assert [change.after.text for change in store.diff(0)] == ["[redacted]"]
+
+
 def test_a_checkpoint_that_cannot_be_opened_is_in_the_receipt(store):
     state = store.put("a", "k", ["pickle", b64encode(pickle.dumps(ADDRESS)).decode()], kind="state")
     [place] = store.redact(ADDRESS).pending
@@ -197,6 +204,7 @@ def test_a_user_is_exported_and_erased_whole_or_the_command_fails(store, locatio
     store.space("alice").remember("Likes tea")
     store.space("alice/shop").remember("On parental leave")
     store.space("alice/shop").acting_as("coder").search("maternity leave")
+    store.space("alice/empty", also_read=["alice"]).acting_as("coder").search("herbal tea")
     access.grant(access.demand("alice", agent_id="a", purpose="Oncology visit", rights=["read"], duration=60).id)
     access.create_token("alice/*:read")
     shared, bobs = access.create_token(["alice:read", "team:read"]), access.create_token("bob:read")
@@ -206,14 +214,14 @@ def test_a_user_is_exported_and_erased_whole_or_the_command_fails(store, locatio
     assert run(*at, "export", "--alone").exit_code == 0
     whole = run(*at, "export", "--user")
     assert whole.exit_code == 0
-    assert all(word in whole.output for word in ("parental", "maternity", "Oncology", "alice/*"))
+    assert all(word in whole.output for word in ("parental", "maternity", "herbal", "Oncology", "alice/*"))
     assert not any(word in whole.output for word in ("sha256", "team", "bob"))
 
     partial = run(*at, "--json", "erase", "--all", "--yes")
     assert (partial.exit_code, json.loads(partial.stdout)["pending_kinds"]) == (1, ["workspaces", "consents", "tokens"])
     assert run(*at, "erase", "--all", "--alone", "--yes").exit_code == 0
     assert run(*at, "erase", "--user", "--yes").exit_code == 0
-    assert not any(word in raw(location) for word in (b"parental", b"maternity", b"oncology", b"alice/*"))
+    assert not any(word in raw(location) for word in (b"parental", b"maternity", b"herbal", b"oncology", b"alice/*"))
     assert {t.id: list(map(str, t.grants)) for t in access.tokens()} == {
         shared.id: ["team:read"],
         bobs.id: ["bob:read"],

@@ -1,6 +1,6 @@
 /** Requests to a server: the token, timeouts, retries, and errors thrown again as what they were. */
 
-import { toJson, toQuery } from "./encoding.js";
+import { fromJson, toJson, toQuery } from "./encoding.js";
 import { fromProblem, IncompatibleStore, InvalidInput, type MemoryInteropError, StoreUnavailable } from "./errors.js";
 import type { paths } from "./openapi.js";
 import type { StoreOptions } from "./types.js";
@@ -115,7 +115,7 @@ export class Connection {
       let failure: Passing;
       try {
         const response = await this.open(method, target, body, "application/json", timer.signal);
-        return (await this.reaching(response.json())) as Answer<M, P>;
+        return (await this.reaching(response.text().then(fromJson))) as Answer<M, P>;
       } catch (error) {
         signal?.throwIfAborted();
         if (!(error instanceof Passing)) throw error;
@@ -177,7 +177,7 @@ export function now(): number {
 
 function readProblem(text: string): MemoryInteropError | undefined {
   try {
-    const problem = JSON.parse(text);
+    const problem = fromJson(text);
     return problem.code && problem.detail ? fromProblem(problem) : undefined;
   } catch {
     return undefined;

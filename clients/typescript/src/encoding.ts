@@ -3,14 +3,29 @@
 import { InvalidInput } from "./errors.js";
 
 const DEEPEST_FILTER = 300; // the server refuses any that goes on
+const INTEGER = `${randomKey()}:`; // in front of the digits of a bigint, while it passes as a string
+const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16,}\s*(?:$|[,\]}])/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 export function toJson(data: unknown): string {
   try {
-    return JSON.stringify(data, exactly);
+    const text = JSON.stringify(data, exactly);
+    return text?.includes(INTEGER) ? text.replace(new RegExp(`"${INTEGER}(-?\\d+)"`, "g"), "$1") : text;
   } catch (error) {
     if (error instanceof InvalidInput) throw error;
     throw new InvalidInput("An argument holds itself, or is nested too deeply, so it is not JSON. Flatten it.");
   }
+}
+
+/** An integer that a number would round, such as a 64-bit id, is read as a bigint. */
+export function fromJson(text: string): any {
+  if (!LONG_INTEGER.test(text)) return JSON.parse(text);
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    /^-?\d{16,}$/.test(token) && String(Number(token)) !== token ? `"${INTEGER}${token}"` : token,
+  );
+  return JSON.parse(marked, (_, item) =>
+    typeof item === "string" && item.startsWith(INTEGER) ? BigInt(item.slice(INTEGER.length)) : item,
+  );
 }
 
 /** JSON would drop a condition that is `undefined`, and the filter would then match more. */
@@ -41,10 +56,11 @@ export async function digest(data: unknown): Promise<string> {
 function exactly(this: Record<string, unknown>, name: string, item: unknown): unknown {
   const original = this[name];
   if (original instanceof Date) return toIso(original);
+  if (typeof item === "bigint") return INTEGER + item;
   if (item instanceof Float32Array || item instanceof Float64Array) return Array.from(item);
   const isLost =
     (typeof item === "number" && !Number.isFinite(item)) ||
-    ["bigint", "function", "symbol"].includes(typeof item) ||
+    ["function", "symbol"].includes(typeof item) ||
     [Map, Set, Promise, Error, RegExp, ArrayBuffer].some((type) => item instanceof type) ||
     ArrayBuffer.isView(item);
   if (isLost) {

@@ -1642,6 +1642,12 @@ export interface components {
              */
             format?: ("markdown" | "html" | "text") | null;
             /**
+             * Include Withheld
+             * @description Store the chunks that may be erased ones.
+             * @default false
+             */
+            include_withheld?: boolean;
+            /**
              * Max Chars
              * @default 1200
              */
@@ -3328,6 +3334,12 @@ export interface components {
              * @default false
              */
             renew_on_use?: boolean;
+            /**
+             * With Derived
+             * @description With `erase`: also what was derived, such as a message's facts.
+             * @default false
+             */
+            with_derived?: boolean;
         };
         /** Reversal */
         Reversal: {

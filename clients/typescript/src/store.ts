@@ -1,7 +1,7 @@
 /** The verbs. The server checks their arguments. */
 
 import { type Answer, Connection, type Path, type Request } from "./connection.js";
-import { checkFilter, digest, randomKey, toJson } from "./encoding.js";
+import { checkFilter, digest, fromJson, randomKey, toJson } from "./encoding.js";
 import { InvalidInput, MemoryInteropError, NotFound, VersionConflict } from "./errors.js";
 import { follow } from "./feed.js";
 import type * as T from "./types.js";
@@ -86,7 +86,7 @@ export class MemoryStore {
       } catch (error) {
         if (!(error instanceof VersionConflict)) throw error;
         put.expected_version = error.actual;
-        put.value = error.current ? await on_conflict(error.current, JSON.parse(toJson(value))) : value;
+        put.value = error.current ? await on_conflict(error.current, fromJson(toJson(value))) : value;
       }
     }
   }

@@ -141,17 +141,7 @@ test("what JSON would silently change is refused", async () => {
   const store = newStore();
   const loop: unknown[] = [];
   loop.push(loop);
-  for (const value of [
-    NaN,
-    { a: new Map() },
-    [1n],
-    new Date("no"),
-    undefined,
-    () => 1,
-    loop,
-    new Uint8Array(1),
-    "\ud800",
-  ]) {
+  for (const value of [NaN, { a: new Map() }, new Date("no"), undefined, () => 1, loop, new Uint8Array(1), "\ud800"]) {
     await assert.rejects(store.put("a", "k", value), InvalidInput);
   }
   await store.put("a", "k", 1);
@@ -202,4 +192,16 @@ test("a phrase is redacted in every version, and a filter that rules nothing out
   assert.equal((await store.search("Dana", { readable: true }))[0].readable, "Dana left [redacted]");
   await assert.rejects(store.eraseWhere({ id: { $nin: [] } }), InvalidInput);
   assert.equal((await store.eraseUser()).count, 1);
+});
+
+test("an integer that a number would round comes back whole", async () => {
+  const store = newStore();
+  const value = {
+    id: 1234567890123456789n,
+    all: [-9007199254740993n, 2 ** 60, 0.1234567890123456],
+    text: ":1234567890123456789,",
+  };
+  await store.put("a", "k", value);
+  assert.deepEqual((await store.get("a", "k"))?.value, value);
+  assert.equal(await store.count({ "value.id": value.id }), 1);
 });

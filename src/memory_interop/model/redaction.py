@@ -17,6 +17,7 @@ _FIELD = re.compile(r"[a-z_][a-z0-9_]*")
 _TAG = re.compile(r"[A-Za-z_.-]{1,40}")
 _TAGGING_FIELDS = ("type", "role", "kind", "part_kind", "framework", "status")
 _IDENTIFIER = re.compile(r"(?=.*[a-f])[0-9a-f/-]{24,}")
+_BY_CHANCE = 12  # a shorter phrase can be part of a random identifier
 _BASE64 = r"[A-Za-z0-9+/]*={0,2}"
 _ATTACHMENT = re.compile(rf"(data:[\w/.+;=-]*;base64,|(?=.{{1024}})(?=.*[A-Z])(?=.*[0-9]))({_BASE64})")
 _OPAQUE = re.compile(r"pickle|part|\w+\+\w+")  # a checkpoint's value that is pickled, in parts or encrypted
@@ -72,6 +73,8 @@ class Redactor:
         if record.operation == "put" and (new["value"], text_in(new)) != (old["value"], text_in(old)):
             digest = text_digest(record.kind or "", text_in(new))
             new = {name: item for name, item in new.items() if name not in ("vector", "vector_model")}
+            if new.get("text") == new["value"]:
+                new.pop("text", None)
         # These are hashes of what was first written.
         if "request" in new:
             new["request"] = [None, new["request"][1]]
@@ -80,12 +83,16 @@ class Redactor:
         return record._replace(key=key, text_digest=digest, body=to_json(new | {"redacted": True}).encode())
 
     def text(self, text: str, field: str | None = None) -> str:
-        if self._is_framed and _IDENTIFIER.fullmatch(text):
-            return self._digests.get(text, text)
+        if text in self._digests:
+            return self._digests[text]
+        if self._is_framed and len(self._phrase.text) < _BY_CHANCE and _IDENTIFIER.fullmatch(text):
+            return text
         if self._is_framed and field in _TAGGING_FIELDS and _TAG.fullmatch(text):
             self.keep(text)
             return text
         if (attachment := _ATTACHMENT.fullmatch(text)) and (data := _decoded(attachment[2])) is not None:
+            if not attachment[1]:  # it may only look like base64
+                self.keep(text)
             return self._phrase.blank(attachment[1]) + _encoded(self.binary(data), data, attachment[2])
         return self._phrase.blank(text)
 

@@ -87,7 +87,7 @@ class Eraser:
     def _erase_user(self, user: str, dry_run: bool, stamp: Stamp) -> ErasureReceipt:
         # Access goes first, so that no token of theirs writes meanwhile.
         pending = [] if dry_run else self._end_access(user, stamp)
-        spaces = [user, *self.log.spaces(f"{user}/")]
+        spaces = dict.fromkeys([user, *self.log.spaces(f"{user}/"), *self.holdings(user).workspaces])
         return ErasureReceipt.of([self._erase(space, Erasure(dry_run=dry_run), stamp) for space in spaces], pending)
 
     def _end_access(self, user: str, stamp: Stamp) -> list[Residue]:

@@ -106,6 +106,11 @@ def origins(log: LogReader, space: str, memory_ids: Iterable[str]) -> set[tuple[
     return {(r.origin_space, r.origin_id) for r in readings if r.origin_space and r.origin_id}
 
 
+def origin_spaces(log: LogReader, space: str) -> set[str]:
+    """The spaces from which this one was read."""
+    return {origin for record in _all(log, space, None) if (origin := _to_reading(record).origin_space)}
+
+
 def drop_origins(log: Log, found: Iterable[tuple[str, str]]) -> list[str]:
     """Returns a sentence for each place where a copy may remain."""
     by_space = defaultdict(list)

@@ -9,6 +9,7 @@ from ..model.checks import SYSTEM_SPACE
 from ..model.memory import Holdings, Residue
 from ..model.reads import Moment
 from ..model.records import Record
+from . import readings
 from .listing import read_between, scan_all
 
 TOKENS, DEMANDS = "tokens", "demands"  # agents of the reserved space
@@ -47,7 +48,10 @@ def holdings(log: LogReader, user: str, below: list[str], now: int) -> Holdings:
         | {"grants": [grant for grant in token["grants"] if is_their_grant(user, grant)]}
         for token in values(TOKENS)
     ]
-    return Holdings([space for space in below if _holds_anything(log, space)], list(values(DEMANDS)), tokens)
+    # A workspace that has only read the user's own space has read records, and no events to be listed by.
+    readers = {space for space in readings.origin_spaces(log, user) if is_theirs(user, space)}
+    workspaces = [space for space in sorted({*below, *readers}) if _holds_anything(log, space)]
+    return Holdings(workspaces, list(values(DEMANDS)), tokens)
 
 
 def left_over(held: Holdings, verb: str) -> list[Residue]:
