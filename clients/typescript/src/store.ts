@@ -278,9 +278,10 @@ export class MemoryStore {
     return spaces;
   }
 
-  /** Logs a JSON Schema for the whole store, and returns its revision. */
+  /** Logs a JSON Schema for the whole store (with a tenant's token, for this space), and returns its revision. */
   async registerSchema(name: string, definition: object): Promise<number> {
-    return (await this.#ask("post", "/v1/schemas", { body: { name, definition } })).revision;
+    const query = { space: this.#view.space ?? undefined };
+    return (await this.#ask("post", "/v1/schemas", { query, body: { name, definition } })).revision;
   }
 
   /** Logs an `expire` event for each memory whose time has passed. They are absent with or without it. */
@@ -369,7 +370,7 @@ function split<Rest extends unknown[]>(given: T.Addressed<Rest>) {
 }
 
 function withKey<Body extends Record<string, unknown>>(body: Body): Body {
-  return { ...body, idempotency_key: body.idempotency_key ?? randomKey() };
+  return { ...body, idempotency_key: body.idempotency_key ?? `$retry-${randomKey()}` };
 }
 
 /** `derived_from` takes whole memories too. */

@@ -90,6 +90,7 @@ class RememberRequest(Origin, _PutOptions):
 
 class CorrectRequest(Origin, _Once):
     value: Any
+    text: str | None = Field(None, description="What search reads. Needed if the memory has a text of its own.")
     expected_version: ExpectedVersion = None
 
 
@@ -157,6 +158,9 @@ class TouchWrite(_Touch):
 
 class MessagesWrite(_Messages):
     operation: Literal["add_messages"]
+    mode: Literal["transcript", "append", "history"] = Field(  # type: ignore[assignment]
+        "transcript", description="`history`: the list is known to be the whole conversation."
+    )
     actor: str | None = None
 
 

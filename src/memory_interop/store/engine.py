@@ -73,10 +73,14 @@ class Engine(Protocol):
 
     def sweep(self, space: str) -> int: ...
 
-    def register_schema(self, name: str, definition: dict[str, Any], replace: bool) -> int:
-        """Returns the revision. Without `replace`, a schema that exists is left as it is."""
+    def register_schema(self, name: str, definition: dict[str, Any], replace: bool, space: str | None = None) -> int:
+        """Returns the revision. Without `replace`, a schema that exists is left as it is.
 
-    def schemas(self) -> dict[str, dict[str, Any]]: ...
+        A tenant's schema binds only `space`, and an operator's the whole store.
+        """
+
+    def schemas(self, space: str | None = None) -> dict[str, dict[str, Any]]:
+        """The whole store's, and those of that space."""
 
     def reindex(self, space: str, rebuild: bool, progress: Progress | None) -> int: ...
 

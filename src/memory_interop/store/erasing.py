@@ -11,6 +11,7 @@ from .appending import Appender, find_latest
 from .checkpoints import checkpoint_marks, copy_ids
 from .listing import read_between
 from .rewriting import rewrite_and_log
+from .sessions import resend_marks
 
 _WHOLE = MAX_INTEGER
 _OTHER_KINDS = Residue(
@@ -120,12 +121,13 @@ class Plan:
 
 def erase(appender: Appender, erasure: Erasure, plan: Plan) -> list[Record]:
     """Returns the events of the memories that went whole."""
-    events = []
+    events, resends = [], resend_marks(appender, plan.whole.values())
     for latest in plan.copies():
         appender.log.blank(latest.created)
         appender.append_to(latest, "erase", latest.last_version)
     for latest in plan.whole.values():
         marks = b"" if erasure.is_everything else checkpoint_marks(appender, latest)  # a space takes its checkpoints
+        marks += resends.get(latest.id, b"")
         appender.log.blank(latest.created)
         events.append(appender.append_to(latest, "erase", latest.last_version, marks=marks))
     for spared in plan.trimmed.values():

@@ -1,6 +1,5 @@
 """The engine that works on a log in this process."""
 
-import time
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +22,7 @@ from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Moment, Search, Selection
 from ..model.records import REDACT, Address, to_event, to_memory, valid_version
 from ..model.schemas import compile_schema
-from ..model.times import Clock, read_clock, to_micros
+from ..model.times import Clock, to_micros
 from ..model.writes import Put, Stamp, Write
 from ..recall.embedders import open_embedder
 from ..recall.searcher import Searcher, Source
@@ -32,6 +31,7 @@ from .appending import Appender, current_version, find_latest
 from .engine import Progress
 from .eraser import Eraser
 from .restoring import restore
+from .timekeeping import Timekeeper, present
 from .writer import Writer
 
 _PAGE = 256
@@ -40,7 +40,6 @@ _SWEEPER = Stamp(actor="$sweep")
 
 class LocalEngine:
     def __init__(self, settings: Settings, clock: Clock | None) -> None:
-        self._clock = clock
         embedder = open_embedder(settings.embedder)
         self.embedder_name = embedder.name if embedder else None
         with ExitStack() as opened:
@@ -49,6 +48,7 @@ class LocalEngine:
                 opened.callback(backend.close)
             self.log = open_log(settings.location)
             opened.callback(self.log.close)
+            self._time = Timekeeper(self.log, clock)
             self._searcher = Searcher(self.log, embedder, backend, settings.fallback, settings.cache_bytes)
             opened.pop_all()
         if "url" in settings.backend_options and self.log.is_local:
@@ -64,6 +64,7 @@ class LocalEngine:
         def work(log: Transaction) -> list[list[Memory]]:
             return Writer(Appender(log, space, self._now(), stamp)).run(writes, idempotency_key)
 
+        self._now()  # it may ask the log's server, which must not wait for a connection while the lock is held
         return self.log.transact(space, work)
 
     def get(
@@ -156,7 +157,7 @@ class LocalEngine:
         overdue = listing.scan_all(self.log, space, Scan(Moment(position, -MAX_INTEGER), expiring_by=now))
 
         def expire(log: Transaction) -> int:
-            appender = Appender(log, space, now, _SWEEPER)
+            appender = Appender(log, space, self._now(), _SWEEPER)
             start = appender.position
             for record in batch:
                 latest = log.latest(space, record.created)
@@ -169,24 +170,28 @@ class LocalEngine:
             expired += self.log.transact(space, expire)
         return expired
 
-    def register_schema(self, name: str, definition: dict[str, Any], replace: bool) -> int:
-        address = registry.SCHEMA_AGENT, name
+    def register_schema(self, name: str, definition: dict[str, Any], replace: bool, space: str | None = None) -> int:
+        return self.register_schema_in(SYSTEM_SPACE, name, definition, replace, Stamp())
+
+    def register_schema_in(self, home: str, name: str, definition: dict[str, Any], replace: bool, stamp: Stamp) -> int:
+        address = registry.agent_in(home), name
         compile_schema(name, definition)
 
         def work(log: Transaction) -> int:
-            latest = log.latest(SYSTEM_SPACE, address)
-            if latest and (
-                not replace or to_canonical_json(latest.content()["value"]) == to_canonical_json(definition)
-            ):
-                return latest.version
-            writer = Writer(Appender(log, SYSTEM_SPACE, self._now(), Stamp()))
-            return writer.run([Put(address, definition, kind="state")], None)[0][0].version
+            live = current_version(log, home, log.latest(home, address), 0)
+            if live and (not replace or to_canonical_json(live.content()["value"]) == to_canonical_json(definition)):
+                return live.version
+            writer = Writer(Appender(log, home, self._now(), stamp))
+            return writer.run([Put(address, definition, {}, kind="state")], None)[0][0].version
 
-        return self.log.transact(SYSTEM_SPACE, work)
+        return self.log.transact(home, work)
 
-    def schemas(self) -> dict[str, dict[str, Any]]:
-        page = self.query(SYSTEM_SPACE, Selection(agent_ids=(registry.SCHEMA_AGENT,)), "key", None, 0, None)
-        return {memory.key: memory.value for memory in page}
+    def schemas(self, space: str | None = None) -> dict[str, dict[str, Any]]:
+        return {
+            memory.key: memory.value
+            for home in filter(None, (space, SYSTEM_SPACE))
+            for memory in self.query(home, Selection(agent_ids=(registry.agent_in(home),)), "key", None, 0, None)
+        }
 
     def reindex(self, space: str, rebuild: bool, progress: Progress | None) -> int:
         return self._searcher.reindex(space, rebuild, progress)
@@ -220,7 +225,7 @@ class LocalEngine:
         return self._moment(space, as_of)
 
     def record_read(self, space: str, showing: Showing) -> None:
-        readings.record(self.log, space, showing, self._now())
+        readings.record(self.log, space, showing, self._time.read())
 
     def reads(self, space: str, agent_id: str | None, memory_id: str | None, after: str) -> list[Reading]:
         return readings.page(self.log, space, agent_id, memory_id, after)
@@ -229,6 +234,7 @@ class LocalEngine:
         return readings.restore(self.log, space, records)
 
     def drop_reads(self, space: str, before: int | None) -> int:
+        self._now()  # refuses a clock that is ahead, from which `before` may have been worked out
         if dropped := readings.drop(self.log, space, before):
             self.log.scrub(space)
         return dropped
@@ -258,12 +264,12 @@ class LocalEngine:
         return Source(space, request, head.position, self._moment(space, request.selection.as_of, head))
 
     def _now(self) -> int:
-        return time.time_ns() // 1000 if self._clock is None else read_clock(self._clock)
+        return self._time.for_writing()
 
     def _moment(self, space: str, as_of: int | datetime | None, head: Head | None = None) -> Moment:
         head = head or self.log.head(space)
         if as_of is None:
-            return Moment(head.position, max(self._now(), head.recorded_at))
+            return Moment(head.position, present(self._time.read(), head.recorded_at))
 
         def recorded_at(position: int) -> int:
             return self.log.fetch(space, [position])[0].recorded_at

@@ -17,7 +17,7 @@ from ..model.readings import Reading, Showing
 from ..model.reads import Erasure, Search, Selection
 from ..model.records import Address
 from ..model.times import to_micros
-from ..model.writes import Put, Stamp, Write
+from ..model.writes import RETRY_KEY_PREFIX, Put, Stamp, Write
 from . import remote_bodies as bodies
 from .engine import Progress
 from .remote_http import PAGE, Connection
@@ -147,12 +147,12 @@ class RemoteEngine:
     def sweep(self, space: str) -> int:
         return int(self._post("/sweep", space, None, extra_seconds=None)["count"])
 
-    def register_schema(self, name: str, definition: dict[str, Any], replace: bool) -> int:
+    def register_schema(self, name: str, definition: dict[str, Any], replace: bool, space: str | None = None) -> int:
         body = {"name": name, "definition": definition, "replace": replace}
-        return int(self.connection.ask("POST", "/schemas", body=body)["revision"])
+        return int(self.connection.ask("POST", "/schemas", {"space": space}, body)["revision"])
 
-    def schemas(self) -> dict[str, dict[str, Any]]:
-        return dict(self._get("/schemas")["schemas"])
+    def schemas(self, space: str | None = None) -> dict[str, dict[str, Any]]:
+        return dict(self._get("/schemas", space=space)["schemas"])
 
     def reindex(self, space: str, rebuild: bool, progress: Progress | None) -> int:
         answer = self.connection.ask("POST", "/reindex", {"space": space, "rebuild": rebuild}, extra_seconds=None)
@@ -223,7 +223,7 @@ class RemoteEngine:
 
 
 def _new_key() -> str:
-    return os.urandom(16).hex()
+    return RETRY_KEY_PREFIX + os.urandom(16).hex()
 
 
 def _optional_memory(data: dict[str, Any] | None) -> Memory | None:

@@ -132,7 +132,7 @@ class MemoryStore:
         return Batch(self._make_put, partial(self._write, idempotency_key=idempotency_key))
 
     def remember(self, /, text: str, *, agent_id: str = "default", **options: Any) -> Memory:
-        """Stores a fact under a new key, with `put`'s options. The agent's memory with that text, if any, stands."""
+        """Stores a fact under a new key, with `put`'s options. If the agent has that text, it renews that memory."""
         if not checks.check_text(text, "The text").strip():
             raise InvalidInput("There is nothing to remember: the text is empty.")
         check_options(options)
@@ -143,14 +143,17 @@ class MemoryStore:
         memory_or_id: Memory | str,
         value: Any,
         *,
+        text: str | None = None,
         expected_version: int | None = None,
         actor: str | None = None,
         idempotency_key: str | None = None,
     ) -> Memory:
-        """Replaces a live memory's value, and keeps its context and expiry."""
+        """Replaces a live memory's value, and keeps its context, its expiry and a message's date."""
         id = checks.check_name(memory_or_id.id if isinstance(memory_or_id, Memory) else memory_or_id, "The id")
         return self._write_one(
-            make_put(id, value, expected_version=expected_version, actor=actor, idempotency_key=idempotency_key)
+            make_put(
+                id, value, text=text, expected_version=expected_version, actor=actor, idempotency_key=idempotency_key
+            )
         )
 
     def add_messages(
@@ -412,8 +415,12 @@ class MemoryStore:
         return self._engine.spaces(checks.check_name(prefix, "prefix") if prefix not in (None, "") else "")
 
     def register_schema(self, name: str, schema: Any) -> int:
-        """Logs a `MemorySchema`, a pydantic model or JSON Schema for the whole store, and returns its revision."""
-        return self._engine.register_schema(checks.check_name(name, "The schema's name"), to_json_schema(schema), True)
+        """Logs a `MemorySchema`, a pydantic model or JSON Schema, and returns its revision.
+
+        It binds the whole store, or through a tenant's token this space.
+        """
+        name = checks.check_name(name, "The schema's name")
+        return self._engine.register_schema(name, to_json_schema(schema), True, self._space)
 
     def sweep(self) -> int:
         """Logs an `expire` event for each memory whose time has passed. They are absent with or without it."""
@@ -461,9 +468,9 @@ class MemoryStore:
         name = getattr(schema, "__name__", None) or getattr(schema, "name", None)
         if name is None or isinstance(schema, str):
             return schema
-        definition, registered = to_json_schema(schema), self._engine.schemas().get(name)
+        definition, registered = to_json_schema(schema), self._engine.schemas(self._space).get(name)
         if registered is None:
-            self._engine.register_schema(checks.check_name(name, "The schema's name"), definition, False)
+            self._engine.register_schema(checks.check_name(name, "The schema's name"), definition, False, self._space)
         elif registered != definition:
             raise InvalidInput(f"Another schema is registered as {name!r}. Revise it with register_schema() first.")
         return name

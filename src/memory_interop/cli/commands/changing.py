@@ -97,6 +97,7 @@ def correct(
         list[str], typer.Argument(metavar="ID VALUE | AGENT KEY VALUE", help="VALUE is JSON, or else text.")
     ],
     as_text: AsText = False,
+    searched: Annotated[str | None, typer.Option("--search-text", help="What search reads, if not the value.")] = None,
     actor: Annotated[str | None, typer.Option(help="Who corrects it.")] = None,
     expected_version: ExpectedVersion = None,
 ) -> None:
@@ -106,9 +107,8 @@ def correct(
     target = words[0] if len(words) == 2 else run.store.get(words[0], words[1])
     if target is None:
         raise NotFound(NO_SUCH_MEMORY)
-    _show_stored(
-        run, run.store.correct(target, json_or_text(words[-1], as_text), expected_version=expected_version, actor=actor)
-    )
+    value = json_or_text(words[-1], as_text)
+    _show_stored(run, run.store.correct(target, value, text=searched, expected_version=expected_version, actor=actor))
 
 
 @command(panel=_PANEL)

@@ -9,15 +9,15 @@ from typing import Any, TypeVar, cast
 
 from ...log import Log
 from ...model.blocks import Block, PromptBlock
-from ...model.checks import signed_name, to_canonical_json
-from ...model.errors import PermissionDenied, VersionConflict
+from ...model.checks import SYSTEM_SPACE, signed_name, to_canonical_json
+from ...model.errors import InvalidInput, PermissionDenied, VersionConflict
 from ...model.memory import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page, PartHealth, Residue
 from ...model.phrases import Phrase
 from ...model.readings import Reading, Showing
 from ...model.reads import Erasure, Search, Selection
 from ...model.records import Address, Record
 from ...model.times import to_datetime
-from ...model.writes import AddMessages, Delete, Put, Stamp, Write, text_of
+from ...model.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Stamp, Write, is_lasting, text_of
 from ...store.appending import find_latest
 from ...store.engine import Progress
 from ...store.local import LocalEngine
@@ -176,18 +176,25 @@ class LimitedEngine:
         self._need(space, "write", whole=True)
         return self._engine.sweep(space)
 
-    def register_schema(self, name: str, definition: dict[str, Any], replace: bool) -> int:
+    def register_schema(self, name: str, definition: dict[str, Any], replace: bool, space: str | None = None) -> int:
         if self._token._runs_the_store:
             return self._engine.register_schema(name, definition, replace)
         self._need_anywhere("write")
-        revision = self._engine.register_schema(name, definition, False)
-        if replace and to_canonical_json(self._engine.schemas()[name]) != to_canonical_json(definition):
-            raise PermissionDenied("A schema binds every space, so changing one needs '*:admin'. Use another name.")
+        shared = name in self._engine.schemas()
+        home = SYSTEM_SPACE if shared else self._home_of_schemas(space)
+        may_change = not shared and self._need(home, "write").is_whole
+        revision = self._engine.register_schema_in(
+            home, name, definition, replace and may_change, self._signed(Stamp())
+        )
+        if replace and to_canonical_json(self._engine.schemas(home)[name]) != to_canonical_json(definition):
+            needs = "every space, so changing it needs '*:admin'" if shared else "more than the token may write"
+            raise PermissionDenied(f"This schema binds {needs}. Use another name.")
         return revision
 
-    def schemas(self) -> dict[str, dict[str, Any]]:
+    def schemas(self, space: str | None = None) -> dict[str, dict[str, Any]]:
         self._need_anywhere("read", "write")
-        return self._engine.schemas()
+        is_own = space and (self._token._reach(space, "read") or self._token._reach(space, "write"))
+        return self._engine.schemas(space if is_own else None)
 
     def reindex(self, space: str, rebuild: bool, progress: Progress | None) -> int:
         self._need(space, "admin" if rebuild else "read", whole=True)
@@ -270,6 +277,13 @@ class LimitedEngine:
         if not any(grant._has(right) for grant in self._token.grants for right in rights):
             raise PermissionDenied(f"The token has no {' or '.join(rights)} right in any space. Ask for one that has.")
 
+    def _home_of_schemas(self, space: str | None) -> str:
+        """A token that writes in one space alone need not name it."""
+        only, *others = {grant._only_space for grant in self._token.grants if grant._has("write")}
+        if home := (None if others else only) or space:
+            return home
+        raise InvalidInput("A tenant's schema binds one space. Name it: store.space('alice').register_schema(...).")
+
     def _need_to_import(self, space: str) -> None:
         self._need(space, "admin")
         if not self._token._runs_the_store:
@@ -280,7 +294,8 @@ class LimitedEngine:
 
     def _own(self, key: str | None) -> str | None:
         """A key that no other subject's can meet: else it could fetch their results, or block their writes."""
-        return key and hashlib.sha256(f"{self._token.subject} {key}".encode()).hexdigest()
+        own = key and hashlib.sha256(f"{self._token.subject} {key}".encode()).hexdigest()
+        return f"{RETRY_KEY_PREFIX}{own}" if key and not is_lasting(key) else own
 
     def _with_own_keys(self, write: Write) -> Write:
         keys = {name: self._own(key) for name in ("idempotency_key", "import_id") if (key := getattr(write, name, ""))}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from ...model.checks import MAX_INTEGER, check_name
+from ...model.checks import MAX_INTEGER, check_name, check_space
 from ...model.readings import Reading
 from ...model.schemas import to_json_schema
 from .. import bodies, replies
@@ -24,16 +24,20 @@ def list_spaces(store: Store, prefix: str = "", limit: Limit = bodies.PAGE, curs
 
 
 @router.get("/schemas", response_model=replies.Schemas)
-def list_schemas(store: Store) -> Response:
-    """The latest revision of each schema, by name."""
-    return reply({"schemas": store._engine.schemas()})
+def list_schemas(store: Store, space: str | None = None) -> Response:
+    """The latest revision of each schema, by name: the whole store's, and those of `space`."""
+    return reply({"schemas": store._engine.schemas(_checked(space))})
 
 
 @router.post("/schemas", response_model=replies.Revision)
-def register_schema(store: Store, body: bodies.SchemaRequest) -> Response:
-    """Logs a schema for the whole store. Any writer may add one; changing one needs `*:admin`."""
+def register_schema(store: Store, body: bodies.SchemaRequest, space: str | None = None) -> Response:
+    """Logs a schema: with `*:admin` for the whole store, and otherwise for `space`."""
     name, definition = check_name(body.name, "The schema's name"), to_json_schema(body.definition)
-    return reply({"revision": store._engine.register_schema(name, definition, body.replace)})
+    return reply({"revision": store._engine.register_schema(name, definition, body.replace, _checked(space))})
+
+
+def _checked(space: str | None) -> str | None:
+    return None if space is None else check_space(space)
 
 
 @router.get("/export", response_model=replies.ExportPage)

@@ -33,7 +33,7 @@ def put(store: SpaceStore, body: bodies.PutRequest, key: Key = None) -> Response
 
 @router.post("/remember", response_model=replies.Memory)
 def remember(store: SpaceStore, body: bodies.RememberRequest, key: Key = None) -> Response:
-    """Stores a fact under a new key. The agent's memory with that exact text, if any, is returned instead."""
+    """Stores a fact under a new key. If the agent has that exact text, it renews that memory instead."""
     return reply(_stamped(store, body).remember(**_arguments(body, key)).to_dict())
 
 
