@@ -28,15 +28,19 @@ def free_port():
 
 
 class PostgresServer:
-    """`settings` are the server's, such as `fsync="off"`. It keeps its port across restarts."""
+    """`settings` are the server's, such as `fsync="off"`. It keeps its port across restarts.
 
-    def __init__(self, **settings):
+    With `copy_of` it is a standby that has what that server has now, and lags from then on.
+    """
+
+    def __init__(self, copy_of=None, **settings):
         if not os.environ.get(BIN_VARIABLE):
             import pytest
 
             pytest.skip(f"Set {BIN_VARIABLE} to the folder of PostgreSQL's programs.")
         self.bin = Path(os.environ[BIN_VARIABLE])
         self.port = free_port()
+        self._copy_of = copy_of
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
         self._numbers = itertools.count(1)
         # PostgreSQL refuses to run as root.
@@ -50,7 +54,11 @@ class PostgresServer:
             if self._user:
                 shutil.chown(self._folder, self._user)
             options = "-U postgres -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
-            self._run("initdb", "-D", self.data, *options.split())
+            if self._copy_of:
+                self._run("pg_basebackup", "-D", self.data, "-d", self._copy_of.url(), "-c", "fast", "--no-sync")
+                (self.data / "standby.signal").touch()
+            else:
+                self._run("initdb", "-D", self.data, *options.split())
             with (self.data / "postgresql.conf").open("a") as file:
                 file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
             self.start()
@@ -75,6 +83,9 @@ class PostgresServer:
     def restart(self, *, crash=False):
         self.stop(crash=crash)
         self.start()
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "-D", self.data, "-w", "-t", "120")
 
     def url(self, database="postgres"):
         return f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/{database}"

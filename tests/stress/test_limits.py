@@ -176,7 +176,9 @@ def farthest_numbers_and_times(store):
         assert store.touch("a", "k", ttl).expires_at == last
     assert len(store.search("walrus in May", valid_at=last)) == len(store.query(limit=most)) == 1
     assert store.query(offset=most, limit=most) == store.query(as_of=first) == store.query(as_of=last) == []
-    assert list(store.replay(after=most)) == list(store.subscribe(after=most, timeout=0)) == []
+    for follow in (store.replay, store.subscribe):
+        with pytest.raises(InvalidInput, match="went back"):
+            follow(after=most)
     assert next(store.subscribe(after=0, timeout=1e308)).position == 1
     assert store.diff(first, last) == []
 

@@ -17,11 +17,13 @@ export async function* follow(
 ): AsyncGenerator<Event, void, void> {
   // In a query string, an empty list would mean every agent.
   if (agent_ids?.length === 0) throw new InvalidInput("agent_ids is empty. Name some agents, or leave it out.");
+  // Ids are cursors, so the server refuses to resume in a log that went back.
+  let place: number | string | undefined = after;
   let backoff = new Backoff();
   let deadline = now() + (timeout ?? Infinity);
   for (;;) {
     const left = Number.isFinite(deadline) ? Math.max(0, deadline - now()) : undefined;
-    const target = `/v1/feed${toQuery({ space, after, agent_id: agent_ids, timeout: left })}`;
+    const target = `/v1/feed${toQuery({ space, after: place, agent_id: agent_ids, timeout: left, cursors: "true" })}`;
     const timer = new Timer(connection.timeout, signal);
     let failure = new Passing(new StoreUnavailable(`The server at ${connection.url} keeps ending the feed.`));
     try {
@@ -35,7 +37,7 @@ export async function* follow(
         }
         if (!isGreeting) backoff = new Backoff();
         isGreeting = false;
-        after = id === undefined ? after : Number(id);
+        place = id ?? place;
         if (data && !event) {
           yield JSON.parse(data);
           deadline = now() + (timeout ?? Infinity);

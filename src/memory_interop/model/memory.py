@@ -6,7 +6,8 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
-from .times import check_time, to_iso
+from .cursors import make_cursor
+from .times import check_time, to_iso, to_micros
 
 TIME_FIELDS = frozenset({"created_at", "updated_at", "valid_from", "expires_at", "recorded_at"})
 
@@ -109,6 +110,11 @@ class Event(_JsonForm):
     derived_from: tuple[Ref, ...]
     vector: list[float] | None
     vector_model: str | None
+
+    @property
+    def cursor(self) -> str:
+        """What to keep for `subscribe(after=...)`. Unlike the position, it raises there if the log has gone back."""
+        return make_cursor(self.position, self.id, self.operation, to_micros(self.recorded_at, "recorded_at"))
 
 
 class Hits(list[Hit]):

@@ -148,6 +148,11 @@ class History(_Paged):
 class EventPage(BaseModel):
     events: list[Event]
     position: int = Field(description="How far the log was read: the next request's `after`.")
+    cursor: str = Field(description="The same, naming its event. As `after`, it gives 400 if the log has gone back.")
+
+
+class Cursor(BaseModel):
+    cursor: str = Field(description="A position that also names its event.")
 
 
 class Head(BaseModel):

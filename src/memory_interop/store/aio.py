@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..model.memory import Event, Memory
 from .batch import Batch
-from .following import Follower
+from .following import Follower, starting_in_background
 from .sync import MemoryStore
 
 P = ParamSpec("P")
@@ -31,9 +31,8 @@ def _followed(
 ) -> Callable[Concatenate["AsyncMemoryStore", P], "AsyncEvents"]:
     @functools.wraps(verb)
     def call(self: "AsyncMemoryStore", /, *args: P.args, **kwargs: P.kwargs) -> AsyncEvents:
-        # Not on a thread: "from now" has to be fixed before the caller's next write.
-        follower = getattr(self.sync, verb.__name__)(*args, **kwargs)
-        return AsyncEvents(follower)
+        with starting_in_background():
+            return AsyncEvents(getattr(self.sync, verb.__name__)(*args, **kwargs))
 
     return call
 
@@ -44,6 +43,11 @@ class AsyncEvents(AsyncIterator[Event]):
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
         self._polling: asyncio.Future[Event | None] | None = None
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        """Returns once its start is fixed. Await that before you ask another process to write."""
+        yield from asyncio.to_thread(self._follower._wait_until_started).__await__()
+        return self
 
     async def __anext__(self) -> Event:
         while not self._follower._ended:

@@ -54,6 +54,9 @@ class Engine(Protocol):
 
     def head(self, space: str) -> int: ...
 
+    def cursor(self, space: str, position: int | None) -> str:
+        """That of the event at a position, by default the head. Raises InvalidInput past the head."""
+
     def last_erasure(self, space: str) -> int:
         """The position of the latest erasure or redaction, or 0."""
 

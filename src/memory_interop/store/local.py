@@ -14,6 +14,7 @@ from ..config import Settings
 from ..log import Head, Scan, Transaction, open_log
 from ..model.blocks import Block, PromptBlock
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
+from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page, PartHealth
@@ -126,6 +127,14 @@ class LocalEngine:
 
     def head(self, space: str) -> int:
         return self.log.head(space).position
+
+    def cursor(self, space: str, position: int | None) -> str:
+        position = self.head(space) if position is None else position
+        for record in self.log.fetch(space, [position]) if position else ():
+            return make_cursor(position, record.id, record.operation, record.recorded_at)
+        if position:
+            raise went_back(space, position)
+        return "0"
 
     def last_erasure(self, space: str) -> int:
         return self.log.head(space).last_erasure

@@ -115,6 +115,10 @@ class RemoteEngine:
     def head(self, space: str) -> int:
         return int(self._get("/head", space=space)["position"])
 
+    def cursor(self, space: str, position: int | None) -> str:
+        place = {} if position is None else {"position": position}
+        return str(self._get("/cursor", space=space, **place)["cursor"])
+
     def last_erasure(self, space: str) -> int:
         return int(self._get("/head", space=space)["last_erasure"])
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from ..config import Default, load_settings
 from ..model import checks
 from ..model.blocks import PromptBlock, make_block
+from ..model.cursors import check_after
 from ..model.errors import InvalidInput, NotFound
 from ..model.filters import FilterSpec, all_of, check_filter
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
@@ -35,7 +36,7 @@ from ..model.writes import (
 )
 from .batch import Batch, commit, commit_in_chunks
 from .engine import Progress
-from .following import Follower
+from .following import Follower, wait_for_starts
 from .opening import open_engine
 from .recording import Recorder
 
@@ -375,26 +376,26 @@ class MemoryStore:
         """A memory's events, oldest first."""
         return self._engine.history(self._scope(), check_address(agent_id, key, id))
 
-    def replay(self, *, agent_id: str | None = None, from_version: int = 0, after: int = 0) -> Iterator[Event]:
-        """The events past the position `after`, up to the present head."""
+    def replay(self, *, agent_id: str | None = None, from_version: int = 0, after: int | str = 0) -> Iterator[Event]:
+        """The events past `after`, a position or a cursor, up to the present head."""
         agent_id, least = checks.optional_name(agent_id, "agent_id"), checks.check_count(from_version, "from_version")
         return Follower(
             self._engine,
             self._scope(),
-            checks.check_count(after, "after"),
+            check_after(after),
             lambda event: event.version >= least and agent_id in (None, event.agent_id),
-            upto=self.head(),
+            to_head=True,
         )
 
     def subscribe(
-        self, *, after: int | None = None, agent_ids: Iterable[str] | None = None, timeout: float | None = None
+        self, *, after: int | str | None = None, agent_ids: Iterable[str] | None = None, timeout: float | None = None
     ) -> Iterator[Event]:
         """The events past `after` (by default, from now), from any process, until none comes for `timeout` seconds."""
         agents = checks.check_names(agent_ids, "agent_ids")
         return Follower(
             self._engine,
             self._scope(),
-            self.head() if after is None else checks.check_count(after, "after"),
+            None if after is None else check_after(after),
             lambda event: agents is None or event.agent_id in agents,
             timeout=None if timeout is None else checks.check_number(timeout, "timeout"),
         )
@@ -461,6 +462,7 @@ class MemoryStore:
     def _scope(self) -> str:
         if self._space is None:
             raise InvalidInput("This store was opened with space=None. Choose a space first: store.space('alice').")
+        wait_for_starts(self._engine, self._space)
         return self._space
 
     def _schema_name(self, schema: Any) -> Any:

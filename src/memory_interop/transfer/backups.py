@@ -34,7 +34,8 @@ def backup_store(store: MemoryStore, path: str | os.PathLike[str], *, progress: 
             partial.touch(0o600)
             with open_log_only(partial) as backup:
                 report = copy_store(store, backup, progress=progress)
-            if Path(f"{partial}-wal").exists():  # closing folds it into the file, and says nothing if it cannot
+            # Closing folds them into the file, and says nothing if it cannot.
+            if Path(f"{partial}-wal").exists() or Path(f"{partial}-ack").exists():
                 raise StoreUnavailable(f"Cannot finish {file}. Free some disk space and try again.")
             os.replace(partial, file)
             _flush(file.parent)
@@ -115,7 +116,7 @@ def _opened(file: Path) -> Iterator[MemoryStore]:
     with ExitStack() as stack:
         if not os.access(file.parent, os.W_OK):  # even to read it, SQLite makes files beside it
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            for part in (file, Path(f"{file}-wal")):
+            for part in (file, Path(f"{file}-wal"), Path(f"{file}-ack")):
                 if part.exists():
                     shutil.copyfile(part, Path(folder, part.name))
             file = Path(folder, file.name)

@@ -119,6 +119,10 @@ class LimitedEngine:
         self._need(space, "read")
         return self._engine.head(space)
 
+    def cursor(self, space: str, position: int | None) -> str:
+        self._need(space, "read")
+        return self._engine.cursor(space, position)
+
     def last_erasure(self, space: str) -> int:
         self._need(space, "read")
         return self._engine.last_erasure(space)

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
 from ...model.checks import to_canonical_json
+from ...model.cursors import position_of
+from ...model.errors import InvalidInput
 from ...model.memory import Event
+from ...store.following import checked_cursor
 from ...store.sync import MemoryStore
 from ...store.walking import events_between
 from ..access import Token
@@ -31,11 +34,12 @@ class Walk(Generic[S]):
         self.summary = summary
         self.last_erasure = last_erasure
         self.position = self.head = 0
+        self.cursor = "0"  # at `position` or past it
         self.lock = threading.Lock()
 
 
 class Summaries(Generic[S]):
-    """Tokens share a summary only if they can read exactly the same. An erasure starts it afresh."""
+    """Tokens share a summary only if they can read exactly the same. An erasure or a failover starts it afresh."""
 
     def __init__(self, make: Callable[[], S]) -> None:
         self._make = make
@@ -57,7 +61,12 @@ class Summaries(Generic[S]):
             if len(self._walks) > _MOST_KEPT:
                 self._walks.popitem(last=False)
         with walk.lock:
-            walk.head = engine.head(space)
+            try:
+                checked_cursor(engine, space, walk.cursor)
+            except InvalidInput:
+                walk.summary, walk.position, walk.last_erasure = self._make(), 0, last_erasure
+            walk.cursor = engine.cursor(space, None)
+            walk.head = position_of(walk.cursor)
             end = min(walk.head, walk.position + EVENTS_A_REQUEST)
             for event in events_between(engine, space, walk.position, end):
                 walk.summary.add(event)
