@@ -62,6 +62,8 @@ def chat_service():
             status, reply = server.answer(body)
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
+            for name, value in server.reply_headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())
 
@@ -70,6 +72,7 @@ def chat_service():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        server.reply_headers = {}
         server.answer = lambda body: completion(parrot(body["messages"]))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

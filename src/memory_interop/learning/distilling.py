@@ -9,10 +9,11 @@ from functools import partial
 from ..model.checks import check_name, optional_name
 from ..model.errors import NotFound, VersionConflict
 from ..model.memory import Event, Memory
+from ..model.readable import INSTRUCTION_ROLES, USER_ROLES, is_tool_output, own_text
 from ..model.reports import Report
 from ..model.times import Duration, to_datetime
 from ..model.writes import Put, make_put
-from ..recall.prompt import MIN_RELEVANCE
+from ..recall.weights import MIN_RELEVANCE
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import (
@@ -33,7 +34,6 @@ _MESSAGES_PER_COMMIT = 20
 _COMPARED = 5
 _LEAST_ALIKE = MIN_RELEVANCE / 3
 _RESTARTS = 3
-_NOT_CONVERSATION = ("system", "developer", "tool", "function")
 _ASKS_TO_SAVE = re.compile(
     r"(?:\A|[.!?\n])\s{0,9}(?:(?:please|also|and|oh),? ){0,3}"
     r"(?:remember(?! (?:when|what|how|where|who)\b)"
@@ -90,9 +90,12 @@ def is_captured(message: Memory | Event, capture: str) -> bool:
         return False
     if save is True:
         return True
+    if is_tool_output(message.value, message.context):
+        return False
     if capture == "explicit":
-        return role == "user" and _ASKS_TO_SAVE.search(message.text or "") is not None
-    return role not in _NOT_CONVERSATION
+        said = own_text(message.text or "", message.value, message.context)
+        return role in USER_ROLES and _ASKS_TO_SAVE.search(said) is not None
+    return role not in INSTRUCTION_ROLES
 
 
 class _Run:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..model.memory import Memory
-from ..recall.prompt import speaker_of
+from ..model.readable import readable_text, speaker_of
 from ..recall.words import STOP_TERMS, exact_form, terms
 from . import prompts
 from .models import Model, object_of
@@ -29,10 +29,11 @@ def extract(model: Model, messages: Sequence[Memory]) -> list[Fact]:
     )
     schema = object_of(facts={"type": "array", "items": fact, "maxItems": _MAX_FACTS})
     facts: dict[str, Fact] = {}
-    for start in range(0, max(len(message.text) for message in messages), MAX_CHARS):
+    texts = [readable_text(message) for message in messages]
+    for start in range(0, max(map(len, texts)), MAX_CHARS):
         lines = (
-            f"{place}. [{m.valid_from.date()}] {speaker_of(m.context) or m.agent_id}: "
-            + _one_line(m.text[start : start + MAX_CHARS])
+            f"{place}. [{m.valid_from.date()}] {_one_line(speaker_of(m) or m.agent_id)}: "
+            + _one_line(texts[place - 1][start : start + MAX_CHARS])
             for place, m in enumerate(messages, 1)
         )
         for found in model.ask(prompts.EXTRACT, "\n".join(lines), schema)["facts"]:
@@ -56,8 +57,9 @@ def compare(model: Model, fact: Fact, known: Sequence[Memory]) -> tuple[str, Mem
 
 
 def is_whole_fact(memory: Memory) -> bool:
-    """Whether a sentence can replace it with nothing lost: not a structured value, nor a long note."""
-    return memory.value == memory.text and memory.schema is None and len(memory.text) <= _MAX_FACT_CHARS
+    """Whether a sentence can replace it with nothing lost: no structured value, long note or secret."""
+    is_sentence = memory.value == memory.text and memory.schema is None and len(memory.text) <= _MAX_FACT_CHARS
+    return is_sentence and readable_text(memory) == memory.text
 
 
 def _sources(text: str, cited: list[Memory], messages: Sequence[Memory]) -> list[Memory]:

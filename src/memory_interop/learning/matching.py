@@ -6,7 +6,9 @@ from typing import Any
 from ..model.checks import MAX_QUERY_BYTES, MAX_TOP_K, check_count, check_number, check_text
 from ..model.errors import InvalidInput
 from ..model.filters import all_of
-from ..model.memory import Hits
+from ..model.memory import Hit, Hits
+from ..model.readable import readable_text
+from ..model.secrets import mask_secrets, mask_value
 from ..recall.words import STOP_TERMS, terms
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
@@ -30,13 +32,18 @@ def search_field(
     options["filter"] = all_of(options.get("filter"), {"context.type": type})
     found = unrecorded(store).search(query, kinds=["procedural"], top_k=count, **options)
     texts = {
-        hit: hit.value[field][:_COMPARED_CHARS]
+        hit: mask_secrets(hit.value[field])[:_COMPARED_CHARS]
         for hit in found
         if isinstance(hit.value, dict) and isinstance(hit.value.get(field), str)
     }
     scores = _scores(store, query, list(dict.fromkeys(texts.values()))) if texts else {}
-    hits = [replace(hit, score=scores[text]) for hit, text in texts.items() if scores[text] >= least]
+    hits = [replace(_masked(hit), score=scores[text]) for hit, text in texts.items() if scores[text] >= least]
     return Hits(sorted(hits, key=lambda hit: -hit.score), degraded=found.degraded)
+
+
+def _masked(hit: Hit) -> Hit:
+    """As a model may read it."""
+    return replace(hit, text=readable_text(hit), value=mask_value(hit.value), context=mask_value(hit.context))
 
 
 def _scores(store: MemoryStore, query: str, texts: list[str]) -> dict[str, float]:

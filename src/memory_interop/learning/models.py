@@ -9,13 +9,16 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from email.utils import parsedate_to_datetime
 from importlib import import_module
+from time import sleep, time
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 from ..model.checks import brief, check_count, check_json
 from ..model.errors import BackendUnavailable, InvalidInput, MemoryInteropError, missing_extra
 from ..model.schemas import compile_schema
+from ..model.secrets import mask_secrets
 from ..recall.words import exact_form
 from .settings import setting
 
@@ -25,13 +28,25 @@ _Complete: TypeAlias = Callable[[Messages, dict[str, Any]], object]
 
 logger = logging.getLogger("memory_interop.learning")
 
-_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_THOUGHTS_START = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
+_THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_BUSY = (429, 503, 529)
+_RETRIES = 3
+_LONGEST_PAUSE = 60.0
 _TIMEOUT = 120.0
 _ECHOED = 2000  # characters of a malformed answer that go back to the model
 
 
 class MalformedOutput(BackendUnavailable):
     """A model gave no usable answer in all its attempts. Nothing of those answers was stored."""
+
+
+class _Busy(BackendUnavailable):
+    """`retry_after` is the header of that name, if the service sent it."""
+
+    def __init__(self, message: str, retry_after: str | None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after or ""
 
 
 @dataclass(frozen=True)
@@ -70,9 +85,11 @@ class OpenAICompatible:
         except urllib.error.HTTPError as error:
             with error:
                 detail = " ".join(error.read(300).decode(errors="replace").split())
-            raise BackendUnavailable(
-                f"The model at {self.url} answered {error.code}: {detail} Check the URL, the model's name and the key."
-            ) from None
+            said = f"The model at {self.url} answered {error.code}: {detail}"
+            if error.code in _BUSY:
+                raise _Busy(said, error.headers.get("Retry-After")) from None
+            advice = "Try again later." if error.code >= 500 else "Check the URL, the model's name and the key."
+            raise BackendUnavailable(f"{said} {advice}") from None
         except OSError as error:
             raise BackendUnavailable(f"The model at {self.url} cannot be reached ({error}). Start it.") from None
         try:
@@ -108,7 +125,7 @@ class Model:
         asked = [{"role": "system", "content": prompt.instructions}]
         for example, answer in prompt.examples:
             asked += [{"role": "user", "content": example}, {"role": "assistant", "content": json.dumps(answer)}]
-        messages = asked = [*asked, {"role": "user", "content": question}]
+        messages = asked = [*asked, {"role": "user", "content": mask_secrets(question)}]
         for _ in range(self._attempts):
             reply = self._reply(messages, schema)
             try:
@@ -125,9 +142,16 @@ class Model:
             "Try again, or use a stronger model."
         )
 
-    def _reply(self, messages: Messages, schema: dict[str, Any]) -> object:
+    def _reply(self, messages: Messages, schema: dict[str, Any], retried: int = 0) -> object:
         try:
             return self._complete([dict(message) for message in messages], schema)
+        except _Busy as busy:
+            pause = _pause(busy.retry_after, retried)
+            if retried == _RETRIES or pause > _LONGEST_PAUSE:
+                advice = "It is busy, or its rate limit or quota is used up. Try again later."
+                raise BackendUnavailable(f"{busy} {advice}") from None
+            sleep(pause)
+            return self._reply(messages, schema, retried + 1)
         except MemoryInteropError:
             raise
         except Exception as error:
@@ -167,9 +191,24 @@ def _through_litellm(model: str) -> _Complete:
 
     def complete(messages: Messages, schema: dict[str, Any]) -> object:
         options = {"response_format": _response_format(schema), "drop_params": True, "timeout": _TIMEOUT}
-        return litellm.completion(model=model, messages=messages, **options).choices[0].message.content
+        try:
+            return litellm.completion(model=model, messages=messages, **options).choices[0].message.content
+        except Exception as error:
+            if getattr(error, "status_code", None) not in _BUSY:
+                raise
+            headers = getattr(error, "litellm_response_headers", None) or {}
+            raise _Busy(f"The model failed: {error}", headers.get("retry-after")) from error
 
     return complete
+
+
+def _pause(retry_after: str, retried: int) -> float:
+    """The seconds that the service asks for, as a number or a date, or else a pause that doubles."""
+    try:
+        is_number = retry_after.replace(".", "", 1).isdecimal()
+        return max(float(retry_after) if is_number else parsedate_to_datetime(retry_after).timestamp() - time(), 0)
+    except ValueError:
+        return 2.0**retried
 
 
 def _response_format(schema: dict[str, Any]) -> dict[str, Any]:
@@ -178,15 +217,33 @@ def _response_format(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _parse(reply: object, schema: dict[str, Any]) -> dict[str, Any]:
     """Models like to put their JSON in a code fence, or after some thinking aloud."""
+    if isinstance(reply, list) and all(isinstance(part, Mapping) and "type" in part for part in reply):
+        reply = "".join(str(part.get("text", "")) for part in reply if part["type"] in ("text", "output_text"))
     if isinstance(reply, str):
-        text = _THOUGHTS.sub("", reply)
-        try:
-            reply, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
-        except (ValueError, RecursionError):
-            raise InvalidInput("The answer is not a JSON object.") from None
+        reply, _ = _first_object(_after_thoughts(reply))
+        if reply is None:
+            raise InvalidInput("The answer is not a JSON object.")
     answer: dict[str, Any] = check_json(reply, "The answer")
     compile_schema("answer", schema)(answer)
     return answer
+
+
+def _after_thoughts(reply: str) -> str:
+    """Thoughts may hold a discarded draft. Their opening tag may be missing, as some chat templates supply it."""
+    is_opened, end = _THOUGHTS_START.match(reply), _THOUGHTS_END.search(reply)
+    if not end:
+        return "" if is_opened else reply
+    is_quoted = not is_opened and end.start() in _first_object(reply)[1]
+    return reply if is_quoted else reply[end.end() :]
+
+
+def _first_object(text: str) -> tuple[Any, range]:
+    """With its place in the text. None if the first brace opens no JSON."""
+    try:
+        found, end = json.JSONDecoder().raw_decode(text, start := text.index("{"))
+    except (ValueError, RecursionError):
+        return None, range(0)
+    return found, range(start, end)
 
 
 def _check_texts(answer: dict[str, Any], prompt: Prompt) -> dict[str, Any]:

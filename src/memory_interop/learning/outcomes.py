@@ -11,7 +11,7 @@ from ..model.memory import Hit, Memory
 from ..model.reports import Report
 from ..model.times import AsOf
 from ..model.writes import Source
-from ..recall.prompt import MIN_RELEVANCE
+from ..recall.weights import MIN_RELEVANCE
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import (

@@ -10,10 +10,12 @@ from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec
 from ..model.memory import Hit, Memory
 from ..model.messages import message_text
+from ..model.readable import TOOL_ROLES, is_tool_output, without_blobs
 from ..model.reports import Report
+from ..model.secrets import mask_secrets, mask_value
 from ..model.times import AsOf
 from ..model.writes import Put, make_put, text_of
-from ..recall.prompt import MIN_RELEVANCE, speaker_of
+from ..recall.weights import MIN_RELEVANCE
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import (
@@ -188,7 +190,7 @@ def _uses(store: MemoryStore, hits: Sequence[Hit], as_of: AsOf | None) -> dict[s
 def _shown_for(store: MemoryStore, task: str) -> list[Memory]:
     if store._recorder is None or store._recorder.run_id is None:
         return []
-    engine, agent, run_id = store._recorder
+    engine, agent, run_id = store._recorder.engine, store._recorder.agent_id, store._recorder.run_id
     readings = list(all_reads(engine, store._scope(), agent_id=agent))
     if not any(reading.run_id == run_id for reading in readings):  # only the unsigned name has an index
         readings = list(reads_by(engine, store._scope(), [agent]))
@@ -225,17 +227,31 @@ def _check_steps(trajectory: object) -> list[Any]:
 
 def _render(steps: Sequence[Any]) -> str:
     """A long attempt keeps its start, and more of its end, where the result is."""
-    text = "\n".join(map(_step_text, steps))
+    text = without_blobs(
+        mask_secrets("\n".join(map(_step_text, steps)))
+    )  # before a cut can part a secret from its name
     if len(text) <= _MAX_CHARS:
         return text
     return f"{text[: _MAX_CHARS // 3]}\n[the middle is left out]\n{text[-2 * _MAX_CHARS // 3 :]}"
 
 
 def _step_text(step: Any) -> str:
+    if isinstance(step, Memory) and "role" in step.context:
+        return _message_text(step.context, step.value if isinstance(step.value, list | dict) else step.text)
     if isinstance(step, Memory):
-        speaker, said, calls = speaker_of(step.context), step.text, step.context.get("tool_calls")
-    elif isinstance(step, dict) and "role" in step:
-        speaker, said, calls = speaker_of(step), message_text(step.get("content")), step.get("tool_calls")
-    else:
-        return text_of(step)
-    return " ".join(filter(None, (speaker and f"{speaker}:", said, text_of(calls))))
+        return step.text
+    if isinstance(step, dict) and "role" in step:
+        return _message_text(step, step.get("content"))
+    return text_of(mask_value(step))
+
+
+def _message_text(fields: Mapping[str, Any], content: Any) -> str:
+    """Tools' results belong to an attempt, but under the tool's name, whatever message carried them."""
+    speaker, lines = str(fields.get("name") or fields["role"]), []
+    for part in content if isinstance(content, list) else [content]:
+        is_tools = is_tool_output(part, fields)
+        if said := message_text(part) or (text_of(mask_value(part)) if is_tools else ""):
+            lines.append(f"{'tool' if is_tools and fields['role'] not in TOOL_ROLES else speaker}: {said}")
+    if calls := text_of(mask_value(fields.get("tool_calls"))):
+        lines.append(f"{speaker}: {calls}")
+    return "\n".join(lines)
