@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from memory_interop import __version__
+from memory_interop import MemoryStore, __version__
+from memory_interop.server import create_app
 
 TOP = Path(__file__).parents[2]
 CHART = TOP / "deploy" / "helm" / "memory-interop"
@@ -92,6 +93,14 @@ def test_secrets_are_only_in_the_secret_and_a_change_replaces_the_pods():
     assert type(config["backend_options"]["port"]) is int
     changed = render(MOST | {"adminToken": {"value": "another"}})
     assert changed["Deployment"]["spec"]["template"] != objects["Deployment"]["spec"]["template"]
+
+
+def test_the_ingress_passes_every_route_but_the_metrics():
+    paths = render(MOST)["Ingress"]["spec"]["rules"][0]["http"]["paths"]
+    with MemoryStore(":memory:", embedder="none") as store:
+        served = {"/" + route.path.split("/")[1] for route in create_app(store).routes}
+    assert {path["path"] for path in paths} == served - {"/metrics"}
+    assert [path["path"] for path in paths if path["pathType"] == "Exact"] == ["/"]
 
 
 def test_an_existing_secret_is_used():

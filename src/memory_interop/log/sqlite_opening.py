@@ -205,11 +205,13 @@ def _mend_foreign_checkpoint(path: str) -> None:
     """Another SQLite program that closes the store last, even a reader, folds the -wal file in with no checksums."""
     if not os.path.exists(f"{path}-ack") or os.path.exists(f"{path}-shm") or size_of(f"{path}-wal"):
         return
+    if not (os.access(path, os.W_OK) and os.access(Path(path).parent, os.W_OK)):
+        return
     with (
-        contextlib.suppress(apsw.BusyError, apsw.ReadOnlyError),
+        contextlib.suppress(apsw.BusyError),
         _kept_unless_failed(connect(path, alone=True, checked=False)) as connection,
     ):
-        if _format(connection, path) and has_state(connection) and not connection.readonly("main"):
+        if _format(connection, path) and has_state(connection):
             ack.check_nothing_lost(connection, path)
             if ack.is_in_use(connection, path):
                 ack.release(connection, path, seal=_renew_checksums(connection))

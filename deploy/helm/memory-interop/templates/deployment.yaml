@@ -39,7 +39,7 @@ spec:
         - name: server
           image: "{{ required "Set image.repository to where you pushed the image of deploy/Dockerfile." .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: {{ concat (list "serve" "--host" "0.0.0.0" "--port" "8765") .Values.extraArgs | toJson }}
+          args: {{ concat (list "serve" "--host" "0.0.0.0" "--port" "8765" "--no-admin-token") .Values.extraArgs | toJson }}
           ports:
             - name: http
               containerPort: 8765

@@ -21,11 +21,14 @@ spec:
     - host: {{ quote $host }}
       http:
         paths:
-          - path: /
-            pathType: Prefix
+          {{- /* Not /metrics, which needs no token. */}}
+          {{- range list "/" "/v1" "/mcp" "/api" "/console" "/openapi.json" "/healthz" "/readyz" }}
+          - path: {{ . }}
+            pathType: {{ ternary "Exact" "Prefix" (eq . "/") }}
             backend:
               service:
-                name: {{ include "memory-interop.name" . }}
+                name: {{ include "memory-interop.name" $ }}
                 port:
                   name: http
+          {{- end }}
 {{- end }}

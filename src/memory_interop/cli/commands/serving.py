@@ -26,6 +26,7 @@ def serve(
         list[str] | None, typer.Option("--allow-origin", help="Let web pages from this origin call it. Repeatable.")
     ] = None,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log each request's route and status.")] = False,
+    admin_token: Annotated[bool, typer.Option(help="Make and print an admin token at the first start.")] = True,
     print_openapi: Annotated[bool, typer.Option("--print-openapi", help="Print the OpenAPI file, and end.")] = False,
 ) -> None:
     """Serve the store over HTTP. The first start prints an admin token, unless MEMORY_INTEROP_ADMIN_TOKEN has one."""
@@ -51,7 +52,7 @@ def serve(
     )
     server = Server(app, host, port)
     chosen = os.environ.get("MEMORY_INTEROP_ADMIN_TOKEN", "").strip() or None
-    if (admin := app.state.service.tokens.first_admin(chosen)) and not chosen:
+    if (chosen or admin_token) and (admin := app.state.service.tokens.first_admin(chosen)) and not chosen:
         note("This is the admin token. Keep it: it is stored only as a hash, and is not shown again.")
         typer.echo(admin.secret)
     note(f"Serving {app.state.service.tokens.engine.log.name} at {server.url}")

@@ -78,6 +78,10 @@ class PostgresqlLog(PostgresqlReader):
             with shared.lock:
                 shared.awaited -= Counter([space])
 
+    def server_time(self) -> int:
+        """In microseconds. A store takes its time from here, so that no writer's own clock counts."""
+        return int(self.rows("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)", ())[0][0])
+
     def scrub(self, space: str) -> list[str]:
         place = (
             f"{self.name}: PostgreSQL keeps the old rows in its table and index files until a vacuum reuses their "
