@@ -205,6 +205,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/cursor": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Cursor
+         * @description A position that also names its event. Resuming from it gives 400 if the log has gone back since.
+         */
+        get: operations["get_cursor"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/delete": {
         parameters: {
             query?: never;
@@ -960,7 +980,7 @@ export interface paths {
         put?: never;
         /**
          * Remember
-         * @description Stores a fact under a new key. The agent's memory with that exact text, if any, is returned instead.
+         * @description Stores a fact under a new key. If the agent has that exact text, it renews that memory instead.
          */
         post: operations["remember"];
         delete?: never;
@@ -1018,13 +1038,13 @@ export interface paths {
         };
         /**
          * List Schemas
-         * @description The latest revision of each schema, by name.
+         * @description The latest revision of each schema, by name: the whole store's, and those of `space`.
          */
         get: operations["list_schemas"];
         put?: never;
         /**
          * Register Schema
-         * @description Logs a schema for the whole store. Any writer may add one; changing one needs `*:admin`.
+         * @description Logs a schema: with `*:admin` for the whole store, and otherwise for `space`.
          */
         post: operations["register_schema"];
         delete?: never;
@@ -1376,6 +1396,11 @@ export interface components {
             run_id?: string | null;
             /** Source Framework */
             source_framework?: string | null;
+            /**
+             * Text
+             * @description What search reads. Needed if the memory has a text of its own.
+             */
+            text?: string | null;
             /** Value */
             value: unknown;
         };
@@ -1421,6 +1446,14 @@ export interface components {
             retained: number;
             /** Writes */
             writes: number;
+        };
+        /** Cursor */
+        Cursor: {
+            /**
+             * Cursor
+             * @description A position that also names its event.
+             */
+            cursor: string;
         };
         /**
          * DecisionRequest
@@ -1823,6 +1856,11 @@ export interface components {
         };
         /** EventPage */
         EventPage: {
+            /**
+             * Cursor
+             * @description The same, naming its event. As `after`, it gives 400 if the log has gone back.
+             */
+            cursor: string;
             /** Events */
             events: components["schemas"]["Event"][];
             /**
@@ -2036,6 +2074,8 @@ export interface components {
             } | null;
             /** Id */
             id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean | null;
             /** Key */
             key: string;
             /**
@@ -2047,9 +2087,14 @@ export interface components {
             position: number;
             /**
              * Readable
-             * @description The text as a model may read it, with secrets masked. In blocks, and if a search asks.
+             * @description The text as a model may read it, with secrets masked.
              */
             readable?: string | null;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
             /** Schema */
             schema: string | null;
             /**
@@ -2063,7 +2108,7 @@ export interface components {
             space: string;
             /**
              * Speaker
-             * @description With `readable`: who said a message. Empty for other memories.
+             * @description Who said a message. Empty for other memories.
              */
             speaker?: string | null;
             /** Text */
@@ -2388,6 +2433,8 @@ export interface components {
             failures: number;
             /** Id */
             id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean | null;
             /** Key */
             key: string;
             /**
@@ -2399,9 +2446,14 @@ export interface components {
             position: number;
             /**
              * Readable
-             * @description The text as a model may read it, with secrets masked. In blocks, and if a search asks.
+             * @description The text as a model may read it, with secrets masked.
              */
             readable?: string | null;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
             /** Schema */
             schema: string | null;
             /**
@@ -2415,7 +2467,7 @@ export interface components {
             space: string;
             /**
              * Speaker
-             * @description With `readable`: who said a message. Empty for other memories.
+             * @description Who said a message. Empty for other memories.
              */
             speaker?: string | null;
             /** Successes */
@@ -2511,6 +2563,81 @@ export interface components {
              */
             used: string[];
         };
+        /**
+         * Listed
+         * @description The further fields come in blocks, and where a request asks for `readable`.
+         */
+        Listed: {
+            /** Actor */
+            actor: string;
+            /** Agent Id */
+            agent_id: string;
+            /** Context */
+            context: {
+                [key: string]: unknown;
+            };
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /** Derived From */
+            derived_from: components["schemas"]["Ref"][];
+            /** Expires At */
+            expires_at: string | null;
+            /** Id */
+            id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean | null;
+            /** Key */
+            key: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
+            /** Position */
+            position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked.
+             */
+            readable?: string | null;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
+            /** Schema */
+            schema: string | null;
+            /** Source Framework */
+            source_framework: string | null;
+            /** Space */
+            space: string;
+            /**
+             * Speaker
+             * @description Who said a message. Empty for other memories.
+             */
+            speaker?: string | null;
+            /** Text */
+            text: string;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+            /**
+             * Valid From
+             * Format: date-time
+             */
+            valid_from: string;
+            /** Value */
+            value: unknown;
+            /** Vector */
+            vector: number[] | null;
+            /** Version */
+            version: number;
+        };
         /** Memories */
         Memories: {
             /** Memories */
@@ -2582,7 +2709,7 @@ export interface components {
              */
             cursor: string | null;
             /** Memories */
-            memories: components["schemas"]["Memory"][];
+            memories: components["schemas"]["Listed"][];
         };
         /**
          * Message
@@ -2662,10 +2789,11 @@ export interface components {
             messages: components["schemas"]["Message"][];
             /**
              * Mode
+             * @description `history`: the list is known to be the whole conversation.
              * @default transcript
              * @enum {string}
              */
-            mode?: "transcript" | "append";
+            mode?: "transcript" | "append" | "history";
             /**
              * @description discriminator enum property added by openapi-typescript
              * @enum {string}
@@ -3141,6 +3269,12 @@ export interface components {
              */
             order_by?: "created" | "-created" | "updated" | "-updated" | "key" | "-key";
             /**
+             * Readable
+             * @description Add to each memory what a model may read of it.
+             * @default false
+             */
+            readable?: boolean;
+            /**
              * Run Id
              * @description The run that the record names.
              */
@@ -3474,7 +3608,7 @@ export interface components {
             query?: string | null;
             /**
              * Readable
-             * @description Add to each hit its `readable` text and its `speaker`, for a model.
+             * @description Add to each memory what a model may read of it.
              * @default false
              */
             readable?: boolean;
@@ -3764,6 +3898,11 @@ export interface components {
             shown_to: components["schemas"]["Exposure"][];
             /** Sources */
             sources: components["schemas"]["TraceStep"][];
+            /**
+             * Unrecorded
+             * @description Where no reads were recorded. There an empty result means: not known.
+             */
+            unrecorded: string[];
         };
         /** TraceRequest */
         TraceRequest: {
@@ -4248,6 +4387,40 @@ export interface operations {
             };
         };
     };
+    get_cursor: {
+        parameters: {
+            query: {
+                /** @description By default the head. */
+                position?: number | null;
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Cursor"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     delete: {
         parameters: {
             query: {
@@ -4663,8 +4836,8 @@ export interface operations {
     list_events: {
         parameters: {
             query: {
-                /** @description A position. Events past it are sent. */
-                after?: number;
+                /** @description A position or a cursor. Events past it are sent. */
+                after?: number | string;
                 /** @description A user, team or workspace: any text. */
                 space: string;
                 /** @description Seconds to wait if there is no event yet. */
@@ -4732,9 +4905,11 @@ export interface operations {
     subscribe: {
         parameters: {
             query: {
-                /** @description A position. Events past it are sent. By default the head. */
-                after?: number | null;
+                /** @description A position or a cursor. Events past it are sent. By default the head. */
+                after?: number | string | null;
                 agent_id?: string[] | null;
+                /** @description Send cursors as ids, as when `after` is one. */
+                cursors?: boolean;
                 /** @description A user, team or workspace: any text. */
                 space: string;
                 /** @description End after this many idle seconds. */
@@ -4742,14 +4917,14 @@ export interface operations {
             };
             header?: {
                 /** @description Takes the place of `after`. */
-                "Last-Event-ID"?: number | null;
+                "Last-Event-ID"?: number | string | null;
             };
             path?: never;
             cookie?: never;
         };
         requestBody?: never;
         responses: {
-            /** @description Each message has an event's JSON as `data` and its position as `id`. A message named `problem` says why the server ends the feed. */
+            /** @description Each message has an event's JSON as `data` and its position as `id`, or its cursor if the feed was asked for with one. A message named `problem` says why the server ends the feed, and has a cursor as `id`. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5845,7 +6020,9 @@ export interface operations {
     };
     list_schemas: {
         parameters: {
-            query?: never;
+            query?: {
+                space?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -5874,7 +6051,9 @@ export interface operations {
     };
     register_schema: {
         parameters: {
-            query?: never;
+            query?: {
+                space?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;

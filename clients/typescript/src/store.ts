@@ -180,10 +180,15 @@ export class MemoryStore {
     return this.#post("/v1/profile", { ...options, also_read: this.#view.also_read, ...this.#reader() });
   }
 
+  /** Each text's cosine with the query, by the server's embedder. Null if it has none, or that fails. */
+  async similarities(query: string, texts: string[]): Promise<number[] | null> {
+    return (await this.#post("/v1/similarities", { query, texts })).cosines;
+  }
+
   /** Lists memories: all of them, unless there is a `limit`. */
   async query(filter?: T.Filter | null, options: T.QueryOptions = {}): Promise<T.Page> {
     const wanted = options.limit ?? Infinity;
-    const memories: T.Memory[] = [];
+    const memories: T.Page[number][] = [];
     for (let next = options; ;) {
       const limit = Math.min(wanted - memories.length, PAGE);
       const page = await this.#post("/v1/query", { ...next, filter, limit, ...this.#reader() });

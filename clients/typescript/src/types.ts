@@ -30,7 +30,7 @@ export type Filter = Record<string, unknown>;
 export type AsOf = number | string | Date;
 export type Hits = Hit[] & Omit<Schemas["Hits"], "hits">;
 /** `cursor` continues the listing, and is null on the last page. */
-export type Page = Memory[] & { cursor: string | null };
+export type Page = Schemas["Listed"][] & { cursor: string | null };
 /** A memory's agent and key, or anything that has its id, and then the verb's own arguments. */
 export type Addressed<Rest extends unknown[] = []> =
   [agent_id: string, key: string, ...Rest] | [memory: { id: string }, ...Rest];

@@ -18,6 +18,7 @@ ExpectedVersion = Annotated[int | None, Field(description="Fail unless it is at 
 Filter = Annotated[dict[str, Any] | None, Field(examples=[{"context.confidence": {"$gte": 0.8}}])]
 Limit = Annotated[int, Field(ge=0, le=LARGEST_PAGE)]
 
+Readable = Annotated[bool, Field(description="Add to each memory what a model may read of it.")]
 
 AlsoRead = Annotated[list[str] | None, Field(max_length=100, description="Further spaces, each scored alone.")]
 
@@ -208,6 +209,7 @@ class CountRequest(Body):
 
 
 class QueryRequest(Reader, CountRequest):
+    readable: Readable = False
     order_by: Literal["created", "-created", "updated", "-updated", "key", "-key"] = "created"
     limit: Limit = PAGE
     offset: int = 0
@@ -229,7 +231,7 @@ class _Question(Reader, CountRequest):
 class SearchRequest(_Question):
     top_k: int = 10
     tool_output: bool = Field(True, description="Whether tools' output may be found.")
-    readable: bool = Field(False, description="Add to each hit its `readable` text and its `speaker`, for a model.")
+    readable: Readable = False
 
 
 class PromptBlockRequest(_Question):

@@ -42,15 +42,20 @@ class Memory(BaseModel):
     vector: list[float] | None
 
 
-class Hit(Memory):
+class Listed(Memory):
+    """The further fields come in blocks, and where a request asks for `readable`."""
+
+    readable: str | None = Field(None, description="The text as a model may read it, with secrets masked.")
+    readable_value: Any = Field(None, description="The value with secrets masked.")
+    speaker: str | None = Field(None, description="Who said a message. Empty for other memories.")
+    is_tool_output: bool | None = None
+
+
+class Hit(Listed):
     """A memory that a search found."""
 
     score: float = Field(description="From 0 to 1; higher is better.")
     explanation: dict[str, float] | None
-    readable: str | None = Field(
-        None, description="The text as a model may read it, with secrets masked. In blocks, and if a search asks."
-    )
-    speaker: str | None = Field(None, description="With `readable`: who said a message. Empty for other memories.")
 
 
 class Event(BaseModel):
@@ -112,8 +117,8 @@ class Memories(BaseModel):
     memories: list[Memory]
 
 
-class MemoryPage(Memories, _Paged):
-    pass
+class MemoryPage(_Paged):
+    memories: list[Listed]
 
 
 class BatchResults(BaseModel):

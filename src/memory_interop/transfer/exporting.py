@@ -27,6 +27,7 @@ HEADER = "memory_interop_export"
 
 _FORMAT = 2  # 1 had no redactions and no read records
 _EVENTS_PER_COMMIT = 256
+_LIVE, _BLANK, _ERASED = range(3)  # a blank memory may go on with a version that was spared
 
 
 def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
@@ -152,21 +153,21 @@ class _Order:
         self._times: dict[str, int] = {}
 
     def takes(self, space: str, event: Record) -> bool:
+        """It is at least as strict as `restoring`."""
         memory, address = (space, "id", event.agent_id, event.id), (space, "key", event.agent_id, event.key)
-        # A memory whose first versions were erased comes by its key with the first that was spared.
-        if not event.erased and self._tally.get(*memory, "blank"):
-            self._tally.set(0, *memory, "blank")
-            if self._tally.get(*address) is None:
-                self._tally.set(created_position(event.id), *address)
-        elif event.erased and event.position == created_position(event.id):
-            self._tally.set(1, *memory, "blank")
         version, owner, created = self._tally.get(*memory), self._tally.get(*address), created_position(event.id)
+        state = self._tally.get(space, "state", created)
         if version is None:
-            fits = created == event.position and event.operation == "put" and (event.erased or owner is None)
-            self._tally.set(created, *address)
+            fits = may_take_key = created == event.position and event.operation == "put"
         else:
-            is_next = event.version == version + 1 if event.operation in ("put", "delete") else event.version <= version
-            fits = is_next and (event.erased or owner == created)
+            fits = event.version == version + 1 if event.operation in ("put", "delete") else event.version <= version
+            # The first version that an erasure spared, or a key that was redacted while the export was written.
+            may_take_key = (state == _BLANK and event.operation == "put") or (state == _LIVE and event.is_redacted)
+        if not event.erased and not (owner == created and state == _LIVE):
+            fits = fits and may_take_key and (owner is None or self._tally.get(space, "state", owner) != _LIVE)
+            self._tally.set(created, *address)
+        state = _ERASED if state == _ERASED or event.operation == "erase" else _BLANK if event.erased else _LIVE
+        self._tally.set(state, space, "state", created)
         self._tally.set(max(version or 0, event.version), *memory)
         earlier, self._times[space] = self._times.get(space, event.recorded_at), event.recorded_at
         return fits and earlier <= event.recorded_at

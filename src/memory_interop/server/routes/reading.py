@@ -10,7 +10,8 @@ from ...model.blocks import PromptBlock
 from ...model.checks import MAX_INTEGER, MAX_QUERY_BYTES, check_text
 from ...model.errors import InvalidInput, NotFound
 from ...model.memory import Memory, Page
-from ...model.readable import readable_text, speaker_of
+from ...model.readable import is_tool_output, readable_text, speaker_of
+from ...model.secrets import mask_value
 from ...model.times import position_or_time
 from ...model.writes import check_address
 from ...store.sync import MemoryStore
@@ -20,7 +21,7 @@ from . import make_router
 
 router = make_router("Reading")
 
-_NOT_OPTIONS = ("acting_as", "run_id", "also_read")
+_NOT_OPTIONS = ("acting_as", "run_id", "also_read", "readable")
 
 
 @router.post("/get", response_model=replies.Found)
@@ -58,7 +59,7 @@ def list_memories(
 @router.post("/query", response_model=replies.MemoryPage)
 def query(store: SpaceStore, body: bodies.QueryRequest) -> Response:
     """A page of the memories that fit a filter. Its cursor continues in the same order, at the same moment."""
-    return _page(_as_reader(store, body).query(**body.given(but=_NOT_OPTIONS)))
+    return _page(_as_reader(store, body).query(**body.given(but=_NOT_OPTIONS)), body.readable)
 
 
 @router.post("/count", response_model=replies.Count)
@@ -71,7 +72,7 @@ def count(store: SpaceStore, body: bodies.CountRequest) -> Response:
 def search(request: Request, space: Space, body: bodies.SearchRequest) -> Response:
     """The best matches by meaning and by keywords, best first."""
     store = _as_reader(store_of(request).space(space, body.also_read), body)
-    hits = store.search(**body.given(but=(*_NOT_OPTIONS, "readable")))
+    hits = store.search(**body.given(but=_NOT_OPTIONS))
     found = [_for_a_model(hit) if body.readable else hit.to_dict() for hit in hits]
     return reply({"hits": found, "degraded": hits.degraded, "positions": hits.positions})
 
@@ -125,8 +126,14 @@ def _block(block: PromptBlock) -> Response:
 
 
 def _for_a_model(memory: Memory) -> dict[str, Any]:
-    return memory.to_dict() | {"readable": readable_text(memory), "speaker": speaker_of(memory)}
+    return memory.to_dict() | {
+        "readable": readable_text(memory),
+        "readable_value": mask_value(memory.value),
+        "speaker": speaker_of(memory),
+        "is_tool_output": is_tool_output(memory.value, memory.context),
+    }
 
 
-def _page(page: Page) -> Response:
-    return reply({"memories": [memory.to_dict() for memory in page], "cursor": page.cursor})
+def _page(page: Page, readable: bool = False) -> Response:
+    memories = [_for_a_model(memory) if readable else memory.to_dict() for memory in page]
+    return reply({"memories": memories, "cursor": page.cursor})
