@@ -16,6 +16,7 @@ from ..model.reports import Report
 from ..model.times import Duration, to_micros
 from ..model.writes import Reinstate
 from ..store.given import AnyStore, sync_store
+from ..store.registry import OWN_SCHEMA_AGENT
 from ..store.sync import MemoryStore
 from ..store.views import (
     stamped,
@@ -178,8 +179,8 @@ class _Memories:
         self._written: dict[str, tuple[int, int]] = {}
         self._shown: dict[str, tuple[int, int]] = {}
         for event in events_between(store._engine, store._scope(), 0, head if rules else 0):
-            # Without its progress, a session would be distilled again.
-            if event.erased or event.agent_id == PROGRESS_AGENT:
+            # Without its progress, a session would be distilled again, and without its schema a write refused.
+            if event.erased or event.agent_id in (PROGRESS_AGENT, OWN_SCHEMA_AGENT):
                 self.states.pop(event.id, None)
                 continue
             state = self.states[event.id] = state_after(self.states.get(event.id), event)

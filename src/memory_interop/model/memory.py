@@ -127,6 +127,14 @@ class Hits(list[Hit]):
         self.degraded = degraded
         self.positions = dict(positions or {})
 
+    @classmethod
+    def _best(cls, results: Sequence["Hits"], count: int) -> Self:
+        return cls(
+            sorted((hit for hits in results for hit in hits), key=lambda hit: -hit.score)[:count],
+            degraded=any(hits.degraded for hits in results),
+            positions={space: position for hits in results for space, position in hits.positions.items()},
+        )
+
 
 class Page(list[Memory]):
     """Listed memories. `cursor` continues the listing, and is None on the last page."""

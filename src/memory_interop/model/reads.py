@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .checks import (
+    MAX_ITEMS,
     MAX_QUERY_BYTES,
     MAX_TOP_K,
     brief,
     check_count,
     check_kinds,
+    check_name,
     check_names,
     check_number,
     check_text,
@@ -17,7 +19,7 @@ from .checks import (
     optional_name,
 )
 from .errors import InvalidInput
-from .filters import Filter, check_filter
+from .filters import Filter, all_of, check_filter
 from .times import check_as_of, optional_micros
 
 
@@ -80,6 +82,17 @@ def check_order(order_by: object) -> str:
             f"order_by must be created, updated or key, with '-' in front to reverse, not {brief(order_by)}."
         )
     return order_by
+
+
+def make_erasure(filter: Any, ids: Any, session_id: Any, dry_run: Any, keep_derived: Any) -> Erasure:
+    session = None if session_id is None else {"context.session_id": check_name(session_id, "session_id")}
+    named, checked = check_names(ids, "ids", MAX_ITEMS), check_filter(all_of(filter, session))
+    if named is None and (checked is None or checked.is_vacuous):
+        raise InvalidInput(
+            "erase_where needs ids, a session_id or a filter that rules something out, which one that is built "
+            "from an empty list, an empty text or None does not. To erase everything, use erase_space()."
+        )
+    return Erasure(None, named, checked, bool(dry_run), bool(keep_derived))
 
 
 def make_selection(filter: Any, agent_ids: Any, kinds: Any, as_of: Any) -> Selection:

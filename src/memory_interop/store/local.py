@@ -159,6 +159,7 @@ class LocalEngine:
 
     @property
     def eraser(self) -> Eraser:
+        self._now()  # as in `write`
         return Eraser(self.log, self._searcher, self._now)
 
     def sweep(self, space: str) -> int:

@@ -13,11 +13,11 @@ from ..model import checks
 from ..model.blocks import PromptBlock, make_block
 from ..model.cursors import check_after
 from ..model.errors import InvalidInput, NotFound
-from ..model.filters import FilterSpec, all_of, check_filter
+from ..model.filters import FilterSpec
 from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.messages import check_messages
 from ..model.phrases import Phrase
-from ..model.reads import Erasure, Search, check_order, make_block_search, make_search, make_selection
+from ..model.reads import Erasure, Search, check_order, make_block_search, make_erasure, make_search, make_selection
 from ..model.schemas import to_json_schema
 from ..model.times import AsOf, Clock, Duration, Time, check_as_of, check_ttl, optional_micros
 from ..model.writes import (
@@ -350,14 +350,7 @@ class MemoryStore:
 
         A later version that has a source of its own is spared. So is all that was derived, with `keep_derived`.
         """
-        session = None if session_id is None else {"context.session_id": checks.check_name(session_id, "session_id")}
-        named = checks.check_names(ids, "ids", checks.MAX_ITEMS)
-        erasure = Erasure(None, named, check_filter(all_of(filter, session)), bool(dry_run), bool(keep_derived))
-        if erasure.ids is None and (erasure.filter is None or erasure.filter.is_vacuous):
-            raise InvalidInput(
-                "erase_where needs ids, a session_id or a filter that rules something out, which one that is built "
-                "from an empty list, an empty text or None does not. To erase everything, use erase_space()."
-            )
+        erasure = make_erasure(filter, ids, session_id, dry_run, keep_derived)
         return self._engine.erase(self._scope(), erasure, self._stamp)
 
     def erase_space(self, *, dry_run: bool = False) -> ErasureReceipt:
@@ -498,13 +491,7 @@ class MemoryStore:
 
     def _search(self, request: Search) -> Hits:
         results = [self._engine.search(space, request) for space in self._read_spaces(request)]
-        if len(results) == 1:
-            return results[0]
-        return Hits(
-            sorted((hit for hits in results for hit in hits), key=lambda hit: -hit.score)[: request.top_k],
-            degraded=any(hits.degraded for hits in results),
-            positions={space: position for hits in results for space, position in hits.positions.items()},
-        )
+        return results[0] if len(results) == 1 else Hits._best(results, request.top_k)
 
     def _record_search(self, verb: str, shown: Sequence[Memory], request: Search, heads: Mapping[str, int]) -> None:
         if self._recorder:
