@@ -279,7 +279,7 @@ class Transcript(Generic[T]):
             raise
         if added:
             self._read_last = False
-            name_turns(self._store, results[-1])
+            name_turns(self._showing, results[-1])
         for memory in removed:
             self._handed.pop(memory.id, None)
             self._removed.add(self._signature(Entry(memory, self._item(memory, self._store))))

@@ -108,9 +108,9 @@ def _unrecorded(engine: Engine, space: str, origin: tuple[Event, ...]) -> Iterat
 
 
 def _can_be_swayed(event: Event) -> bool:
-    """What an agent was shown does not decide a user's words, and a checkpoint only repeats other writes."""
+    """What an agent was shown does not decide a user's words."""
     is_users = event.context.get("role") in USER_ROLES and not is_tool_output(event.value, event.context)
-    return event.kind != "state" and not (event.kind == "episodic" and event.version == 1 and is_users)
+    return not (event.kind == "episodic" and event.version == 1 and is_users)
 
 
 def _versions(engine: Engine, space: str, id: str) -> list[Event]:
@@ -194,8 +194,8 @@ class _Spread:
         if derived:
             return min(derived, key=lambda step: (not step.declared, step.depth))
         position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
-        if not (ref and position < event.position and _can_be_swayed(event)):
-            return None
+        if not (ref and position < event.position and _can_be_swayed(event)) or event.kind == "state":
+            return None  # a checkpoint only repeats other writes
         if event.operation == "delete" and all(
             v.kind == "state" for v in _versions(self._engine, self._space, event.id)
         ):
