@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import warnings
 from contextlib import ExitStack
 
 import pytest
 
-from memory_interop import InvalidInput, MemoryStore
+from memory_interop import InvalidInput, MemoryStore, RewindWarning
 from memory_interop.server.access import Access
 from memory_interop.testing import FakeClock, FakeEmbedder
 from tests.postgresql.server import PostgresServer
@@ -28,6 +29,10 @@ def grow(store, count):
 
 def answers(store):
     return [[(hit.value, hit.score) for hit in store.search(query)] for query in QUERIES]
+
+
+async def collect(feed):
+    return [event async for event in feed]
 
 
 def messages(response):
@@ -56,7 +61,7 @@ def test_after_a_failover_every_reader_notices():
         assert answers(store) == answers(remote)
         last = list(store.replay())[-1]
         feeds = [store.subscribe(timeout=0), remote.subscribe(timeout=0), store.subscribe(after=4, timeout=0)]
-        waiting = store.aio.subscribe(timeout=0)
+        waiting, strict = store.aio.subscribe(timeout=0), store.subscribe(timeout=0)
         sse = messages(stack.enter_context(http.stream("GET", "/v1/feed?space=default")))
         assert next(sse) == {"id": "4"}
 
@@ -66,11 +71,17 @@ def test_after_a_failover_every_reader_notices():
 
         with opened(location) as fresh:
             assert answers(store) == answers(remote) == answers(fresh)
+        new = list(store.replay(after=1))
         for feed in feeds:
+            with pytest.warns(RewindWarning, match="position 4, and goes on after 1"):
+                assert list(feed) == new
+        with pytest.warns(RewindWarning):
+            assert asyncio.run(collect(waiting)) == new
+        with warnings.catch_warnings(action="error", category=RewindWarning), pytest.raises(RewindWarning):
+            next(strict)
+        for reader in (store, remote):
             with pytest.raises(InvalidInput, match="went back"):
-                next(feed)
-        with pytest.raises(InvalidInput, match="went back"):
-            asyncio.run(waiting.__anext__())
+                reader.subscribe(after=last.cursor)
         problem = next(message for message in sse if "data" in message)
         assert (problem["event"], problem["id"]) == ("problem", last.cursor)
         assert "went back" in json.loads(problem["data"])["detail"]
@@ -91,12 +102,15 @@ def test_after_a_restore_it_is_noticed_however_far_the_log_has_grown_since(serve
         for text in LOST:
             store.remember(text)
         answers(store)
-        feed = store.subscribe(timeout=0)
+        feed, past = store.subscribe(timeout=0), store.replay(after=3)
         # No connection is lost here, as behind a pooler.
         server.sql(";".join(f"TRUNCATE {schema}.{t}; INSERT INTO {schema}.{t} TABLE {schema}_{t}" for t in tables))
         grow(store, new)
         warm = answers(store)
         with opened(location, clock=clock) as fresh:
             assert warm == answers(fresh)
+        with pytest.warns(RewindWarning):
+            # Under a clock that stands still, it cannot tell where the logs part, and repeats rather than skips.
+            assert list(feed) == list(store.replay(after=0 if clock else 1))
         with pytest.raises(InvalidInput, match="went back"):
-            next(feed)
+            next(past)

@@ -64,6 +64,10 @@ class DegradedWarning(RuntimeWarning):
     """A search went on without its embedder or backend."""
 
 
+class RewindWarning(MemoryInteropError, RuntimeWarning):
+    """The log went back past a running subscriber, which goes on from where the old and the new log part."""
+
+
 def missing_extra(what: str, extra: str) -> str:
     """The message for a feature whose optional packages are not installed."""
     return f"{what} needs packages that are not installed. Install them with: pip install 'memory-interop[{extra}]'"

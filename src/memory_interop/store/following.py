@@ -3,13 +3,16 @@
 import contextlib
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Self
 
 from ..model.cursors import names_event, position_of, went_back
+from ..model.errors import InvalidInput, RewindWarning
 from ..model.memory import Event
+from ..model.times import to_datetime, to_micros
 from .engine import Engine
 
 _LONGEST_WAIT = 1.0
@@ -79,6 +82,7 @@ class Follower(Iterator[Event]):
         self._timeout = timeout
         self._read = "0"  # the cursor at the end of the page
         self._given: Event | str = "0"  # the last event taken from the page, or the cursor before it
+        self._time = 0  # when the last event that it knows of was recorded
         self._upto: int | None = None
         self._page: deque[Event] = deque()
         self._last_erasure = 0
@@ -111,7 +115,10 @@ class Follower(Iterator[Event]):
 
     def _start(self, after: str | None, to_head: bool) -> None:
         self._read = checked_cursor(self._engine, self._space, after)
-        self._upto = self._engine.head(self._space) if to_head else None
+        if to_head:
+            self._upto = self._engine.head(self._space)
+        else:
+            self._time = self._engine.position_at(self._space, position_of(self._read))[1]
 
     def _start_aside(self, after: str | None, to_head: bool) -> None:
         try:
@@ -138,11 +145,31 @@ class Follower(Iterator[Event]):
             self._read = self._given if isinstance(self._given, str) else self._given.cursor
             self._page.clear()
         if not self._page:
-            self._read_page(wait)
+            try:
+                self._read_page(wait)
+            except InvalidInput:  # the log went back
+                if self._upto is not None or not self._rewind():
+                    raise
         if not self._page:
             return None
         self._deadline, self._given = None, self._page[0]
         return self._page.popleft()
+
+    def _rewind(self) -> bool:
+        """Goes back to where the two logs part: what took the place of the lost events was recorded after them."""
+        engine, space, lost = self._engine, self._space, position_of(self._read)
+        shared, _ = engine.position_at(space, to_datetime(self._time - 1))
+        if shared >= lost:  # the times tell nothing
+            return False
+        place = engine.cursor(space, shared), engine.position_at(space, shared)[1]
+        warnings.warn(
+            f"The log of {space!r} went back, as after a failover or a restore. This subscriber had read up to "
+            f"position {lost}, and goes on after {shared}. Undo what was made from the events between the two.",
+            RewindWarning,
+            stacklevel=4,
+        )
+        (self._read, self._time), self._is_idle = place, False
+        return True
 
     def _has_new_erasure(self) -> bool:
         before, self._last_erasure = self._last_erasure, self._engine.last_erasure(self._space)
@@ -164,6 +191,8 @@ class Follower(Iterator[Event]):
         if not self._is_idle or is_late or now >= self._next_check:
             self._given, self._read = self._read, cursor_after(engine, space, self._read, events, reached)
             self._next_check = now + _LONGEST_WAIT
+        if events:
+            self._time = to_micros(events[-1].recorded_at, "recorded_at")
         self._page.extend(e for e in events if self._wanted(e) and (self._upto is None or e.position <= self._upto))
         if not self._page and is_late:
             self._ended = self._is_idle or reached >= engine.head(space)
