@@ -121,6 +121,9 @@ def test_json_keeps_its_shape(tools, store):
     assert "holds JSON" in tools.error("correct", id=id, text="light")
     tools("correct", id=id, value={"theme": "light"})
     assert store.get(id=id).value == {"theme": "light"}
+    both = tools("correct", id=id, value={"theme": "blue"}, text="Likes a blue theme")
+    assert (both["value"], both["text"]) == ({"theme": "blue"}, "Likes a blue theme")
+    assert "holds text" in tools.error("correct", id=store.remember("Likes tea").id, value={"a": 1}, text="x")
 
 
 def test_text_that_looks_like_json_stays_text(tools, store):

@@ -56,7 +56,7 @@ def test_every_optional_argument_may_be_filled_with_nothing(tools, store, filler
     assert len(call("history", id=id)["events"]) == 2
     call("record_outcome", decision="cache", outcome="fast")
     assert len(call("why", outcome="fast")["caused"]) == 1
-    assert call("trace", id=id)["omitted"] == 0
+    assert call("trace", id=id)["unrecorded"] != []
     assert call("forget", id=id)["erased"] is False
     assert [(memory.text, memory.expires_at) for memory in store.query(kinds=["semantic"])] == [
         ("Taxes are due in May", None)

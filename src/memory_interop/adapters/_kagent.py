@@ -84,7 +84,8 @@ class KagentMemory:
         for place, (memory, put) in enumerate(zip(memories, puts, strict=True)):
             # A text that was already there takes the new metadata, as a version.
             if (context := memory.context | (put["context"] or {})) != memory.context:
-                memories[place] = self._store.put(**put | {"key": memory.key, "context": context})
+                put.update(key=memory.key, context=context)
+                memories[place] = self._store.put(**put)
         for memory, lifetime in zip(memories, lifetimes, strict=True):
             # A text that was already there lasts as long as a new one would.
             if (left := self._time_left(memory)) is not None and left < lifetime - _WORTH_RENEWING:

@@ -13,7 +13,7 @@ def portable(schema: Schema) -> Schema:
     if choices := schema.get("anyOf"):  # the first is what a model should send
         schema = choices[0] | {name: item for name, item in schema.items() if name != "anyOf"}
     kept = {name: item for name, item in schema.items() if name not in ("title", "additionalProperties")}
-    if kept.get("default") in (None, ""):
+    if kept.get("default") is None:
         kept.pop("default", None)
     if "properties" in kept:
         kept["properties"] = {name: portable(item) for name, item in kept["properties"].items()}

@@ -64,6 +64,7 @@ class Traced(TypedDict):
     shown_to: Annotated[list[str], Field(description="The agents that were shown it, or something that it affected.")]
     affected: Annotated[list[Linked], Field(description="What was written in its wake, in order.")]
     omitted: Annotated[int, Field(description="How many further sources, agents and affected writes there are.")]
+    unrecorded: Annotated[list[str], Field(description="Where no reads were recorded, so that links may be missing.")]
 
 
 def add_tools(server: MemoryServer) -> None:
@@ -163,6 +164,7 @@ def trace(
             shown_to=[shortened(agent, _LONGEST_NAME) for agent in agents[:_TRACED]],
             affected=_among(after, kept),
             omitted=len(sources) + len(affected) - len(kept) + len(agents[_TRACED:]),
+            unrecorded=list(found.unrecorded[:_TRACED]),
         )
 
     return within_budget(_in_turn(before, after), result_of)

@@ -23,7 +23,8 @@ _SHORTEST_EXCERPT = 250
 
 # Some clients refuse a schema that names no type, or an array with no items.
 _FLAT = [{"type": name} for name in ("object", "string", "number", "boolean", "null")]
-Json = Annotated[Any, WithJsonSchema({"anyOf": [*_FLAT, {"type": "array", "items": {}}]})]
+_ITEM = {"anyOf": [*_FLAT, {"not": {"anyOf": _FLAT}}]}  # the last is a further array, of any depth
+Json = Annotated[Any, WithJsonSchema({"anyOf": [*_FLAT, {"type": "array", "items": _ITEM}]})]
 
 Omitted = Annotated[int, Field(description="How many more were found than fit in one result.")]
 Degraded = Annotated[bool, Field(description="Search ran without its model or backend, and may have missed some.")]

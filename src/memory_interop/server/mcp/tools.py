@@ -150,11 +150,11 @@ def get(
 def correct(
     scopes: Scopes,
     id: Id,
-    text: Annotated[str, Field(description="The whole new text.")] = "",
+    text: Annotated[str, Field(description="The whole new text. Beside value, the words to find it by.")] = "",
     value: Annotated[
         dict[str, Any] | list[Any] | None,
         WithJsonSchema({"type": "string"}),  # no one type fits both, and the SDK reads JSON in a string
-        Field(description="In place of text, for a memory that holds JSON: the whole new object or list, as JSON."),
+        Field(description="Only for a memory that holds JSON: the whole new object or list, as JSON."),
     ] = None,
     expected_version: Annotated[
         int | None, Field(ge=1, description="The version you read. The call fails if someone changed it since.")
@@ -163,8 +163,8 @@ def correct(
     """Replace a memory that is wrong or out of date. Search then finds only the new version, and the old one stays
     in its history. A message stays as it was said, and you get a new fact that supersedes it."""
     value = None if text and not value else value
-    if bool(text) == (value is not None):
-        raise InvalidInput("Give the new text, or for a memory that holds JSON the new value, and not both.")
+    if not text and value is None:
+        raise InvalidInput("Give the new text, or for a memory that holds JSON the new value.")
     store = scopes.holder(id)
     memory = unrecorded(store).get(id=id)  # the model is not shown it
     if memory is None:
@@ -173,13 +173,17 @@ def correct(
         if expected_version not in (None, memory.version):
             raise VersionConflict(f"The message is at version {memory.version}. Read it again.")
         return show(scopes, revisions.correct(store, memory, _not_blank(text), agent_id=scopes.agent_id))
-    if text and isinstance(memory.value, dict | list):
+    holds_json = isinstance(memory.value, dict | list)
+    if holds_json and value is None:
         raise InvalidInput(
             "That memory holds JSON, whose shape another program may rely on. Read it with get, and pass the whole "
             "corrected JSON as value."
         )
-    new = with_secrets_of(memory, _not_blank(text) if text else value)
-    return show(scopes, store.correct(id, new, expected_version=expected_version))
+    if text and value is not None and not holds_json:
+        raise InvalidInput("That memory holds text. Give the new text, and leave out value.")
+    words = with_secrets_of(memory, text) if text else None
+    new, own_text = (words, None) if value is None else (with_secrets_of(memory, value), words)
+    return show(scopes, store.correct(id, new, text=own_text, expected_version=expected_version))
 
 
 def forget(
