@@ -1,7 +1,7 @@
 /** The change feed: server-sent events, read through `fetch` because `EventSource` cannot send a token. */
 
 import { Backoff, type Connection, now, Passing, Timer } from "./connection.js";
-import { toQuery } from "./encoding.js";
+import { fromJson, toQuery } from "./encoding.js";
 import { fromProblem, InvalidInput, StoreUnavailable } from "./errors.js";
 import type { Event, SubscribeOptions } from "./types.js";
 
@@ -32,14 +32,14 @@ export async function* follow(
       for await (const { id, event, data } of messages(connection, response, timer)) {
         signal?.throwIfAborted();
         if (event === "problem" && data) {
-          const error = fromProblem(JSON.parse(data));
+          const error = fromProblem(fromJson(data));
           throw error.code === "store_unavailable" ? new Passing(error) : error;
         }
         if (!isGreeting) backoff = new Backoff();
         isGreeting = false;
         place = id ?? place;
         if (data && !event) {
-          yield JSON.parse(data);
+          yield fromJson(data);
           deadline = now() + (timeout ?? Infinity);
         }
       }
