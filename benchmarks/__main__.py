@@ -2,11 +2,11 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("quality", "speed", "scale")
+PARTS = ("sent", "quality", "languages", "speed", "scale")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="See docs/benchmarks.md.")
 parser.add_argument("part", choices=PARTS)
-parser.add_argument("--data", type=Path, required=True, help="the folder with LoCoMo and BEAM")
+parser.add_argument("--data", type=Path, required=True, help="the folder with LoCoMo, BEAM and PrefEval")
 parser.add_argument("--work", type=Path, default=Path(".bench"), help="where built stores are kept between runs")
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .datasets import Conversation
 
 os.environ.update(MEM0_TELEMETRY="False", ANONYMIZED_TELEMETRY="False", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
@@ -12,6 +14,22 @@ os.environ.update(MEM0_TELEMETRY="False", ANONYMIZED_TELEMETRY="False", LANGSMIT
 
 def spoken(message: dict[str, Any]) -> str:
     return f"{message.get('name') or message['role']}: {message['content']}"
+
+
+class RememberingEmbedder:
+    """Embeds each text once, as the scenarios share most of their messages. The vectors are the same."""
+
+    def __init__(self, embedder: Any) -> None:
+        self._embedder = embedder
+        self._vectors: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._embedder, name)
+
+    def embed(self, texts: list[str]) -> Any:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            self._vectors.update(zip(new, self._embedder.embed(new), strict=True))
+        return np.array([self._vectors[text] for text in texts])
 
 
 class Mem0:
@@ -47,8 +65,8 @@ class Mem0:
         for message in conversation.messages[stored:]:
             self._memory.add(spoken(message), user_id="user", metadata={"message_id": message["id"]}, infer=False)
 
-    def search(self, question: str) -> list[str]:
-        results = self._memory.search(question, filters={"user_id": "user"}, top_k=10)["results"]
+    def search(self, question: str, top_k: int = 10) -> list[str]:
+        results = self._memory.search(question, filters={"user_id": "user"}, top_k=top_k)["results"]
         return [result["metadata"]["message_id"] for result in results]
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ from .datasets import Conversation
 from .measuring import print_table
 from .peers import Mem0
 
-_TARGETS = {"memory-interop": (0.80, 0.64), "memory-interop, rerank=True": (0.80, 0.66)}
+_TARGETS = {"memory-interop": (0.82, 0.65), "memory-interop, rerank=True": (0.80, 0.66)}
 
 
 def run(data: Path, work: Path) -> None:

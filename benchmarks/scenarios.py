@@ -12,6 +12,7 @@ from . import datasets
 from .datasets import Conversation
 
 _OWN = Path(__file__).with_name("data")
+UNSEEN = _OWN / "unseen_changes.txt"
 _START = datetime(2024, 1, 1, 12, tzinfo=UTC)
 _CHATS = "filtered_inter_turns.json"
 _PEOPLE = 10

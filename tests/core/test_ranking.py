@@ -1,14 +1,13 @@
-"""What ranking and prompt blocks must get right, with the real models."""
+"""What ranking must get right, with the real models."""
+
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
 
 from memory_interop.recall.arrays import nth_best
 from memory_interop.recall.cross_encoder import shared_cross_encoder
-from memory_interop.recall.dates import periods_in
-from memory_interop.recall.models import Tokenizer
-from memory_interop.recall.onnx import DEFAULT_MODEL
-from memory_interop.recall.prompt import is_small_talk
+from memory_interop.recall.dates import periods_in, relatives_in
 
 FACTS = [
     "Dana is allergic to peanuts",
@@ -67,6 +66,61 @@ def test_dates_in_a_query(query, expected):
     assert [period[:3] for period in periods_in(query)] == expected
 
 
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("Yesterday", "2026-03-03"),
+        ("the day after tomorrow", "2026-03-06"),
+        ("last Wednesday", "2026-02-25"),
+        ("next Friday", "2026-03-06"),
+        ("last weekend", "weekend of 2026-02-28"),
+        ("two weeks ago", "week of 2026-02-16"),
+        ("3 months ago", "2025-12"),
+        ("next year", "2027"),
+        ("the last week of term, in our next year there", None),
+    ],
+)
+def test_relative_dates(words, meant):
+    assert list(map(str, relatives_in(words, date(2026, 3, 4)))) == [meant] * bool(meant)
+
+
+def test_a_relative_date_in_a_query_counts_from_the_moment_that_is_searched(store, clock):
+    for days, topic in ((40, "logging"), (7, "billing"), (1, "backups")):
+        store.remember(f"We decided to replace the {topic}", valid_from=clock.now - timedelta(days))
+    then = store.head()
+    assert "billing" in store.search("What did we decide last week?")[0].text
+    clock.advance(30 * 86_400)
+    store.remember("We decided to replace the alerts", valid_from=clock.now - timedelta(1))
+    assert "alerts" in store.search("What did we decide yesterday?")[0].text
+    assert "backups" in store.search("What did we decide yesterday?", as_of=then)[0].text
+
+
+def test_a_day_is_found_in_a_message_that_called_it_tomorrow(store):
+    for day, whom in ((2, "dentist"), (9, "physio"), (16, "optician")):
+        say(store, whom, f"Ann: I see the {whom} tomorrow.", when=f"2023-03-{day:02}")
+    assert "physio" in store.search("Whom did Ann see on 10 March 2023?")[0].text
+
+
+def test_of_facts_that_say_nearly_the_same_the_newer_is_first_at_each_moment(store, clock):
+    for number in range(80):
+        store.remember(f"The deployed version of the shop is 1.{number}.0")
+        clock.advance(86_400)
+    for as_of, version in ((None, "1.79.0"), (50, "1.49.0")):
+        hit = store.search("Which version of the shop is deployed?", as_of=as_of, explain=True)[0]
+        assert hit.text.endswith(version)
+        assert sum(hit.explanation.values()) == pytest.approx(hit.score, abs=1e-5)
+
+
+def test_a_newer_fact_does_not_pass_one_that_the_query_names(store, clock):
+    for text in ("Priya is the team lead", "Marco is the team lead"):
+        store.remember(text)
+        clock.advance(86_400)
+    assert [store.search(query)[0].text[:5] for query in ("Who leads the team?", "Is Priya a lead?")] == [
+        "Marco",
+        "Priya",
+    ]
+
+
 def test_exact_texts_and_rare_identifiers_come_first_among_chatter(store):
     chatter = [f"Ann: I keep hitting an error when the deploy of my service fails, attempt {n}." for n in range(20)]
     say(store, "1", *chatter[:10], "Bob: ZX-4471?", *chatter[10:])
@@ -103,14 +157,6 @@ def test_an_identifier_is_found_wherever_it_stands(store, stored, others, query)
     assert store.search(query)[0].text == stored
 
 
-@pytest.mark.parametrize(
-    "query", ["hi, how are you doing today?", "Hi Mel!", "Hello, how is it going?", "Thanks, that's helpful", "ok"]
-)
-def test_small_talk_recalls_nothing(query):
-    assert is_small_talk(query)
-    assert not any(map(is_small_talk, (f"{query} Where do I live?", "Who am I?", "history", "Nice hotels", "Mel")))
-
-
 def test_a_short_fact_is_not_buried_under_long_messages(store):
     talk = "I was thinking about dinner and snacks again, as I love peanut sauces, and I wonder what our guests eat. "
     say(store, "1", *(f"Dana: {talk * 3} That makes {n} ideas." for n in range(30)))
@@ -137,33 +183,6 @@ def test_a_corrected_fact_outranks_the_message_that_it_came_from(store):
     (message,) = say(store, "1", "Ann: My office is in the Lisbon building.")
     fact = store.correct(store.remember("Ann works in Lisbon", derived_from=[message]), "Ann moved to Porto")
     assert [hit.id for hit in store.search("Which building is my office in?")] == [fact.id, message.id]
-
-
-def test_a_prompt_block_has_only_what_is_relevant(store):
-    for fact in FACTS:
-        store.remember(fact)
-    for query in ("hi", "Thanks a lot!", "What is the capital of Mongolia?", "Explain quantum tunnelling"):
-        assert store.prompt_block(query) == ""
-    for query, fact in (
-        ("Can she eat a satay?  Any food allergy?", 0),
-        ("Which DB do we use?", 1),
-        ("When must I pay the bill?", 3),
-    ):
-        assert [memory.text for memory in store.prompt_block(query).memories] == [FACTS[fact]]
-
-
-@pytest.mark.parametrize(
-    "filler",
-    ["plain words in a row ", "\u6771\u4eac\u3067\u98df\u3079\u308b", "9f8e7d6c5b4a ", "{[(<>)]};", "\U0001f680"],
-)
-def test_a_prompt_block_stays_within_its_budget(open_store, filler):
-    store, tokenizer = open_store(), Tokenizer(DEFAULT_MODEL.file("tokenizer.json"))
-    for number in range(12):
-        store.remember(f"walrus {number} {filler * 4 ** (number % 6)}")
-    for budget in (80, 200, 1000):
-        block = store.prompt_block("walrus", max_tokens=budget, min_score=0)
-        assert block.memories
-        assert max(len(tokenizer.ids(block, special=False)), len(block) / 4) <= budget
 
 
 def test_the_cross_encoder_gives_its_makers_published_scores():

@@ -8,8 +8,10 @@ from statistics import mean
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks import datasets
+from benchmarks import datasets, scenarios, sent
+from benchmarks.peers import RememberingEmbedder
 from memory_interop.cli import app
+from memory_interop.recall.onnx import OnnxEmbedder
 
 DATA = os.environ.get("MEMORY_INTEROP_TEST_DATA")
 pytestmark = pytest.mark.skipif(not DATA, reason="MEMORY_INTEROP_TEST_DATA does not name the benchmark data")
@@ -23,6 +25,17 @@ def test_recall_holds(open_store, load, floor):
         conversation.store_in(store.space(conversation.name))
         scores += conversation.recall_in(store.space(conversation.name))
     assert mean(scores) >= floor
+
+
+def test_what_is_sent_holds(open_store):
+    system, data = sent.ours(open_store(embedder=RememberingEmbedder(OnnxEmbedder.default()))), Path(DATA)
+    changes = sent.measure(system, scenarios.changes(data))
+    assert (changes.all_sent >= 0.87, changes.only_outdated <= 4) == (True, True), changes
+    assert sent.measure(system, scenarios.changes(data, crowded=True)).all_sent >= 0.83
+    assert sent.measure(system, scenarios.preferences(data)[:2]).all_sent >= 0.96
+    assert sent.measure(system, scenarios.idle(data)).tokens <= 190
+    locomo = sent.measure(system, scenarios.locomo(data)[:1])
+    assert (locomo.share_sent >= 0.84, locomo.most_tokens <= sent.BUDGET) == (True, True), locomo
 
 
 def test_a_conversation_is_imported_and_searched_from_the_command(location):

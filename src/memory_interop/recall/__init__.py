@@ -1,4 +1,4 @@
-"""Search: text analysis, embedders, the native index, ranking and prompt blocks."""
+"""Search: text analysis, embedders, the native index and ranking."""
 
 from .litellm import LitellmEmbedder
 

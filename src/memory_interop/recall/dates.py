@@ -1,8 +1,9 @@
-"""Finds the days that a query names."""
+"""Finds the days that a text names, outright or counted from the day on which it was said."""
 
 import calendar
 import re
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from .words import STOP_TERMS, terms
@@ -16,7 +17,41 @@ _SPELLED = re.compile(
 )
 _NUMERIC = re.compile(r"(?<![\w-])((?:19|20)\d\d)(?:[-/\u5e74]([01]?\d)(?:[-/\u6708]([0-3]?\d))?)?(?!\d)")
 _BEFORE_A_MONTH = re.compile(r"\b(?:in|of|during|since|last|early|late|mid)[ -]$", re.IGNORECASE)
-_MAX_DATES = 4
+MAX_DATES = 4
+
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_COUNT = rf"\d{{1,3}}|an?|{'|'.join(_NUMBERS)}"
+_DAYS_AWAY = {"day before yesterday": -2, "yesterday": -1, "last night": -1, "tomorrow": 1, "day after tomorrow": 2}
+_DAYS_AWAY |= dict.fromkeys(("today", "tonight", "this morning", "this afternoon", "this evening"), 0)
+_STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1}
+# "The last day" and "our next week there" count from some other day.
+_RELATIVE = re.compile(
+    rf"""\b(?: (?P<day>{"|".join(map(re.escape, _DAYS_AWAY))})
+    | (?<!the\s)(?<!my\s)(?<!our\s)(?<!his\s)(?<!her\s) (?P<step>{"|".join(map(re.escape, _STEPS))}) \s
+      (?P<unit>weekend|week|month|year|(?:mon|tues|wednes|thurs|fri|satur|sun)day|fri|tues|thurs)
+    | (?P<count>{_COUNT}) \s (?P<units>day|week|month|year)s? \s ago )\b""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+_RELATIVE_HINT = re.compile("day|night|morrow|last|this|next|ago")
+
+
+class Relative(NamedTuple):
+    """Words such as "last week", where they end in their text, and the days that they mean."""
+
+    words: str
+    end: int
+    first: date
+    last: date
+
+    @property
+    def days(self) -> range:
+        return range(self.first.toordinal(), self.last.toordinal() + 1)
+
+    def __str__(self) -> str:
+        if len(self.days) > 7:
+            return self.first.isoformat()[: 4 if len(self.days) > 31 else 7]
+        return {1: "", 2: "weekend of ", 7: "week of "}[len(self.days)] + self.first.isoformat()
 
 
 class Period(NamedTuple):
@@ -50,10 +85,48 @@ def periods_in(query: str) -> list[Period]:
         year, month, day = match.groups()
         if int(month or 1) in range(1, 13):
             periods.append(Period(int(year), int(month) if month else None, int(day or 0) or None, _terms(match[0])))
-    return periods[:_MAX_DATES]
+    return periods[:MAX_DATES]
 
 
-def _terms(date: str) -> list[int]:
+def relatives_in(text: str, today: date) -> Iterator[Relative]:
+    if _RELATIVE_HINT.search(text.lower()):
+        for match in _RELATIVE.finditer(text):
+            try:
+                yield Relative(match[0], match.end(), *_resolve(match, today))
+            except (ValueError, OverflowError):  # outside the calendar
+                continue
+
+
+def _resolve(match: re.Match[str], today: date) -> tuple[date, date]:
+    if match["day"]:
+        return _counted(today, "day", _DAYS_AWAY[match["day"].lower()])
+    if count := (match["count"] or "").lower():
+        number = int(count) if count.isdecimal() else _NUMBERS.index(count) + 1 if count in _NUMBERS else 1
+        return _counted(today, match["units"].lower(), -number)
+    step, unit = _STEPS[match["step"].lower()], match["unit"].lower()
+    if unit in ("week", "month", "year"):
+        return _counted(today, unit, step)
+    if unit == "weekend":
+        sunday = _counted(today, "week", step)[1]
+        return sunday - timedelta(1), sunday
+    ahead = (_WEEKDAYS.index(unit[:3]) - today.weekday()) % 7
+    return _counted(today, "day", ahead - 7 if step < 0 else ahead or 7 * step)
+
+
+def _counted(today: date, unit: str, count: int) -> tuple[date, date]:
+    """The first and last day of the day, week, month or year that is `count` from today's."""
+    if unit == "day":
+        return today + timedelta(count), today + timedelta(count)
+    if unit == "week":
+        monday = today + timedelta(7 * count - today.weekday())
+        return monday, monday + timedelta(6)
+    if unit == "year":
+        return date(today.year + count, 1, 1), date(today.year + count, 12, 31)
+    year, month = divmod(12 * today.year + today.month - 1 + count, 12)
+    return date(year, month + 1, 1), date(year, month + 1, calendar.monthrange(year, month + 1)[1])
+
+
+def _terms(written: str) -> list[int]:
     """A text that names a day often leaves out the year."""
-    found = terms(date)
-    return [term for term in terms(re.sub(rf",? +{_YEAR}", "", date)) if term not in STOP_TERMS] or found
+    found = terms(written)
+    return [term for term in terms(re.sub(rf",? +{_YEAR}", "", written)) if term not in STOP_TERMS] or found

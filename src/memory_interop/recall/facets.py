@@ -31,6 +31,11 @@ def speaker(word: str) -> int:
     return term("", "speaker", word)
 
 
+def day(ordinal: int) -> int:
+    """A day that the text means by words such as "yesterday"."""
+    return term("", "day", str(ordinal))
+
+
 def exact(text: str) -> tuple[int, int]:
     """The text to the letter, and but for case, spacing and a closing mark."""
     return term("", "verbatim", text), term("", "exact", exact_form(text))

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,15 @@ from ..model.filters import Filter
 from ..model.reads import Moment
 from ..model.records import Record, to_memory
 from . import facets, segments
-from .arrays import NEVER, Column, Mask, Rows
+from .arrays import NEVER, Column, Mask, Rows, Scores
 from .postings import RUN_ROWS, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 from .weights import WEIGHTS
 
 _SEGMENTS_PER_LOAD = min(512, RUN_ROWS // SEGMENT_EVENTS)
 _SEGMENTS_PER_SAVE = 32
+_WORDS_BY_BITS = (-64 * np.log1p(-np.arange(65) / 64.5)).astype(np.float32)
+_MOST_SKIPPED = 32  # tool calls between a question and its answer
 
 
 class Index:
@@ -36,10 +38,11 @@ class Index:
         self._columns = {name: Column(ROW[name]) for name in ROW.names or ()}
         # The rows of the neighbouring messages in the session, or NEVER.
         self._columns |= {"previous": Column(np.int64), "next": Column(np.int64)}
-        self._columns |= {"substance": Column(np.float32), "unshared": Column(np.float32)}
+        self._columns |= {name: Column(np.float32) for name in ("substance", "news", "unshared")}
         self._session_ends: dict[int, int] = {}
         self._touches = Column(np.int64, 3)  # row, position, expiry
         self._sources = Column(np.int64, 2)  # the rows of a derived version, and of a source
+        self._supersessions = Column(np.int64, 2)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._columns[column].values
@@ -53,7 +56,8 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        columns = sum(column.nbytes for column in (*self._columns.values(), self._touches, self._sources))
+        links = self._touches, self._sources, self._supersessions
+        columns = sum(column.nbytes for column in (*self._columns.values(), *links))
         return columns + self.postings.nbytes + 100 * len(self._session_ends) + 4096
 
     def catch_up(self, head: int) -> None:
@@ -116,10 +120,12 @@ class Index:
         for name in ROW.names or ():
             self._columns[name].extend(segment.rows[name])
         self._columns["substance"].extend(WEIGHTS.substance(segment.rows))
+        self._columns["news"].extend(WEIGHTS.news(segment.rows))
         self._columns["unshared"].extend(1 - WEIGHTS.reply * (segment.rows["session"] != 0))
-        if len(segment.sources):
-            sources, found = self._rows_at(segment.sources["source"])
-            self._sources.extend(np.stack([self._rows_at(segment.sources["position"][found])[0], sources], 1))
+        for pairs, column in ((segment.sources, self._sources), (segment.supersessions, self._supersessions)):
+            if len(pairs):
+                sources, found = self._rows_at(pairs["source"])
+                column.extend(np.stack([self._rows_at(pairs["position"][found])[0], sources], 1))
         self.postings.add(first, len(self), segment.postings)
         if len(segment.endings):
             rows, found = self._rows_at(segment.endings["position"])
@@ -198,15 +204,65 @@ class View:
         return replace(self, visible=visible)
 
     def revisions(self) -> list[tuple[int, Rows]]:
-        """The visible row of each memory that was corrected, with the visible messages that it first came from."""
-        pairs = self.index._sources.values
-        if not len(pairs):
-            return []
-        derived, sources = pairs[: pairs[:, 0].searchsorted(len(self))].T
+        """The visible row of each memory that corrects visible messages, with those messages.
+
+        It says that it supersedes them, or an earlier version of it, in other words, was derived from them.
+        """
+        derived, sources = self._pairs(self.index._sources)
         outdated = ~self.visible[derived] & self.visible[sources] & (self["session"][sources] != 0)
-        lives, sources = self["born"][derived[outdated]], sources[outdated]
-        current = np.flatnonzero(np.isin(self["born"], lives) & self.visible) if len(lives) else lives
-        return [(row, sources[lives == self["born"][row]]) for row in current.tolist()]
+        derived, sources = derived[outdated], sources[outdated]
+        superseding, superseded = self._pairs(self.index._supersessions)
+        if not len(derived) + len(superseding):
+            return []
+        born, revisions = self["born"], []
+        for row in np.flatnonzero(np.isin(born, born[np.append(derived, superseding)]) & self.visible).tolist():
+            reworded = [self[column][derived] != self[column][row] for column in ("wording", "figures", "length")]
+            earlier = sources[(born[derived] == born[row]) & np.logical_or.reduce(reworded)]
+            named = superseded[(born[superseding] == born[row]) & self.visible[superseded]]
+            if len(messages := np.append(earlier, named)):
+                revisions.append((row, messages))
+        return revisions
+
+    def shared_wording(self, rows: Rows, others: Rows) -> Scores:
+        """For each pair of short texts, about what share of the words of either are in both. 0 for longer texts."""
+        ours, theirs = (
+            np.unpackbits(self["wording"][side].view(np.uint8).reshape(-1, 8), 1).astype(np.float32)
+            for side in (rows, others)
+        )
+        sizes = ours.sum(1)[:, None], theirs.sum(1)
+        # Words share bits by chance, so a number of bits stands for a somewhat greater number of words.
+        left, right, either = (_WORDS_BY_BITS[bits.astype(int)] for bits in (*sizes, sum(sizes) - ours @ theirs.T))
+        return ((left + right - either) / either.clip(1)).clip(0)  # type: ignore[no-any-return]
+
+    def distilled(self) -> Rows:
+        """The rows that a visible memory was derived from."""
+        derived, sources = self._pairs(self.index._sources)
+        return np.asarray(sources[self.visible[derived]])
+
+    def before(self, rows: Rows) -> tuple[Rows, Mask]:
+        """The row before each in its session, and whether there is such a row and it is visible."""
+        previous = self["previous"][rows]
+        inside = previous.clip(max=len(self) - 1)
+        return inside, (previous == inside) & self.visible[inside]
+
+    def beside(self, row: int, side: Literal["previous", "next"]) -> int | None:
+        """The visible message with words that was said just before or after this one, as it reads now."""
+        row = self._first_version(row)
+        for _ in range(_MOST_SKIPPED):
+            if (row := int(self[side][row])) >= len(self):
+                return None
+            if self["has_text"][row] and not self["tool"][row] and self._first_version(row) == row:
+                if self.visible[row]:
+                    return row
+                later = np.flatnonzero((self["born"][row:] == self["born"][row]) & self.visible[row:])
+                return row + int(later[0]) if len(later) else None
+        return None
+
+    def _first_version(self, row: int) -> int:
+        return int(self["position"].searchsorted(self["born"][row]))
+
+    def _pairs(self, column: Column) -> NDArray[np.int64]:
+        return column.values[: column.values[:, 0].searchsorted(len(self))].T
 
     def holding(self, terms: Sequence[int]) -> Mask:
         """The visible rows that hold any of the terms."""

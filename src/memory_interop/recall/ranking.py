@@ -6,6 +6,7 @@ Only exact operations touch whole arrays, so a score does not depend on the rows
 """
 
 import math
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from . import facets
 from .arrays import NEVER, Mask, Rows, Scores, nth_best
 from .dates import Period
 from .index import View
-from .query import Query, analyse
+from .query import Query
 from .weights import WEIGHTS, Weights
 from .words import terms
 
@@ -25,24 +26,56 @@ _RARE = 3  # a word in at most this many memories points at them
 _UNSEEN = 16  # counted into every space, as a word in all of four memories is not thereby a common one
 _NEARLY_EXACT = 0.99
 _DAY = 86_400 * SECOND
+_EPOCH = date(1970, 1, 1).toordinal()
 _YEARS_BACK = 10
 
 
 class Ranking:
-    """`matched` marks the rows that share a word with the query."""
+    """`matched` marks the rows that share a word with the query. With neither a query nor cosines, all score 0."""
 
-    def __init__(self, view: View, query: str | None, cosines: Scores | None, weights: Weights = WEIGHTS) -> None:
+    def __init__(self, view: View, query: Query | None, cosines: Scores | None, weights: Weights = WEIGHTS) -> None:
+        self.query = query
+        self.matched: Mask = view.visible
+        self.names_speaker = False
+        self.in_period: Mask = np.broadcast_to(False, len(view))  # said in, or about, a time that the query names
+        self.lifted: dict[int, dict[str, float]] = {}
         self._view = view
         self._weights = weights
         self._shares: dict[str, Scores] = {}
         self._lent: dict[str, tuple[Rows, Scores]] = {}
         self._fits: dict[str, Scores] = {}
-        self._lifted: dict[int, dict[str, float]] = {}
-        self.matched: Mask = view.visible
+        self._keywords: _Keywords | None = None
+        self._nothing = np.broadcast_to(np.float32(0), len(view))
         if cosines is not None:
             self._shares["meaning"] = np.clip(cosines, 0, 1, out=cosines)
             cosines *= view.visible
-        self.scores: Scores = self._shares["meaning"] if query is None else self._score(analyse(query))
+        self.scores: Scores = self._shares.get("meaning", self._nothing) if query is None else self._score(query)
+
+    def cosines(self) -> Scores | None:
+        meaning = self._shares.get("meaning")
+        return meaning if meaning is None or self.query is None else meaning / np.float32(self._weights.meaning)
+
+    def keywords(self) -> Scores:
+        """Each row's match by its own words, from 0 to 1."""
+        return self._keywords.signal(self._keywords.sums, 1) if self._keywords else self._nothing
+
+    def keywords_around(self, rows: Rows) -> Scores:
+        """The same for these rows, with the words of the two messages on either side."""
+        if self._keywords is None:
+            return self._nothing[rows]
+        weights = self._weights
+        factors = np.array([1, weights.one_before, weights.two_before, weights.one_after, weights.two_after], "f4")
+        return self._keywords.signal(self._keywords.best_sums(np.stack([rows, *self._around(rows)]), factors), 1)
+
+    def fit(self, name: str) -> Scores:
+        """What is left of each row's score for its `speaker` or its `time`."""
+        return self._fits.get(name, np.broadcast_to(np.float32(1), len(self._view)))
+
+    def fits_of(self, rows: Rows) -> Scores:
+        """Two rows with equal lines here fit the query's words, speaker and time alike."""
+        held = self._keywords.held(rows) if self._keywords else []
+        lifts = [[name in self.lifted.get(row, ()) for row in rows.tolist()] for name in ("exact", "correction")]
+        return np.stack([self.fit("speaker")[rows], self.fit("time")[rows], *held, *np.array(lifts)], 1)
 
     def explain(self, row: int) -> dict[str, float]:
         """Shares that add up to the row's score. What lowers it is negative."""
@@ -51,13 +84,15 @@ class Ranking:
         shares |= {name: float(lent[rows == row].sum()) for name, (rows, lent) in self._lent.items()}
         for name, fit in self._fits.items():
             shares[name] = sum(shares.values()) * (float(fit[row]) - 1)
-        return {name: share for name, share in (shares | self._lifted.get(row, {})).items() if abs(share) > 1e-7}
+        return {name: share for name, share in (shares | self.lifted.get(row, {})).items() if abs(share) > 1e-7}
 
     def _score(self, query: Query) -> Scores:
         view, weights = self._view, self._weights
         names = self._fit_speaker(query)
+        self.names_speaker = bool(names)
         self._fit_time(query)
-        keywords = _Keywords(view, [term for term in query.terms if term not in names] or query.terms, weights)
+        wanted = [term for term in query.terms if term not in names] or query.terms
+        keywords = self._keywords = _Keywords(view, wanted, weights)
         self.matched = keywords.sums > 0
         if names:
             self.matched |= self._fits["speaker"] >= min(1, weights.mentions_speaker)
@@ -69,16 +104,21 @@ class Ranking:
         # A memory that stands alone is its own context, so that facts do not lose to messages.
         scores: Scores = own * view["unshared"]
         if view.index.sessions:
-            self._lend(own, keywords, share)
+            self._lend(own, share)
             for rows, lent in self._lent.values():
                 scores[rows] += lent
             self._fits["substance"] = view["substance"]
+            if names:
+                self._fits["news"] = view["news"]
+            if query.asks_when:
+                undated = ~view["dated"] & (view["session"] != 0)
+                self._fits["undated"] = 1 - undated * np.float32(1 - weights.undated)
         for fit in self._fits.values():
             scores *= fit
         self._lift(scores, query, None if names else keywords.holding_all())
         return scores
 
-    def _lend(self, own: Scores, keywords: "_Keywords", keyword_share: float) -> None:
+    def _lend(self, own: Scores, keyword_share: float) -> None:
         """The words of a question are often in the turn before or after its answer."""
         view, weights = self._view, self._weights
         lenders = np.flatnonzero(own >= max(nth_best(own, LENDERS), 1e-9))[: 4 * LENDERS]
@@ -88,13 +128,9 @@ class Ranking:
         rows = np.sort(np.concatenate([lenders, *self._around(lenders)]))
         rows = rows[np.append(rows[:-1] != rows[1:], True) & (rows != NEVER)]
         rows = rows[view.visible[rows]]
-        around = self._around(rows)
-        factors = np.array(
-            [1, weights.one_before, weights.two_before, weights.one_after, weights.two_after], np.float32
-        )
-        gained = keywords.signal(keywords.best_sums(np.stack([rows, *around]), factors), keyword_share)
-        gained = np.maximum(gained - self._shares["keywords"][rows], 0)
-        replies = own.take(around[2], mode="clip") * (around[2] != NEVER)
+        gained = np.maximum(self.keywords_around(rows) * np.float32(keyword_share) - self._shares["keywords"][rows], 0)
+        following = view["next"][rows]
+        replies = own.take(following, mode="clip") * (following < len(view))
         sessions, session_of = np.unique(view["session"][rows], return_inverse=True)
         best = np.zeros(len(sessions), np.float32)
         np.maximum.at(best, session_of, own[rows])
@@ -136,17 +172,21 @@ class Ranking:
 
     def _fit_time(self, query: Query) -> None:
         view, weights = self._view, self._weights
-        if not query.periods or not view.visible.any():
+        if not (query.periods or query.relatives) or not view.visible.any():
             return
         times = view["valid_from"]
+        spans = [span for period in query.periods for span in _spans(period, times, view.visible)]
+        spans += [((r.days.start - _EPOCH) * _DAY, (r.days.stop - _EPOCH) * _DAY) for r in query.relatives]
         gap = np.full(len(view), NEVER)
-        for period in query.periods:
-            for start, end in _spans(period, times, view.visible):
-                # What happened is told afterwards more often than before.
-                np.minimum(gap, np.maximum(2 * (start - times), times - end), out=gap)
+        for start, end in spans:
+            # What happened is told afterwards more often than before.
+            np.minimum(gap, np.maximum(2 * (start - times), times - end), out=gap)
         near = 1 / (1 + gap.clip(0).astype(np.float32) * np.float32(1 / (_DAY * weights.days_to_half)))
         for period in query.periods:
             near[np.logical_and.reduce([view.holding([term]) for term in period.terms])] = 1
+        days = [day for start, end in spans if end - start <= 7 * _DAY for day in range(start // _DAY, end // _DAY)]
+        near[view.holding([facets.day(_EPOCH + day) for day in days])] = 1
+        self.in_period = near == 1
         best = near.max(where=view.visible, initial=0)
         self._fits["time"] = 1 - (best - near).clip(0) * np.float32(1 - weights.other_time)
 
@@ -168,7 +208,7 @@ class Ranking:
 
     def _raise(self, name: str, scores: Scores, rows: Rows, raised: Scores) -> None:
         for row, gain in zip(rows.tolist(), (raised - scores[rows]).tolist(), strict=True):
-            shares = self._lifted.setdefault(row, {})
+            shares = self.lifted.setdefault(row, {})
             shares[name] = shares.get(name, 0) + gain
         scores[rows] = raised
         self.matched[rows] = True
@@ -213,9 +253,11 @@ class _Keywords:
         rows = min((found.rows for found in self._found), key=len, default=None)
         if rows is None or len(rows) > _RARE or len(self._found) < self._wanted:
             return None
-        for found in self._found:
-            rows = rows[found.rows.take(found.rows.searchsorted(rows), mode="clip") == rows]
-        return rows
+        return rows[np.logical_and.reduce(self.held(rows))]
+
+    def held(self, rows: Rows) -> list[Mask]:
+        """For each term that any row has, which of these rows do."""
+        return [found.rows.take(found.rows.searchsorted(rows), mode="clip") == rows for found in self._found]
 
     def best_sums(self, rows: Rows, factors: Scores) -> Scores:
         """For each column of `rows`, the sum in which each term counts once, where it counts most."""

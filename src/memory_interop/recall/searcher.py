@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -13,31 +13,27 @@ from ..backends import Backend, Question
 from ..log import Log
 from ..model.checks import KINDS, SEARCHED_KINDS
 from ..model.errors import BackendUnavailable, DegradedWarning, InvalidInput
-from ..model.memory import Hits, Memory, PartHealth
-from ..model.reads import Moment, Search, Selection
+from ..model.memory import Hit, Hits, Memory, PartHealth
+from ..model.reads import Moment, Search
+from ..model.times import to_datetime
 from . import facets
 from .arrays import Mask, Scores
 from .cache import Cached, IndexCache
-from .embedders import Embedder, embed_passages, embed_whole, unit
+from .comparer import Comparer, unrelated_cosine
+from .embedders import Embedder, embed_passages, embed_query, embed_whole, filing_name, unit
 from .feed import Feed, held_elsewhere
 from .index import View
+from .languages import OTHER_SCRIPT, is_legible
 from .ledger import LEDGER_PREFIX
 from .picking import Likeness, Picker
 from .proposals import CANDIDATES, PassingVectors, Proposal, score
+from .query import analyse
 from .ranking import Ranking
 from .reranking import RERANKED, rerank
+from .scene import Scene, Source
 from .vectors import PROBE, NativeVectors, OwnVectors, StoredVectors
 
 M = TypeVar("M", bound=Memory)
-
-
-class Source(NamedTuple):
-    """A search of one space, at a moment of a log that has reached `head`."""
-
-    space: str
-    search: Search
-    head: int
-    at: Moment
 
 
 class _Meaning(NamedTuple):
@@ -56,82 +52,103 @@ class Searcher:
             raise InvalidInput(f"The backend {backend.name} stores vectors. Choose an embedder other than 'none'.")
         self._log = log
         self._embedder = embedder
-        self._feed = Feed(log, backend, embedder.name if embedder else "") if backend else None
+        self._feed = Feed(log, backend, filing_name(embedder) if embedder else "") if backend else None
         self._fallback = fallback
         self._cache = IndexCache(log, cache_bytes)
         self._width: int | None = None  # known while the embedder works
+        self._is_english_only = bool(getattr(embedder, "english_only", False))
+        self._unrelated: float | None = None
         self._warned: str | None = None
 
-    def newest(self, source: Source) -> Hits:
-        space, request, head, at = source
-        kinds = SEARCHED_KINDS if request.selection.kinds is None else request.selection.kinds
-        with self._cache.use(space) as cached:
-            cached.index.catch_up(head)
-            view = cached.index.view(at, kinds, None)
-            ranking = Ranking(view, None, np.linspace(0, 1, len(view), dtype=np.float32))
-            allowed = _allowed(view, request.selection) & view["has_text"] & (request.tool_output | ~view["tool"])
-            return Hits(Picker(view, ranking, request.selection, False).best(allowed, request.top_k, None, False))
-
     def search(self, source: Source) -> Hits:
-        space, request, head, at = source
-        failures: list[BackendUnavailable] = []
-        hits = Hits(positions={space: at.position})
-        if not at.position or (request.vector is None and not (request.query or "").strip()):
+        request, failures = source.search, list[BackendUnavailable]()
+        hits = Hits(positions={source.space: source.at.position})
+        if request.vector is None and not (request.query or "").strip():
             return hits
-        if self._feed and not self._feed.backend.capabilities.recall:
-            return hits
-        query_vector = self._query_vector(request, failures)
-        # Before the space's lock is taken, so that searches do not queue behind each other's calls to the backend.
-        proposal = self._propose(space, request, head, query_vector)
-        kinds = SEARCHED_KINDS if request.selection.kinds is None else request.selection.kinds
-        with self._cache.use(space) as cached:
-            cached.index.catch_up(head)
-            view = cached.index.view(at, kinds, request.valid_at)
-            view = view if request.within is None else view.within(request.within)
-            if request.vector is not None and request.vector_model is None:
-                self._check_unnamed(view, len(request.vector), request.query)
-            allowed = _allowed(view, request.selection)
-            if request.vector is None:  # a message with no text would be found through its neighbours
-                allowed = allowed & view["has_text"]
-            if not request.tool_output:
-                allowed = allowed & ~view["tool"]
-            if meaning := self._meaning(cached, view, allowed, request, query_vector, proposal, failures):
-                ranking = Ranking(view, request.query, meaning.cosines)
-                if meaning.cosines is None:
-                    allowed = allowed & ranking.matched
-                elif meaning.compared is not None:
-                    allowed = allowed & (
-                        meaning.compared if request.query is None else meaning.compared | ranking.matched
-                    )
-                picker = Picker(view, ranking, request.selection, request.with_vector)
+        with self.scene(source, failures) as scene:
+            if scene:
                 count = max(request.top_k, RERANKED) if request.rerank else request.top_k
-                hits += picker.best(allowed, count, meaning.likeness, request.explain)
-        if request.rerank and request.query and hits:
-            try:
-                hits[:] = rerank(request.query, hits)
-            except BackendUnavailable as error:
-                if isinstance(error.__cause__, ImportError):  # a mistake to fix, not an outage to ride out
-                    raise
-                failures.append(error)
+                hits += scene.picker.best(scene.found, count, scene.likeness)
+        if request.rerank and request.query:
+            hits[:] = self.reranked(request.query, hits, failures)
         hits[:] = [hit for hit in hits[: request.top_k] if request.min_score is None or hit.score >= request.min_score]
         if request.with_vector:
             hits[:] = [self._with_vector(hit, failures) for hit in hits]
         hits.degraded = bool(failures)
-        self._warn(failures)
+        self.warn(failures)
         return hits
+
+    @contextlib.contextmanager
+    def scene(self, source: Source, failures: list[BackendUnavailable]) -> Iterator[Scene | None]:
+        """Holds the space's index. None if there is nothing to choose from. What fails is added to `failures`."""
+        space, request, head, at = source
+        if not at.position or (self._feed and not self._feed.backend.capabilities.recall):
+            yield None
+            return
+        query = None if request.query is None else analyse(request.query, to_datetime(at.time).date())
+        language = query.language if query and self._is_english_only and request.vector is None else None
+        query_vector = None if language == OTHER_SCRIPT else self._query_vector(request, failures)
+        # Before the space's lock is taken, so that searches do not queue behind each other's calls to the backend.
+        proposal = self._propose(space, request, head.position, query_vector)
+        kinds = SEARCHED_KINDS if request.selection.kinds is None else request.selection.kinds
+        with self._cache.use(space, head) as cached:
+            cached.index.catch_up(head.position)
+            view = cached.index.view(at, kinds, request.valid_at)
+            view = view if request.within is None else view.within(request.within)
+            if request.vector is not None and request.vector_model is None:
+                self._check_unnamed(view, len(request.vector), request.query)
+            found = allowed = _allowed(view, request)
+            meaning = self._meaning(cached, view, allowed, request, query_vector, proposal, failures)
+            if meaning is None:
+                yield None
+                return
+            legible = None
+            if language is not None and query_vector is not None and meaning.cosines is not None:
+                legible = is_legible(view["language"], language)
+                np.multiply(meaning.cosines, legible, out=meaning.cosines)
+            ranking = Ranking(view, query, meaning.cosines)
+            if meaning.cosines is None:
+                found = allowed & ranking.matched
+            elif meaning.compared is not None:
+                found = allowed & (meaning.compared if query is None else meaning.compared | ranking.matched)
+            comparer = None if query_vector is None else self._comparer(cached, view, query_vector)
+            picker = Picker(view, ranking, request)
+            yield Scene(view, allowed, found, ranking, picker, meaning.likeness, comparer, legible)
+            if comparer and comparer.failure:
+                failures.append(comparer.failure)
+
+    def reranked(self, query: str, hits: list[Hit], failures: list[BackendUnavailable]) -> list[Hit]:
+        try:
+            return rerank(query, hits) if hits else hits
+        except BackendUnavailable as error:
+            if isinstance(error.__cause__, ImportError):  # a mistake to fix, not an outage to ride out
+                raise
+            failures.append(error)
+            return hits
+
+    def unrelated_cosine(self) -> float:
+        """What the embedder gives texts that have nothing in common. Many models put that far above 0."""
+        if self._unrelated is None and self._embedder and not self._is_english_only:
+            with contextlib.suppress(BackendUnavailable):
+                self._unrelated = unrelated_cosine(self._embedder)
+        return self._unrelated or 0.0
+
+    def word_counter(self) -> Callable[[str], int] | None:
+        """Counts tokens by an English vocabulary, if the embedder has one loaded."""
+        return getattr(self._embedder, "count_tokens", None) if self._is_english_only and self._width else None
 
     def with_vector(self, memory: M) -> M:
         """The memory with the embedder's vector, unless it has the caller's own."""
         failures: list[BackendUnavailable] = []
         memory = self._with_vector(memory, failures)
         if failures:
-            self._warn(failures)
+            self.warn(failures)
         return memory
 
     def _with_vector(self, memory: M, failures: list[BackendUnavailable]) -> M:
         if memory.vector is None and self._embedder is not None and memory.text.strip():
             try:
-                return replace(memory, vector=self._embed(memory.text).tolist())
+                return replace(memory, vector=self._embed(memory.text, embed_whole).tolist())
             except BackendUnavailable as error:
                 failures.append(error)
         return memory
@@ -143,7 +160,7 @@ class Searcher:
             wanted = self._embed(query)
             found = embed_passages(self._embedder, texts) if texts else []
         except BackendUnavailable as error:
-            self._warn([error])
+            self.warn([error])
             return None
         return [float((passages @ wanted).max()) for passages in found]
 
@@ -155,7 +172,7 @@ class Searcher:
                     self._log.drop_derived(space, name)
             self._cache.clear()
         head = self._log.head(space)
-        with self._cache.use(space) as cached:
+        with self._cache.use(space, head) as cached:
             cached.index.catch_up(head.position)
             view = cached.index.view(Moment(head.position, head.recorded_at), KINDS, None)
             positions = view["position"][view.visible]
@@ -301,10 +318,10 @@ class Searcher:
             meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)), None, cached.vectors.likeness)
         return meaning if request.vector is None else _with_own_vectors(cached, view, request, meaning)
 
-    def _embed(self, text: str) -> Scores:
+    def _embed(self, text: str, embed: Callable[[Embedder, str], Scores] = embed_query) -> Scores:
         assert self._embedder is not None
         try:
-            vector = embed_whole(self._embedder, text)
+            vector = embed(self._embedder, text)
         except BackendUnavailable:
             self._width = None
             raise
@@ -321,11 +338,17 @@ class Searcher:
         except BackendUnavailable:
             return None
 
+    def _comparer(self, cached: Cached, view: View, query: Scores) -> Comparer:
+        assert self._embedder is not None
+        space = view.index.space
+        by_sentence = StoredVectors(self._log, space, self._embedder, len(query), by_sentence=True)
+        return Comparer(view, query, cached.vectors or self._stored(space, len(query)), by_sentence)
+
     def _stored(self, space: str, width: int | None = None) -> StoredVectors:
         assert self._embedder is not None
         return StoredVectors(self._log, space, self._embedder, width or self._known_width())
 
-    def _warn(self, failures: list[BackendUnavailable]) -> None:
+    def warn(self, failures: list[BackendUnavailable]) -> None:
         """Once an outage, not once a search."""
         reason = str(failures[0]) if failures else None
         if reason and not self._warned:
@@ -337,9 +360,13 @@ class Searcher:
         self._warned = reason
 
 
-def _allowed(view: View, selection: Selection) -> Mask:
+def _allowed(view: View, request: Search) -> Mask:
     """Visible rows, less those that the index can tell are not selected."""
-    allowed = view.visible
+    allowed, selection = view.visible, request.selection
+    if request.vector is None:  # a message with no text would be found through its neighbours
+        allowed = allowed & view["has_text"]
+    if not request.tool_output:
+        allowed = allowed & ~view["tool"]
     agents = None if selection.agent_ids is None else {"agent_id": {"$in": selection.agent_ids}}
     for spec in (agents, selection.filter and selection.filter.spec):
         if spec and (mask := facets.narrow(spec, view.holding)) is not None:

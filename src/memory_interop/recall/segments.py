@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,16 @@ import Stemmer
 from numpy.typing import NDArray
 
 from ..model.checks import KINDS
-from ..model.readable import is_tool_output
+from ..model.readable import INSTRUCTION_ROLES, USER_ROLES, is_tool_output, own_text, without_blobs
 from ..model.records import Record, created_position, digest_text, text_in
+from ..model.times import to_datetime
 from . import facets
 from .arrays import NEVER
+from .dates import MAX_DATES, relatives_in
+from .languages import language_of
+from .lasting import lasting_sentences
 from .postings import pack, shifted
+from .sentences import LONGEST, traits_of
 from .words import FIRST_PERSON, STOP_TERMS, terms
 
 # Raise the number with any change to the layout, the terms or the facets. Segments of other names are never read.
@@ -40,13 +46,24 @@ ROW = np.dtype(
         ("personal", "?"),  # it is in the first person
         ("replies", "?"),  # it is a message, but not the user's
         ("tool", "?"),  # it is a tool's output
+        ("asks", "?"),  # it ends in a question
+        ("tells", "<f2"),  # see `sentences.Traits`
+        ("change", "<f2"),
+        ("lasting", "<f2"),  # see `lasting`
+        ("language", "u1"),
+        ("dated", "?"),  # it says when, in words such as "yesterday"
+        ("instructs", "?"),  # it is a system message
+        ("compound", "?"),  # it has several sentences, and is no assistant's or tool's
+        ("speaker", "<i4"),  # a digest of a message's role and name; 0 for other memories
+        ("wording", "<u8"),  # a bit for each term, by which short texts are compared
     ]
 )
 _ENDING = np.dtype([("position", "<i8"), ("at", "<i8")])
 _TOUCH = np.dtype([("position", "<i8"), ("at", "<i8"), ("expires_at", "<i8")])
 _SOURCE = np.dtype([("position", "<i8"), ("source", "<i8")])
-_DTYPES = (ROW, np.dtype("<u8"), _ENDING, _TOUCH, np.dtype("<i8"), _SOURCE)
+_DTYPES = (ROW, np.dtype("<u8"), _ENDING, _TOUCH, np.dtype("<i8"), _SOURCE, _SOURCE)
 _SIZES = struct.Struct(f"<{len(_DTYPES)}Q")
+_SHORT = 20  # terms
 _NUMBER = re.compile(r"\d+")
 
 
@@ -57,6 +74,7 @@ class Segment(NamedTuple):
     touches: NDArray[Any]
     erased: NDArray[Any]
     sources: NDArray[Any]  # a version, and the first position of a memory that it was derived from
+    supersessions: NDArray[Any]  # the same, for a memory that it says it supersedes
 
     def pack(self, first: int) -> bytes:
         """The checksum starts from the first position, so a segment in another's place fails it."""
@@ -92,9 +110,9 @@ def is_indexed(record: Record) -> bool:
 
 
 def build(records: Iterable[Record]) -> Segment:
-    rows: list[tuple[int, ...]] = []
+    rows: list[tuple[float, ...]] = []
     row_terms: list[Counter[int]] = []
-    endings, touches, erased, sources = [], [], [], []
+    endings, touches, erased, sources, supersessions = [], [], [], [], []
     for record in records:
         if record.replaced:
             endings.append((record.replaced, record.position))
@@ -106,19 +124,27 @@ def build(records: Iterable[Record]) -> Segment:
             content = record.content()
             row, counts = _analyse(record, content)
             sources += [(record.position, created_position(id)) for id, _ in content.get("derived_from", ())]
+            if isinstance(outdated := content.get("context", {}).get("supersedes"), str):
+                supersessions.append((record.position, created_position(outdated)))
             row_terms.append(counts)
             rows.append(row)
-    parts: tuple[Any, ...] = (rows, pack(row_terms), endings, touches, erased, sources)
+    parts: tuple[Any, ...] = (rows, pack(row_terms), endings, touches, erased, sources, supersessions)
     return Segment(*(np.array(part, dtype) for part, dtype in zip(parts, _DTYPES, strict=True)))
 
 
-def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[int, ...], Counter[int]]:
-    text = text_in(content)
+def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[float, ...], Counter[int]]:
+    value, context = content["value"], content.get("context", {})
+    text = without_blobs(own_text(text_in(content), value, context))
     counts = Counter(terms(text))
     length = sum(count for term, count in counts.items() if term not in STOP_TERMS)
-    counts.update(facets.facets_of(record, content, text))
-    is_message = facets.is_message(record)
+    language, traits = language_of(text, counts), traits_of(text)
+    wording = sum({1 << term % 64 for term in counts}) if length <= _SHORT else 0
     assert record.valid_from is not None
+    relatives = list(islice(relatives_in(text[:LONGEST], to_datetime(record.valid_from).date()), MAX_DATES))
+    counts.update(facets.day(day) for relative in relatives if len(relative.days) <= 7 for day in relative.days)
+    counts.update(facets.facets_of(record, content, text_in(content)))
+    is_message, is_tool = facets.is_message(record), is_tool_output(value, context)
+    is_reply = is_message and (is_tool or context.get("role") not in USER_ROLES)
     return (
         record.position,
         NEVER if record.current == record.position else 0,
@@ -133,8 +159,18 @@ def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[int, ...], 
         KINDS.index(record.kind or ""),
         bool(text) and not text.isspace(),
         not FIRST_PERSON.isdisjoint(counts),
-        is_message and content["context"].get("role") not in ("user", "human"),
-        is_tool_output(content["value"], content.get("context", {})),
+        is_reply,
+        is_tool,
+        traits.asks,
+        0 if is_reply else traits.tells if is_message else 1,
+        0 if is_reply else traits.change,
+        0 if is_reply or not traits.tells else max(lasting_sentences(text), default=(0, ""))[0],
+        language,
+        bool(relatives),
+        is_message and context.get("role") in INSTRUCTION_ROLES,
+        traits.compound and not is_reply,
+        zlib.crc32(f"{context.get('role')} {context.get('name')}".encode()) >> 2 | 1 if is_message else 0,
+        wording,
     ), counts
 
 

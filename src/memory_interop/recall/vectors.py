@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 
 from ..log import Derived, Log
 from ..model.errors import BackendUnavailable
+from ..model.readable import own_text
 from ..model.records import Record, digest_text, text_in
+from ..model.secrets import mask_secrets
 from . import facets
 from .arrays import Column, Mask, Rows, Scores
-from .embedders import Embedder, embed_passages, unit
+from .embedders import Embedder, embed_passages, filing_name, unit
 from .index import Index, View, load_if_sound, save_if_possible
+from .sentences import LONGEST, sentences
 from .weights import WEIGHTS
 
 Passages = NDArray[Any]
@@ -27,6 +30,8 @@ PROBE = "Is the embedder working?"
 
 _TEXTS_PER_BATCH = 128
 _ROWS_PER_LOAD = 8192
+_MOST_SENTENCES = 12
+_FEWEST_WORDS = 4
 
 
 @functools.cache
@@ -50,20 +55,43 @@ def quantise(vectors: Scores) -> Passages:
 
 
 def embedded_text(record: Record) -> str:
+    speaker, text = _spoken(record)
+    return speaker + text if text.strip() else text
+
+
+def embedded_sentences(record: Record) -> list[str]:
+    """None for a text that is one sentence, as its own vector serves."""
+    speaker, text = _spoken(record)
+    pieces: list[str] = []
+    for sentence in sentences(mask_secrets(text[: 2 * LONGEST])):  # a key may span sentences
+        if pieces and min(len(sentence.split()), len(pieces[-1].split())) < _FEWEST_WORDS:
+            pieces[-1] += f" {sentence}"
+        else:
+            pieces.append(sentence)
+    return [speaker + piece for piece in pieces[:_MOST_SENTENCES]] if len(pieces) > 1 else []
+
+
+def _spoken(record: Record) -> tuple[str, str]:
     content = record.content()
-    speaker, text = facets.speaker_name(content.get("context", {})), text_in(content)
-    return f"{speaker}: {text}" if speaker and text.strip() else text
+    context = content.get("context", {})
+    name = facets.speaker_name(context)
+    return f"{name}: " if name else "", own_text(text_in(content), content["value"], context)
 
 
 class StoredVectors:
-    """One space's vectors in the log's derived data, under a name that holds the embedder's and the width."""
+    """One space's vectors in the log's derived data, under a name that holds the embedder's and the width.
 
-    def __init__(self, log: Log, space: str, embedder: Embedder, width: int) -> None:
+    They are those of each text's passages or, `by_sentence`, of its sentences.
+    """
+
+    def __init__(self, log: Log, space: str, embedder: Embedder, width: int, by_sentence: bool = False) -> None:
         self._log = log
         self._space = space
         self._embedder = embedder
         self._layout = _layout(width)
-        self._name = f"vectors-2-{digest_text(f'{width} {embedder.name}') % 2**48:012x}"
+        self._by_sentence = by_sentence
+        model = f"{digest_text(f'{width} {filing_name(embedder)}') % 2**48:012x}"
+        self._name = f"sentences-1-{model}" if by_sentence else f"vectors-2-{model}"
         self.width = width
         self.failure: BackendUnavailable | None = None
 
@@ -111,11 +139,12 @@ class StoredVectors:
     def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
         seen = self._log.head(self._space).position
         texts = {
-            record.position: embedded_text(record)
+            record.position: embedded_sentences(record) if self._by_sentence else [embedded_text(record)]
             for record in self._log.fetch(self._space, positions.tolist())
             if not record.erased
         }
-        vectors = {position: np.zeros((1, self.width), np.float32) for position in texts if not texts[position].strip()}
+        blank = np.zeros((1, self.width), np.float32)
+        vectors = {position: blank for position, parts in texts.items() if not "".join(parts).strip()}
         texts = {position: text for position, text in texts.items() if position not in vectors}
         failure = self._try(texts, vectors) if texts else None
         if failure and len(texts) > 1 and self._is_working():
@@ -134,14 +163,15 @@ class StoredVectors:
         save_if_possible(self._log, self._space, self._name, entries, seen)
         return self._unpack(entries)
 
-    def _try(self, texts: dict[int, str], vectors: dict[int, Any]) -> BackendUnavailable | None:
+    def _try(self, texts: dict[int, list[str]], vectors: dict[int, Any]) -> BackendUnavailable | None:
         try:
-            made = embed_passages(self._embedder, list(texts.values()))
+            made = embed_passages(self._embedder, [part for parts in texts.values() for part in parts])
             if made[0].shape[1] != self.width:
                 raise BackendUnavailable(f"The embedder {self._embedder.name!r} returns vectors of varying width.")
         except BackendUnavailable as error:
             return error
-        vectors.update(zip(texts, made, strict=True))
+        each = iter(made)
+        vectors.update({position: np.concatenate([next(each) for _ in parts]) for position, parts in texts.items()})
         return None
 
     def _is_working(self) -> bool:
@@ -168,7 +198,7 @@ class _Matrix:
     def cosines(self, query: Passages, size: int) -> Scores:
         if not size:
             return np.zeros(0, np.float32)
-        cosines: Scores = _products(query["values"], self.values.values[:size])[0]
+        cosines: Scores = products(query["values"], self.values.values[:size])[0]
         cosines *= self.scale.values[:size]
         cosines *= _inverse_norms(query)[0]
         return cosines
@@ -213,7 +243,10 @@ class NativeVectors:
     def likeness(self, rows: Rows) -> Scores:
         """The cosines between these rows' first passages."""
         values, scale = self._first.values.values[rows], self._first.scale.values[rows]
-        return _products(values, values) * scale * scale[:, None]
+        return products(values, values) * scale * scale[:, None]
+
+    def first_passages(self, rows: Rows) -> NDArray[np.int8]:
+        return self._first.values.values[rows]
 
     def _add(self, rows: Rows, passages: Passages) -> None:
         first = np.append(True, rows[1:] != rows[:-1])
@@ -247,7 +280,7 @@ class OwnVectors:
         size = int(self._rows.values.searchsorted(len(cosines)))
         if size:
             rows = self._rows.values[:size]
-            cosines[rows] = _products(unit(query)[None], self._values.values[:size])[0]
+            cosines[rows] = products(unit(query)[None], self._values.values[:size])[0]
             compared[rows] = True
 
     def _catch_up(self) -> None:
@@ -265,6 +298,6 @@ def _inverse_norms(passages: Passages) -> Scores:
     return np.asarray(1 / np.sqrt(np.maximum(passages["square"], 1)), np.float32)
 
 
-def _products(left: NDArray[Any], right: NDArray[Any]) -> Scores:
+def products(left: NDArray[Any], right: NDArray[Any]) -> Scores:
     # Never `out=`: SimSIMD then drops a reference to None, and Python 3.11 aborts after some thousands of calls.
     return np.asarray(simsimd.cdist(np.ascontiguousarray(left), right, metric="dot", out_dtype="float32"))

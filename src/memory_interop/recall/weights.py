@@ -41,18 +41,30 @@ class Weights:
     mentions_speaker: float = 0.85
     not_the_user: float = 0.88
     other_time: float = 0.5
+    undated: float = 0.82  # for a query that asks when
     days_to_half: float = 5.0
 
     # What is left of a message's score for what it is, whatever the query.
     empty: float = 0.9
     very_long: float = 0.9
     impersonal: float = 0.92
+    question: float = 0.96
+    # What a message loses when the query names a speaker.
+    no_change: float = 0.055
+    no_statement: float = 0.035
+    no_date: float = 0.035
 
     def substance(self, rows: NDArray[Any]) -> Scores:
         """A message that tells something about its speaker at some length is likelier to be wanted than a nod."""
         kept = self._by_length[np.minimum(rows["length"], _LONGEST)]
         kept *= np.where(rows["personal"], np.float32(1), np.float32(self.impersonal))
+        kept *= np.where(rows["asks"] & ~rows["replies"], np.float32(self.question), np.float32(1))
         return np.where(rows["session"] != 0, kept, np.float32(1))
+
+    def news(self, rows: NDArray[Any]) -> Scores:
+        """A question about a speaker is most often about something that they said had happened."""
+        lacks = self.no_change * (1 - rows["change"]) + self.no_statement * (1 - rows["tells"])
+        return np.asarray(1 - (lacks + self.no_date * ~rows["dated"]) * (rows["session"] != 0), np.float32)
 
     @cached_property
     def _by_length(self) -> Scores:

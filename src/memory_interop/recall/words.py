@@ -21,6 +21,17 @@ STOP_WORDS = frozenset(
     were what when where which while who whom whose why will with would you your yours yourself yourselves""".split()  # noqa: SIM905
 )
 
+# A question has the plain verb ("did she buy"), and its answer a form that no stemmer knows.
+_IRREGULAR = {
+    form: forms.split("/")[0]
+    for forms in """become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+    child/children choose/chose/chosen draw/drew/drawn drink/drank drive/drove/driven eat/ate/eaten fall/fell/fallen
+    find/found fly/flew/flown forget/forgot/forgotten grow/grew/grown hear/heard lose/lost meet/met pay/paid
+    ride/rode/ridden run/ran sell/sold send/sent sing/sang/sung sleep/slept speak/spoke/spoken spend/spent swim/swam
+    teach/taught throw/threw/thrown wear/wore/worn win/won write/wrote/written""".split()  # noqa: SIM905
+    for form in forms.split("/")
+}
+
 # Scripts written without spaces, and Korean, whose particles join its words: filed by character and by pair.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
@@ -102,9 +113,10 @@ def _stem(word: str) -> str:
     word = _fold(word)
     if word in STOP_WORDS:
         return f"\0{word}"  # so that a stem ("willing") is never taken for a stop word
-    if not hasattr(_local, "stemmer"):
-        _local.stemmer = Stemmer.Stemmer("english", 0)
-    return _local.stemmer.stemWord(word) if word.isalpha() else word
+    language = "russian" if "\u0430" <= word[0] <= "\u044f" else "english"
+    if not hasattr(_local, language):
+        setattr(_local, language, Stemmer.Stemmer(language, 0))
+    return getattr(_local, language).stemWord(_IRREGULAR.get(word, word)) if word.isalpha() else word
 
 
 def _fold(word: str) -> str:

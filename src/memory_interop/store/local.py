@@ -26,7 +26,8 @@ from ..model.schemas import compile_schema
 from ..model.times import Clock, to_micros
 from ..model.writes import Put, Stamp, Write
 from ..recall.embedders import open_embedder
-from ..recall.searcher import Searcher, Source
+from ..recall.scene import Source
+from ..recall.searcher import Searcher
 from . import listing, readings, registry
 from .appending import Appender, current_version, find_latest
 from .engine import Progress
@@ -271,7 +272,7 @@ class LocalEngine:
 
     def _source(self, space: str, request: Search) -> Source:
         head = self.log.head(space)
-        return Source(space, request, head.position, self._moment(space, request.selection.as_of, head))
+        return Source(space, request, head, self._moment(space, request.selection.as_of, head))
 
     def _now(self) -> int:
         return self._time.for_writing()

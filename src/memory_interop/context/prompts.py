@@ -1,0 +1,65 @@
+"""What a prompt wants of memory, judged by its wording."""
+
+import re
+from collections.abc import Sequence
+
+from ..model.blocks import Turn
+from ..model.readable import USER_ROLES
+from ..recall.sentences import is_question, plain
+from ..recall.words import STOP_TERMS, terms
+from .filler import is_small_talk, is_yes_or_no
+
+# "How do I" and "tell me" are how people ask about anything.
+_FORM_OF_WORDS = re.compile(r"\bhow (?:do|can|could|would) (?:i|we)\b|\b(?:tell|give|show|teach) me\b")
+_PERSONAL = re.compile(
+    r"\b(?:i|im|me|my|mine|myself|we|us|our|ours|recommend\w*|suggest\w*|ideas?|advice|tips|best|top|should|must"
+    r"|plan|book|order|buy|pick|choose|cook|avoid)\b"
+)
+_ABOUT_ME = re.compile(r"\b(?:know|remember|tell me) about (?:me|myself)\W*$|^\W*who am i\W*$")
+_REFERS_BACK = re.compile(
+    r"\b(?:he|him|his|she|hers?|they|them|theirs?|its?|that|those|these|there|ones?|same|too|else|instead)\b"
+    r"|^\W*(?:and|but|so|also|what about|how about|why)\b"
+)
+_TO_THE_ASSISTANT = re.compile(r"\b(?:you|your)\b")
+_MOST_WORDS = 25  # of a prompt that leans on the turns before it
+_TURN_CHARACTERS = 240
+
+
+def is_personal(prompt: str) -> bool:
+    """Whether its answer may depend on who asks."""
+    return _PERSONAL.search(_FORM_OF_WORDS.sub("", plain(prompt))) is not None
+
+
+def is_how_to(prompt: str) -> bool:
+    return re.search(r"\bhow (?:do|can|could|would) (?:i|we)\b", plain(prompt)) is not None
+
+
+def addresses_assistant(prompt: str) -> bool:
+    return _TO_THE_ASSISTANT.search(plain(prompt)) is not None
+
+
+def asks_for_profile(prompt: str) -> bool:
+    return _ABOUT_ME.search(plain(prompt)) is not None
+
+
+def queries_for(prompt: str, history: Sequence[Turn]) -> list[str]:
+    """What to search for: the prompt, and if it does not stand alone, the prompt with the turns before it."""
+    if history and history[-1].content.strip() == prompt.strip():
+        history = history[:-1]
+    if is_small_talk(prompt):
+        agrees = history and is_yes_or_no(prompt) and is_question(history[-1].content)
+        return [_last_words(history)] if agrees else []
+    words = len(set(terms(prompt)) - STOP_TERMS)
+    leans = words <= 2 or (len(prompt.split()) <= _MOST_WORDS and _REFERS_BACK.search(plain(prompt)))
+    if not leans or not (before := _last_words(history)):
+        return [prompt]
+    return [prompt] * bool(words) + [f"{before} {prompt}"]
+
+
+def _last_words(history: Sequence[Turn]) -> str:
+    """From the user's last two turns on. Of a long turn, both ends."""
+    told = [turn for turn in history if not is_small_talk(turn.content)]
+    starts = [place for place, turn in enumerate(told) if turn.role in USER_ROLES][-2:]
+    half = _TURN_CHARACTERS // 2
+    texts = (turn.content for turn in told[starts[0] if starts else -1 :])
+    return " ".join(text if len(text) <= _TURN_CHARACTERS else f"{text[:half]} {text[-half:]}" for text in texts)

@@ -1,0 +1,35 @@
+"""One space at one moment, ranked for one query: what a search or a block chooses from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..log import Head
+from ..model.reads import Moment, Search
+from .arrays import Mask
+from .comparer import Comparer
+from .index import View
+from .picking import Likeness, Picker
+from .ranking import Ranking
+
+
+class Source(NamedTuple):
+    """A search of one space, at a moment of a log that has reached `head`."""
+
+    space: str
+    search: Search
+    head: Head
+    at: Moment
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`allowed` rows may be shown, as far as the index can tell. `found` ones also have something to be ranked by."""
+
+    view: View
+    allowed: Mask
+    found: Mask
+    ranking: Ranking
+    picker: Picker
+    likeness: Likeness | None
+    comparer: Comparer | None
+    legible: Mask | None  # the rows whose cosine means something, if not all
