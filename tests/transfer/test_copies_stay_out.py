@@ -211,14 +211,20 @@ def test_a_memory_folder_of_format_1_stays_documents(store, clock, tmp_path):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_narrowed_token_brings_nothing_back_and_a_reader_can_rehearse(store, tmp_path, name):
+def test_a_narrowed_token_brings_nothing_back(store, tmp_path, name):
     file, copy = (save(tmp_path / each, WRITERS[name](TEXTS)) for each in (name, f"copy of {name}"))
     with serving(store) as server:
         narrowed = server.connect(server.token(Grant("default", ["read", "write"], agent_ids=["default"]), subject="ana"))
         assert import_file(narrowed, file).added == len(TEXTS)
         erase_secret(store)
         assert [import_file(narrowed, each).added for each in (file, copy)] == [0, 0]
-        assert import_file(server.connect(server.token("default:read")), file, dry_run=True).skipped
+
+
+def test_a_token_that_can_only_read_can_rehearse(store, tmp_path):
+    import_file(store, file := save(tmp_path / "rows.csv", WRITERS["rows.csv"](TEXTS)))
+    erase_secret(store)
+    with serving(store) as server:
+        assert import_file(server.connect(server.token("default:read")), file, dry_run=True) == import_file(store, file)
 
 
 @pytest.mark.parametrize("name", ["ids.jsonl", "chat.json", "numbered.jsonl"])

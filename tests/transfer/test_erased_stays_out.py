@@ -155,7 +155,7 @@ def test_a_remembered_fact_is_not_imported_again_nor_after_its_erasure(store, tm
         dry, report = kept.imported("aSc", dry_run=True), kept.imported("aSc")
         assert (report.added, report.skipped, report, values(kept.store)) == (2, 1, dry, list("Sac"))
         head = kept.store.head()
-        assert (kept.imported("aSc").added, kept.store.remember("a").key, kept.store.head()) == (0, f"{name}/1", head)
+        assert (kept.imported("aSc").added, kept.store.head(), kept.store.remember("a").key) == (0, head, f"{name}/1")
         kept.store.erase(id=fact.id)
         assert (len(kept.imported("aSc").withheld), values(kept.store)) == (1, list("ac"))
 

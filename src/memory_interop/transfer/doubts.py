@@ -1,6 +1,6 @@
 """Decides which new texts of a file may be erased ones, and asks before any of those is stored.
 
-Nothing of an erased text is kept, so all that can be known is that this file, or one like it, lost something.
+No hash of an erased text is kept, so all that can be known is that this file, or one like it, lost something.
 """
 
 import hashlib

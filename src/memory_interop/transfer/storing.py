@@ -153,7 +153,7 @@ class _Storer:
             if is_past_the_stored:
                 stored += self._commit(turn[0], [_add(turn, "append")])
             elif end > known or end == len(items):
-                stored += (added := self._commit(turn[0], [_add(items[:end], "transcript")]))
+                stored += (added := self._commit(turn[0], [_add(items[:end], "history")]))
                 is_past_the_stored = len(added) >= len(turn)
         self._name_passed_over(items, stored)
         if self._has_erasures(items[0].space):

@@ -128,8 +128,7 @@ class Traces:
     def _lacks_mark(self, line: Line) -> bool:
         if "message_id" in line["context"] or not (names := _sources(line)):
             return False
-        marks = _marks(line)  # a narrowed token's cannot be checked, but there are at least three of them
-        return len(marks) < 3 and self.mark("import", source_id(names[0])) not in marks
+        return self.mark("import", source_id(names[0])) not in _marks(line)
 
 
 def traces_of(view: MemoryStore) -> Traces:
