@@ -214,7 +214,9 @@ def test_a_memory_folder_of_format_1_stays_documents(store, clock, tmp_path):
 def test_a_narrowed_token_brings_nothing_back(store, tmp_path, name):
     file, copy = (save(tmp_path / each, WRITERS[name](TEXTS)) for each in (name, f"copy of {name}"))
     with serving(store) as server:
-        narrowed = server.connect(server.token(Grant("default", ["read", "write"], agent_ids=["default"]), subject="ana"))
+        narrowed = server.connect(
+            server.token(Grant("default", ["read", "write"], agent_ids=["default"]), subject="ana")
+        )
         assert import_file(narrowed, file).added == len(TEXTS)
         erase_secret(store)
         assert [import_file(narrowed, each).added for each in (file, copy)] == [0, 0]

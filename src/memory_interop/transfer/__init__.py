@@ -7,6 +7,7 @@ from .formats.notebook import export_markdown
 from .formats.table import export_csv
 from .importing import import_file, import_mem0
 from .publishing import PublishReport, import_events, publish_events
+from .recovering import RecoveryReport, recover_store
 from .storing import ImportReport
 from .verifying import Problem, VerifyReport, verify_store
 
@@ -15,6 +16,7 @@ __all__ = [
     "ImportReport",
     "Problem",
     "PublishReport",
+    "RecoveryReport",
     "RestoreReport",
     "VerifyReport",
     "backup_store",
@@ -27,6 +29,7 @@ __all__ = [
     "import_file",
     "import_mem0",
     "publish_events",
+    "recover_store",
     "restore_store",
     "verify_store",
 ]

@@ -47,7 +47,7 @@ class Edits:
             raise InvalidInput("The note is empty. An import deletes nothing: use the delete or erase command.")
         live, last = view.get(id=puts[0].id), puts[-1]
         if live and (live.version == left or _only_imported(puts, left, reader.run_id)):
-            reader.check_value(live.schema, value)
+            reader.check_value(space, live.schema, value)
             edit = make_put((live.agent_id, live.key), value, expires_at=live.expires_at, expected_version=live.version)
             return Item(space, None, live.agent_id, edit, run_id=reader.run_id, place=place)
         return self._beside(last, value, place, "changed" if live else "removed")

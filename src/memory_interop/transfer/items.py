@@ -109,7 +109,7 @@ class ItemReader:
         self._conversations = Conversations(self.doubts, findings.stored, self.tally)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
         self._unnamed: dict[str, UnnamedSessions] = {}
-        self._schemas: dict[str, dict[str, Any]] | None = None
+        self._schemas: dict[str, dict[str, dict[str, Any]]] = {}
         self._only_user: str | None = None
         self._last_time: tuple[tuple[str, str], datetime | None] | None = None
         self._users.start_pass()
@@ -284,13 +284,14 @@ class ItemReader:
         self._only_user = user
         return None
 
-    def check_value(self, schema: str | None, value: Any) -> None:
+    def check_value(self, space: str, schema: str | None, value: Any) -> None:
         if schema is None:
             return
-        self._schemas = self._schemas or self._store._engine.schemas()
-        if schema not in self._schemas:
+        if space not in self._schemas:
+            self._schemas[space] = self._store._engine.schemas(space)
+        if schema not in self._schemas[space]:
             raise NotFound(f"No schema is named {schema!r}. Register it first.")
-        compile_schema(schema, self._schemas[schema])(value)
+        compile_schema(schema, self._schemas[space][schema])(value)
 
     def _dated(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Gives a memory its original time, whatever the source calls it."""
@@ -315,7 +316,7 @@ class ItemReader:
         if key is None and not text_of(put.value).strip():
             raise InvalidInput("It has no key and no text. Give it one, or remove it.")
         _check_past(put.valid_from)
-        self.check_value(put.schema, put.value)
+        self.check_value(space, put.schema, put.value)
         for id, version in put.derived_from or ():
             source = self._store.space(space).get(id=id)
             if source is None or (version or 0) > source.version:

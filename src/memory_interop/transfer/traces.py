@@ -86,7 +86,7 @@ class Traces:
 
     def read(self, view: MemoryStore, upto: int) -> None:
         damaged = self._read_erased(_puts(view, upto))
-        for line in _puts(view, upto):
+        for line in _puts(view, upto) if damaged or self._marks else ():
             for name in _sources(line):
                 if name in damaged or self.count("import", source_id(name)) or self.count("session", name):
                     self.survivors[name] |= phrases(line["value"])
