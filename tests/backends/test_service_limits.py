@@ -4,11 +4,15 @@ import os
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from memory_interop.backends import Entry, Question, open_backend
+from memory_interop.backends.connected import digest
+from memory_interop.backends.vector_store import Row
 from memory_interop.testing import FakeEmbedder
 
 from .services import EMBEDDED, SERVERS, STAND_INS
@@ -18,12 +22,16 @@ def entry(memory, passages=1):
     return Entry(memory, FakeEmbedder().embed([f"walrus {n}" for n in range(passages)]).tolist())
 
 
-def test_chroma_finds_a_spaces_entry_among_many_with_the_same_vector(services, store):
-    backend, same = services.open("chroma"), entry(store.remember("walrus"))
-    spaces = [f"user{number}" for number in range(250)]
-    for space in spaces:
-        backend.store(space, [same])
-    assert [space for space in spaces if not backend.retrieve(space, Question("", None, 32))] == []
+def test_chroma_finds_a_spaces_entry_among_many_with_the_same_vector(services):
+    backend, random, rows = services.open("chroma"), np.random.default_rng(0), []
+    spaces = [f"user{number}" for number in range(400)]
+    for space in spaces:  # its search misses some only where other vectors lie between them
+        rows += [Row("other", digest(space), n, f"b:1:{n}", random.normal(size=64).tolist()) for n in range(2)]
+        rows.append(Row(digest(space), digest(space, "a"), 0, "a:1:0", [1.0] + [0.0] * 63))
+    backend._use(lambda client: backend._create(client, 64))
+    for start in range(0, len(rows), 50):
+        backend._use(partial(backend._upsert, rows=rows[start : start + 50]))
+    assert [space for space in spaces[::8] if not backend.retrieve(space, Question("", None, 32))] == []
     backend.close()
 
 
