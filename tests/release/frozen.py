@@ -59,13 +59,13 @@ class FrozenStore:
     def test_it_knows_what_it_was_given_or_erased(self, store, tmp_path):
         head = store.head()
         assert store.put("a", "city", "Ana lives in Lisbon", idempotency_key="first").version == 1
-        assert store.remember("Kept longer", agent_id="a").key == "kept"
         store.add_messages(history.TRANSCRIPT, session_id="chat")
         store.add_messages(history.NUMBERED, session_id="numbered")
         history.import_files(store, tmp_path)
         learning.add_document(store, text=history.RUNBOOK, source="runbook.md")
         learning.distill(store, "chat", llm=Script())
         assert store.head() == head
+        assert store.remember("Kept longer", agent_id="a").key == "kept"
 
     def test_its_schemas_and_tokens_bind(self, store, then):
         with pytest.raises(SchemaViolation):

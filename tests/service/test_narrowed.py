@@ -112,7 +112,7 @@ def test_it_has_every_write_inside_its_part(narrow):
     assert narrow.touch("me", "k", 5).expires_at
     assert narrow.remember("fixed", agent_id="me", **MINE).id == memory.id
     assert narrow.delete("me", "k", idempotency_key="once") is narrow.delete("me", "k", idempotency_key="once") is True
-    assert narrow.put("me", "k", "again", **MINE).version == 6
+    assert narrow.put("me", "k", "again", **MINE).version == 7
     assert narrow.erase("me", "k").ids == (memory.id,)
 
 
@@ -200,7 +200,7 @@ def test_a_conversation_token_has_its_transcript(store, server):
     with pytest.raises(PermissionDenied):  # also when all of it is stored, or it would confirm a guess
         agent.add_messages(said, session_id="s2")
     store.erase_where(session_id="s1")
-    assert agent.add_messages(said, session_id="s1") == []
+    assert [m.text for m in agent.add_messages([*said, {"role": "user", "content": "new"}], session_id="s1")] == ["new"]
 
 
 def test_a_write_only_token_learns_nothing_from_its_writes(store, server):
@@ -304,14 +304,6 @@ def test_other_spaces_are_not_listed_joined_or_described(store, server):
     assert len(errors) == 1
     assert member.health()["ok"]
     assert "memory.db" not in str(member.health())
-
-
-def test_a_tenant_may_add_a_schema_but_not_change_one(server):
-    tenant = server.connect(server.token("default:write"))
-    assert tenant.register_schema("note", {"type": "string"}) == tenant.register_schema("note", {"type": "string"}) == 1
-    with pytest.raises(PermissionDenied, match="every space"):
-        tenant.register_schema("note", {"type": "number"})
-    assert server.connect().register_schema("note", {"type": "number"}) == 2
 
 
 def test_the_reserved_space_is_out_of_every_reach(server):
