@@ -77,6 +77,8 @@ SECRETS = [
     ('{{"user": "ann", "password": "{}"}}', "x"),
     ('{{\\"password\\": \\"{}\\"}}', "swordfish"),
     ("db:\n  password: {}\n  port: 5432", "swordfish"),
+    ("wifi: password: {}\nroom: 4", "open sesame"),
+    ("password: {}", "amazing"),
     ("<password>{}</password>", "hunter2"),
     ("login --password {} --verbose", "swordfish"),
     ("login --password={}", "swordfish"),
@@ -104,6 +106,8 @@ ORDINARY = [
     "I forgot my password and my passport number is X1234567.",
     "I changed my password on 2026-03-04",
     "Password: required",
+    "password: must be long",
+    "  password: hashedPassword,",
     "Mein Passwort ist falsch.",
     "My boarding pass is for flight LH1234.",
     "Pin it to version 1.2.3",
@@ -137,7 +141,7 @@ def test_ordinary_text_stays(text):
 
 def test_a_key_is_found_anywhere_in_a_long_text():
     key = f"AIza{MIXED[:35]}"
-    for length in range(1950, 2050, 7):
+    for length in range(300, 700, 7):
         text = f"{'é' * length} {key} " * 5
         assert mask_secrets(text) == text.replace(key, "[secret]")
 

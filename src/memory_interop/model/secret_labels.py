@@ -13,11 +13,14 @@ _PASSWORDS = (
     "密码|密碼|パスワード|비밀번호|비번"
 )
 _PINS = "pin code|pin number|pin|cvv|cvc|пин-код|暗証番号"
-_KEYS = "key|token|secret|credentials?|bearer|auth|schlüssel|clé|clave|chave|chiave|ключ|токен|密钥|令牌|キー|トークン"
+_KEYS = "key|token|secret|credentials|credential|bearer|auth|schlüssel|clé|clave|chave|chiave|ключ|токен|密钥|令牌|キー|トークン"
 _LABEL = re.compile(
     rf"(?P<password>{_PASSWORDS}|(?<![a-z])(?:pwd?|psk|mdp)(?![a-z]))|(?<![a-z])(?P<pin>{_PINS})(?![a-z])"
     rf"|(?<![a-z])(?P<pass>pass)(?![a-z])|(?P<key>{_KEYS})(?![a-z])"
 )
+_ALL_WORDS = f"{_PASSWORDS}|{_PINS}|{_KEYS}|pw|psk|mdp|pass".split("|")
+_WORDS = [word for word in _ALL_WORDS if not any(word != start and word.startswith(start) for start in _ALL_WORDS)]
+_ASCII_WORDS = list(filter(str.isascii, _WORDS))
 _CREDENTIAL = re.compile(
     r"(?:(?:api|access|secret|private|auth|refresh|session|bot|licen[sc]e|signing|encryption|master|account|client|app"
     r"|jwt|wi-?fi|wpa2?)[ _-]?(?:key|token|secret)|_(?:token|secret))$"
@@ -51,6 +54,8 @@ _VALUE = re.compile(
     r"|(?:\*\*)?(?P<bare>[^\s\"'`\u3000-\ud7ff\uff00-\uffef]{1,2000})"
 )
 _VALUE_END = re.compile(r"&\w+=|[;,]\w[\w ]{0,20}=|</|\\n|\*\*$")
+_FIELD = re.compile(r"(?:^[ \t-]*|: )[a-z_]+\Z", re.MULTILINE)  # as in YAML, and in the text of a structured value
+_LINE = re.compile(r"[^\n]{0,199}[^\s,;](?=[ \t\r]*$)", re.MULTILINE)
 _VALUE_FIRST = re.compile(r"(?<!\S)[\"'`]?([^\s\"'`]{4,60})[\"'`]? (?:is|as) (?:my|the|our|your)(?: [\w-]{1,15})? $")
 _PHRASE = re.compile(
     r"[^\W\d_][\w-]{0,39}(?: (?!and |but |so )[^\W\d_]{1,20}){0,23}(?= and | but | so |[.,;!)]| *$)", re.M
@@ -92,7 +97,7 @@ _DESCRIBES = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|less|ful|ous)$|pass|pwd")
 
 def labelled_secrets(text: str) -> Iterator[tuple[int, int]]:
     lowered = text.replace("\u0130", "i").lower()  # the one letter that grows in lower case
-    for label in _LABEL.finditer(lowered):
+    for label in _labels(lowered):
         kind = _kind(label)
         for link, is_sure in _LINKS if kind else []:
             if (found := link.match(text, label.end())) and (span := _value(text, label, found, kind, is_sure)):
@@ -111,6 +116,17 @@ def is_secret_field(name: str, value: str) -> bool:
     if kind == "password":
         return bool(value)
     return bool(kind) and " " not in value and (_looks_secret(value, kind) or (kind == "credential" and len(value) > 7))
+
+
+def _labels(lowered: str) -> Iterator[re.Match[str]]:
+    """Looking for each word is several times faster than letting the pattern try every place."""
+    starts = set()
+    for word in _ASCII_WORDS if lowered.isascii() else _WORDS:
+        start = lowered.find(word)
+        while start >= 0:
+            starts.add(start)
+            start = lowered.find(word, start + 1)
+    return filter(None, (_LABEL.match(lowered, start) for start in sorted(starts)))
 
 
 def _kind(label: re.Match[str]) -> str:
@@ -139,6 +155,11 @@ def _value(text: str, label: re.Match[str], link: re.Match[str], kind: str, is_s
     is_flag, is_variable = link[0] in ("=", " ") and word.startswith("--"), link[0] == "=" and word.isupper()
     if is_flag or is_variable:
         return start, start + len(value)
+    if link[0] == ": " and _FIELD.search(text, max(label.start() - 40, 0), label.end()):
+        line = _LINE.match(text, start)
+        words = line[0].lower().split() if line else []
+        if line and _ORDINARY_WORDS.isdisjoint(words[:1]) and not re.search("pass|pwd|required", line[0].lower()):
+            return line.span()
     phrase = _PHRASE.match(text, start) if is_sure and link.groupdict().get("sign") in (None, ":") else None
     return phrase.span() if phrase and _is_chosen(phrase[0].lower().split()) else None
 

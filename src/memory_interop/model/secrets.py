@@ -10,9 +10,12 @@ from typing import Any
 
 MASK = "[secret]"
 
-_WINDOW = 2000
-_OVERLAP = 200
+_WINDOW = 500
+_OVERLAP = 120
+_LONGEST_TOKEN = 8000
 _BREAK = re.compile(r"[\s\"',;&]")
+_LESSER_BREAK = re.compile(r"[^\w.+/-]")
+_PLAIN_WORD = re.compile(r"(?<![\"'])[A-Za-z_]*(?:ed|ing|al|ory|[Pp]assword)")
 _KEY_EDGE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 _GAP = r"(?:[\s\"'>,]|\\{1,2}[rn])"
 _KEY_HEADER = rf"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{0,80}}+{_GAP}*+"
@@ -75,18 +78,17 @@ def _vendors(text: str) -> Iterator[tuple[int, int]]:
 
     start = end = 0
     while end < len(text):
-        gap = _BREAK.search(text, end + _WINDOW, end + 4 * _WINDOW)
-        end = gap.end() if gap else end + 4 * _WINDOW
+        # A window ends between words, or failing that outside a run of base64, so that it cuts no token.
+        limits = end + _WINDOW, end + _LONGEST_TOKEN
+        gap = _BREAK.search(text, *limits) or _LESSER_BREAK.search(text, *limits)
+        end = gap.end() if gap else limits[1]
         window = text[start:end].encode(errors="replace").decode()  # it refuses half a surrogate pair
         for found in redact_secret.scan(window):
-            # Its rules take in whatever follows a key that was cut off, and the word in "Password: required".
-            if found.detector != "private-key" and not _is_word(window[found.start : found.end], found.detector):
+            # The rules here know better where a cut-off key ends, and that "Password: required" holds no secret.
+            is_word = found.detector == "generic-token" and _PLAIN_WORD.fullmatch(window, found.start, found.end)
+            if found.detector != "private-key" and not is_word:
                 yield start + found.start, start + found.end
         start = end - _OVERLAP
-
-
-def _is_word(value: str, detector: str) -> bool:
-    return detector == "generic-token" and value.isalpha() and value.endswith(("ed", "ing", "al", "ory"))
 
 
 def _private_keys(text: str) -> Iterator[tuple[int, int]]:
