@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from memory_interop import DegradedWarning, InvalidInput
+from memory_interop.recall.embedders import embed_passages, embed_query, filing_name
 from memory_interop.recall.litellm import LitellmEmbedder
 from memory_interop.testing import FakeEmbedder
 
@@ -41,6 +42,41 @@ def test_each_provider_gets_batches_and_vectors_keep_their_order(model, options,
     vectors = LitellmEmbedder(model, batch_size=2, **options).embed(TEXTS)
     assert np.allclose(vectors, FakeEmbedder().embed(TEXTS))
     assert endpoint.batches == [TEXTS[:2], TEXTS[2:4], TEXTS[4:]]
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "options", "types"),
+    [
+        (OPENAI, "/v1", {}, [None, None]),
+        ("cohere/embed-v4.0", "/v2/embed", {}, ["search_query", "search_document"]),
+        ("cohere/embed-v4.0", "/v2/embed", {"input_type": "clustering"}, ["clustering", "clustering"]),
+        ("voyage/voyage-3", "/v1", {}, ["query", "document"]),
+        ("nvidia_nim/nvidia/nv-embedqa-e5-v5", "/v1", {}, ["query", "passage"]),
+        ("jina_ai/jina-embeddings-v3", "/v1", {}, ["retrieval.query", "retrieval.passage"]),
+        (
+            "vertex_ai/text-embedding-005",
+            "/model",
+            {"vertex_project": "p", "vertex_location": "l"},
+            ["RETRIEVAL_QUERY", "RETRIEVAL_DOCUMENT"],
+        ),
+    ],
+)
+def test_a_provider_is_told_what_is_a_query(model, path, options, types, endpoint, monkeypatch):
+    from litellm.llms.vertex_ai.vertex_llm_base import VertexBase
+
+    monkeypatch.setattr(VertexBase, "_ensure_access_token", lambda *_, **__: (KEY, "p"))  # no sign-in to Google
+    embedder = LitellmEmbedder(model, api_base=endpoint.url + path, api_key=KEY, **options)
+    embed_query(embedder, "walrus")
+    embed_passages(embedder, ["otter"])
+    assert (endpoint.input_types, endpoint.batches) == (types, [["walrus"], ["otter"]])
+    assert (filing_name(embedder) == embedder.name) == (types[0] == types[1])
+
+
+def test_a_model_that_needs_prefixes_gets_them(endpoint):
+    embedder = LitellmEmbedder("ollama/nomic-embed-text", api_base=endpoint.url)
+    embed_query(embedder, "walrus")
+    embed_passages(embedder, ["otter"])
+    assert endpoint.batches == [["search_query: walrus"], ["search_document: otter"]]
 
 
 def test_a_store_takes_it_by_name(endpoint, open_store):

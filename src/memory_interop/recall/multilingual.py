@@ -8,11 +8,13 @@ import numpy as np
 
 from ..model.errors import BackendUnavailable
 from .arrays import Scores
+from .embedders import unit
 from .local_embedder import LocalEmbedder
 from .models import HubModel
 from .recipes import MAX_TOKENS, Recipe
 
 MODEL = HubModel("ibm-granite/granite-embedding-97m-multilingual-r2", "d0638e6c9b1f30388df3fd3187951b547c422883")
+CENTRE = Path(__file__).with_name("multilingual_centre.json")  # made by tests/embedders/centre.py
 
 # From config.json of that revision. Every third layer sees the whole text, and the others only the nearby tokens.
 _LAYERS = 12
@@ -24,8 +26,17 @@ _WORDS = "embeddings.tok_embeddings.weight"
 
 
 class MultilingualEmbedder(LocalEmbedder):
+    """The model's vectors share so much that unrelated texts have a cosine near 0.75.
+
+    Less their average, they are on the default model's scale, for which search's weights and thresholds are set.
+    """
+
     def __init__(self) -> None:
-        super().__init__(MODEL.repository, MODEL, ("model.safetensors",), _ModernBert)
+        super().__init__(f"{MODEL.repository}+centred", MODEL, ("model.safetensors",), _ModernBert)
+        self._centre = np.array(json.loads(CENTRE.read_bytes()), np.float32)
+
+    def _embed(self, prefix: str, texts: list[str]) -> Scores:
+        return unit(super()._embed(prefix, texts)) - self._centre
 
 
 class _ModernBert:
