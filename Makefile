@@ -11,7 +11,7 @@ $(UV):
 	.tools/uv/bin/python -m pip install --quiet uv==0.13.15
 
 setup: $(UV)
-	$(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON)
+	UV_PROJECT_ENVIRONMENT="$(CURDIR)/.venv" $(UV) sync --project .ci/dev --quiet --locked --compile-bytecode --python $(PYTHON)
 
 demo: setup
 	$(BIN)/memory-interop demo

@@ -7,9 +7,10 @@ ARG EXTRAS=""
 ENV UV_PROJECT_ENVIRONMENT=/opt/venv UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 HF_HOME=/opt/models
 RUN pip install --no-cache-dir uv==0.13.15
 WORKDIR /source
-COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY pyproject.toml README.md LICENSE ./
+COPY .ci/dev .ci/dev
 COPY src src
-RUN uv sync --locked --no-dev --no-editable --extra server --extra postgresql --extra rerank \
+RUN uv sync --project .ci/dev --locked --no-dev --no-editable \
     && if [ -n "$EXTRAS" ]; then uv --no-config pip install --python /opt/venv ".[$EXTRAS]"; fi
 # The default models go into the image, so that a container needs no connection to the hub.
 RUN /opt/venv/bin/python -c "import memory_interop as m; s = m.MemoryStore(':memory:'); s.remember('a model'); \

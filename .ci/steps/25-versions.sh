@@ -4,5 +4,5 @@ strict_pytest .venv-lowest --disable-warnings -n auto
 
 # The newest that the dependencies have builds for: ONNX Runtime, PyStemmer and SimSIMD have none for 3.15.
 newest=$(conda_env python python=3.14)/python
-UV_PROJECT_ENVIRONMENT=.venv-newest "$UV" sync --quiet --locked --python "$newest"
+UV_PROJECT_ENVIRONMENT=$PWD/.venv-newest "$UV" sync --project .ci/dev --quiet --locked --python "$newest"
 strict_pytest .venv-newest -n auto

@@ -9,3 +9,6 @@ for source in "$SCRATCH"/dist/*.whl "git+file://$PWD"; do
     grep -A1 'as_of position' demo.txt | grep '3 March'
   )
 done
+
+# uv applies a project's own settings to an install in its clone, and those must leave no extra's packages out.
+"$UV" pip install --dry-run --python "$SCRATCH/env" ".[langgraph]" 2>&1 | grep ' + langgraph=='
