@@ -14,11 +14,11 @@ from ..model.messages import check_message, message_text
 from ..model.readable import is_tool_output
 from ..model.records import digest_value
 from ..store.sync import MemoryStore
-from ..store.views import framework_of, unrecorded
+from ..store.views import framework_of, get_readable, record_late, unrecorded
 from ._copies import LARGE, Copies, map_json, map_texts, texts_in, with_copies, without_saved_text
 from ._recall import without_recall
 from ._revisions import name_turn, prompt_before
-from ._tools import FOUND, fold_results, saved_ids, unfold_results
+from ._tools import FOUND, fold_results, found_ids, saved_ids, unfold_results
 
 CALL_IDS = ("call_id", "tool_call_id", "toolUseId")
 
@@ -66,8 +66,14 @@ def with_native_if_it_fits(
 
 
 def name_turns(store: MemoryStore, messages: Sequence[Memory]) -> None:
-    """Links the facts that these new messages report as saved to their turn, which may have come after the tool ran."""
+    """Links what the tools' results among these new messages saved or found to their turn.
+
+    A tool may not know its session, and may run before the turn is stored.
+    """
+    look = unrecorded(store)
     for message in messages:
+        found = [id for text in texts_in(stored_native(message, store)) for id in found_ids(text)]
+        record_late(store, filter(None, (get_readable(look, id) for id in dict.fromkeys(found))), message.position)
         ids = saved_ids(message.text) if is_tool_output(message.value, message.context) else []
         if ids and (turn := prompt_before(store, message)):
             for id in ids:

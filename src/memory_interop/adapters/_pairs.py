@@ -17,7 +17,7 @@ def paired(
     """A whole history without the halves of pairs. What was said beside a lone call stays, `as_text`."""
     memories = [memory for memory, _ in entries]
     answered = {id for memory in memories if _is_result(memory) for id in _ids(memory)}
-    last_prompt = max((place for place, m in enumerate(memories) if m.context["role"] == "user"), default=0)
+    last_said = max((place for place, m in enumerate(memories) if m.text and not _is_result(m)), default=0)
     kept, is_sent = [], dict[str, bool]()
     for place, (memory, item) in enumerate(entries):
         ids = _ids(memory)
@@ -25,7 +25,7 @@ def paired(
             if all(is_sent[id] if id in is_sent else not _lost_its_call(memory, id, store) for id in ids):
                 kept.append((memory, item))
             continue
-        is_whole = ids <= answered or place > last_prompt  # the present turn's results may be yet to come
+        is_whole = ids <= answered or place >= last_said  # the last calls' results may be yet to come
         is_sent |= dict.fromkeys(ids, is_whole)
         if is_whole or memory.text:
             kept.append((memory, item if is_whole else as_text(memory)))
@@ -47,7 +47,7 @@ def _ids_in(data: Any) -> Iterator[str]:
         for item in data:
             yield from _ids_in(item)
     elif isinstance(data, dict):
-        names = (*CALL_IDS, "id") if "tool_name" in data or "function" in data else CALL_IDS
+        names = (*CALL_IDS, "id") if data.keys() & {"tool_name", "function", "arguments"} else CALL_IDS
         if id := next((data[name] for name in names if isinstance(data.get(name), str)), None):
             yield id
         else:

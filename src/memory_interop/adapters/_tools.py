@@ -118,6 +118,11 @@ def saved_ids(result: str) -> list[str]:
     return _SAVED.findall(result)
 
 
+def found_ids(text: str) -> list[str]:
+    """The memories that the search results in a text show."""
+    return [id for result in _RESULT.finditer(text) for id in _ID.findall(result[0])]
+
+
 def fold_results(text: str) -> str:
     """Reduces each search result in a text to its ids, so that a transcript holds no copy of the memories."""
     return _rewrite_results(text, lambda id: f"- [id {id}]")

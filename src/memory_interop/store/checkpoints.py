@@ -18,9 +18,6 @@ from ..model.records import Record, digest_text, make_mark, split_marks, text_in
 from .appending import Appender, find_latest
 from .listing import read_between, scan_all
 
-CHECKPOINTS = "The checkpoints of"
-"""How each of these sentences starts."""
-
 _PACKED = re.compile(rb'\["msgpack","([A-Za-z0-9+/=]+)"\]')
 _REPEATED = re.compile(rb'\[id (\w{32}),|with the id (\w{32})|"key":"([0-9a-f-]{36})"')  # in format 1's tool results
 
@@ -75,7 +72,7 @@ def checkpointed_copies(log: LogReader, space: str, erasure: Erasure, events: Se
         _format_1_sessions(log, space, {event.id for event in events}) if events and not erasure.is_everything else ()
     )
     return [
-        f"{CHECKPOINTS} the session {session!r} hold a copy of a memory that has been erased. "
+        f"The checkpoints of the session {session!r} hold a copy of a memory that has been erased. "
         f"Remove them with erase_where(session_id={session!r})."
         for session in sorted(holding)
     ]

@@ -63,6 +63,13 @@ def record_shown(store: MemoryStore, verb: str, asked: Any, shown: Sequence[Memo
         store._recorder.record(store._scope(), verb, shown, asked, check_as_of(as_of))
 
 
+def record_late(store: MemoryStore, shown: Iterable[Memory], position: int) -> None:
+    """Records in this view's run the memories that its history came to show at `position`."""
+    recorder = store._recorder
+    if recorder and recorder.is_default:
+        recorder.record(store._scope(), "history", shown, None, None, position)
+
+
 def reads_by(engine: Engine, space: str, agent_ids: Collection[str], memory_id: str | None = None) -> Iterator[Reading]:
     """These agents' read records, with or without the subject that a server put before their names."""
     for reading in all_reads(engine, space, memory_id=memory_id):

@@ -1,5 +1,6 @@
 """A thread's channels as ordinary memories: messages once each, and any other value as `<thread>/<channel>`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from .._revisions import name_turn
 from .._state import key_part
 from .._tools import FOUND, saved_ids
 from .items import CHANNEL
+from .references import MESSAGES
 from .thread import Thread, delta_channels, run_of
 from .values import Reference
 
@@ -45,15 +47,19 @@ def show_checkpoint(
         channel, value = _Channel(thread, name, run), _whole(checkpoint["channel_values"].get(name))
         if name in deltas and value is None:
             for _, _, written in thread.writes(parent, [name]) if parent else ():
-                if _is_conversation(messages := written if isinstance(written, list) else [written]):
-                    channel.show_messages(messages)
+                messages = written if isinstance(written, list) else [written]
+                messages = [("user", m) if isinstance(m, str) and name == MESSAGES else m for m in messages]
+                if _is_conversation(messages):
+                    channel.show_messages(messages, earlier=[])
         elif references.get(name) == current.get(name):
             continue
         elif _is_conversation(value):
             known = thread.values.kept(before.get(name), references[name])
-            if not known and name in before:
-                channel.show_edits(_whole(thread.values.load(before[name])), value)
-            channel.show_messages(value, known)
+            earlier = _whole(thread.values.load(before[name])) if not known and name in before else []
+            if not _is_conversation(earlier):
+                earlier = []
+            channel.show_edits(earlier, value)
+            channel.show_messages(value, known, earlier if parent else None)
         else:
             channel.show_value(value)
 
@@ -105,18 +111,28 @@ class _Channel:
                     context = self._context | {CHECKPOINTED: True}
                     batch.put(self._agent_id, key, page, context, kind="working", text=text)
 
-    def show_messages(self, messages: Sequence[Any], known: int = 0) -> None:
-        """The first `known` were shown before. Only messages with ids can be placed without them."""
+    def show_messages(self, messages: Sequence[Any], known: int = 0, earlier: Sequence[Any] | None = None) -> None:
+        """The first `known` were shown before, and so were the `earlier`. With None, the store finds out which were."""
         said = self._said(messages[known:])
-        if known and not all(message["id"] for message in said):
-            said = self._said(messages)
+        if earlier and not all(message["id"] for message in said):
+            copies = self._thread.values.references.copies
+            # A run that is under way still holds what has been erased meanwhile.
+            said = [m for m in _added(_said(earlier), said) if all(map(copies.get, m.get(COPIES, ())))]
         if said:
-            self._store.add_messages(said, session_id=self._thread.id, agent_id=self._agent_id, context=self._context)
+            self._store.add_messages(
+                said,
+                session_id=self._thread.id,
+                agent_id=self._agent_id,
+                mode="transcript" if earlier is None else "append",
+                context=self._context,
+            )
         self._name_turns(messages, known)
 
     def show_edits(self, before: Any, after: Sequence[Any]) -> None:
         """A message that the graph rewrote, to redact it for example, is corrected here too."""
-        old = {m["id"]: m["content"] for m in _said(before) if m["id"]} if _is_conversation(before) else {}
+        old = {m["id"]: m["content"] for m in _said(before) if m["id"]}
+        if not old:
+            return
         changed = (m for m in after if (now := spoken(m)) and old.get(now["id"], now["content"]) != now["content"])
         edited = {str(message["id"]): message for message in self._said(changed)}
         for memory in shown(self._thread) if edited else ():
@@ -162,6 +178,19 @@ def _whole(value: Any) -> Any:
 
 def _said(messages: Iterable[Any]) -> list[dict[str, Any]]:
     return list(filter(None, map(spoken, messages)))
+
+
+def _added(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What a list has gained. It may also have lost its start, or have been rewritten."""
+    old, new = ([(m["role"], m["content"], m["id"]) for m in messages] for messages in (before, after))
+    if kept := next((size for size in range(min(len(old), len(new)), 0, -1) if old[-size:] == new[:size]), 0):
+        return after[kept:]
+    added, left = [], Counter(old)
+    for message, mark in zip(after, new, strict=True):
+        left[mark] -= 1
+        if left[mark] < 0:
+            added.append(message)
+    return added
 
 
 def _pages(value: Any) -> Iterator[Any]:

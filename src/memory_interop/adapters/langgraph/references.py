@@ -32,7 +32,7 @@ from .namespaces import to_key
 _BLOCK = re.compile(f"{re.escape(BLOCK_START)}(?:(?!{re.escape(BLOCK_START)}).)*?{re.escape(BLOCK_END)}", re.DOTALL)
 _NO_BLOCK = f"{BLOCK_START}\nThe memories that were recalled here are not kept.\n{BLOCK_END}"
 _ITEMS = '[{"namespace":'  # how a result of LangMem's search starts
-_MESSAGES = "messages"  # the channel in which LangGraph takes a bare text for the user's message
+MESSAGES = "messages"  # the channel in which LangGraph takes a bare text for the user's message
 
 
 class Names:
@@ -109,8 +109,8 @@ class References:
             )
         if not self._is_plain:
             return part
-        if type(part) is dict and type(said := part.get(_MESSAGES)) in (str, list):
-            part = {**part, _MESSAGES: _bare_texts(said, lambda text: self._stowed(("user", text), keep)[1])}
+        if type(part) is dict and type(said := part.get(MESSAGES)) in (str, list):
+            part = {**part, MESSAGES: _bare_texts(said, lambda text: self._stowed(("user", text), keep)[1])}
         if (said := spoken(part)) and not _name_alone(content_of(part)):
             with suppress(TypeError, ValueError):  # content with no JSON form stays in the checkpoint
                 content = json.loads(mended(to_json(content_of(part))))
