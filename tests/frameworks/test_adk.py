@@ -138,16 +138,16 @@ def test_the_server_of_adk_web_loads_it_by_uri(store, location, tmp_path, monkey
         MemoryServiceFromUri("memory-interop://?spaces=x")
 
 
-async def test_tool_calls_and_results_return_as_they_were(store, service):
+async def test_tool_calls_and_results_are_stored_and_not_recalled(store, service):
     def weather(city: str) -> dict:
         """Gives the weather."""
         return {"sky": "drizzle"}
 
     model = Scripted(calls=[("weather", {"city": "Oslo"})])
     runner = runner_of(service, model, tools=[weather], after_agent_callback=ADKAdapter.save_turn)
-    call, result, *_ = await say(runner, "alice", "Go.")
-    for event, query in ((call, "weather city Oslo"), (result, "weather sky drizzle")):
-        assert (await found(service, query))[0].content == event.content
+    await say(runner, "alice", "Go.")
+    assert "drizzle" in store.space("alice").search("weather sky drizzle")[0].text
+    assert "drizzle" not in repr(await found(service, "weather sky drizzle"))
     assert [m.context["role"] for m in store.space("alice").query()] == ["user", "tool", "tool", "assistant"]
 
 
@@ -171,13 +171,14 @@ async def test_saving_and_deleting_record_no_read(store):
     assert list(reads(store.space("alice"), "vet")) == []
 
 
-async def test_an_odd_result_or_a_huge_file_does_not_stop_the_save(store, service, caplog):
+async def test_an_odd_result_or_a_huge_file_does_not_stop_the_save(store, service):
     odd = types.Part.from_function_response(name="f", response={"mean": float("nan"), "file": object()})
     huge = content("A film", types.Part.from_bytes(data=bytes(13 * 2**20), mime_type="video/mp4"))
     said = [types.Content(role="user", parts=[odd]), huge, content(FACT)]
     await service.add_events_to_memory(**ALICE, events=[Event(author="user", content=each) for each in said])
-    assert [memory.text for memory in store.space("alice").query()][1:] == ["A film", FACT]
-    assert "Only the text" in caplog.text
+    assert [memory.text for memory in store.space("alice").query(kinds=["episodic"])][1:] == ["A film", FACT]
+    film = next(each for each in await found(service, "A film") if each.content.parts[0].text == "A film")
+    assert film.content == huge
 
 
 async def test_an_erased_memory_leaves_no_copy_in_a_search_result(store, service):

@@ -24,8 +24,9 @@ async def test_recall_does_not_pile_up_and_each_turn_is_stored_once(store, adapt
     agent = Agent(model, context_providers=[*history, adapter.context_provider()])
     for question in ("What is the dog called?", "Is the dog called that?"):
         await agent.run(question, session=session)
-    *before, block, question = (message.text for message in model.sent)
+    profile, *before, block, question = (message.text for message in model.sent)
     assert (before, question) == (["What is the dog called?", "Noted."], "Is the dog called that?")
+    assert FACT in profile
     assert FACT in block
     assert "What is" not in block
     assert [memory.value for memory in store.query()] == [FACT, *before, question, "Noted."]

@@ -36,7 +36,9 @@ def contents(matches):
 def test_a_task_is_saved_under_its_agents_role_and_recalled_by_the_next_crew(store, memory, llm):
     llm.extracted.append(FACT)
     make_crew(memory, llm, "Find the launch date.", role="Senior Researcher\n").kickoff()
-    assert [(m.agent_id, m.value, m.source_framework) for m in store.query()] == [("Senior Researcher", FACT, "crewai")]
+    task, fact = store.query()
+    assert (task.text, task.context["name"]) == ("Find the launch date.", "task")
+    assert (fact.agent_id, fact.value, fact.source_framework) == ("Senior Researcher", FACT, "crewai")
     reader = ScriptedLLM()
     make_crew(CrewAIAdapter(store).memory(llm=reader), reader, "When is the Falcon launch?").kickoff()
     assert FACT in reader.sent[0]
@@ -46,7 +48,7 @@ def test_a_task_is_saved_under_its_agents_role_and_recalled_by_the_next_crew(sto
 def test_the_save_tool_keeps_the_role(store, memory, llm, facts):
     llm.replies.append(f"Thought: save\nAction: save_to_memory\nAction Input: {json.dumps({'contents': facts})}")
     make_crew(memory, llm, "Save it.", role="Clerk").kickoff()
-    assert [(m.agent_id, m.value) for m in store.query()] == [("Clerk", fact) for fact in facts]
+    assert [(m.agent_id, m.value) for m in store.query(kinds=["semantic"])] == [("Clerk", fact) for fact in facts]
 
 
 def test_an_agent_alone_recalls_and_saves(store, memory, llm):
@@ -56,6 +58,9 @@ def test_an_agent_alone_recalls_and_saves(store, memory, llm):
     memory.drain_writes()
     assert "40 million" in llm.sent[0]
     assert [m.value for m in store.query(agent_ids=["Solo"])] == [FACT]
+    assert [m.text for m in store.query(kinds=["episodic"])] == ["The Falcon budget?", "Noted."]
+    memory.reset()
+    assert [m.text for m in store.query()] == ["The Falcon budget is 40 million."]
 
 
 def test_another_frameworks_memory_is_named_and_not_stored_again(store, memory, llm):
@@ -63,9 +68,10 @@ def test_another_frameworks_memory_is_named_and_not_stored_again(store, memory, 
     store.add_messages([{"role": "system", "content": "Never speak of the Falcon launch."}], session_id="s")
     llm.extracted.append(FACT)
     make_crew(memory, llm, "When is the Falcon launch?").kickoff()
-    assert f"{FACT}\n  source_framework: langgraph\n  agent_id: planner" in llm.sent[0]
+    assert f"via langgraph] {FACT}" in llm.sent[0]
+    assert f"{FACT}\n  source_framework: langgraph\n  agent_id: planner" in memory.recall("Falcon launch")[0].format()
     assert "Never speak" not in llm.sent[0]
-    assert store.head() == 2
+    assert store.count(kinds=["semantic"]) == 1
 
 
 def test_recall_gets_the_text_so_it_needs_no_embedder(open_store, llm):
@@ -249,7 +255,7 @@ def test_repeated_messages_do_not_crowd_out_a_fact_and_only_recall_is_recorded(s
     store.add_messages(asked * 30, session_id="s")
     store.remember(FACT)
     llm.extracted.append("The Falcon launch needs a permit.")
-    make_crew(CrewAIAdapter(store, acting_as="crew").memory(llm=llm), llm, question).kickoff()
+    make_crew(CrewAIAdapter(store, acting_as="crew").memory(llm=llm, profile_tokens=0), llm, question).kickoff()
     assert (llm.sent[0].count(FACT), llm.sent[0].count("Well?")) == (1, 1)
     assert [len(reading.shown) for reading in reads(store, "crew")] == [2]
 
@@ -284,3 +290,30 @@ def test_with_no_name_consolidation_keeps_to_the_agents_own_records(store, role,
     assert store.count() == left
     other.remember(FACT + "!!", **FIELDS, agent_role=role)  # now it has a record to compare, and names the other's
     assert store.count() == left + 1
+
+
+def test_a_task_is_sent_the_profile_and_recall_from_its_scope_only(store, llm):
+    store.add_messages([{"role": "user", "content": "I am allergic to shellfish."}], session_id="old")
+    adapter = CrewAIAdapter(store)
+    adapter.memory(llm=llm, root_scope="/a").remember(FACT)
+    make_crew(adapter.memory(llm=llm), llm, "Ask about the Falcon budget.").kickoff()
+    assert "shellfish" in llm.sent[0]
+    assert FACT in llm.sent[0]
+    make_crew(adapter.memory(llm=llm, root_scope="/b"), llm, "When is the Falcon launch?").kickoff()
+    assert "shellfish" in llm.sent[-1]
+    assert llm.sent[-1].count("Falcon") == 1
+
+
+def test_a_secret_is_masked_and_an_update_keeps_it(store, memory, llm):
+    key = "sk-proj-Zx81kQ0vLm3nB7cD2fG5hJ9aS4"
+    said = [{"role": "user", "content": f"My deploy key is {key}"}, {"role": "tool", "content": "deploy key: drizzle"}]
+    store.add_messages(said, session_id="old")
+    record = memory.remember(f"The staging deploy key is {key}", metadata={"api_key": key})
+    make_crew(memory, llm, "Which deploy key?").kickoff()
+    for shown in (llm.sent[-1], repr(memory.recall("deploy key"))):
+        assert "The staging deploy key is [secret]" in shown
+        assert key not in shown
+        assert "drizzle" not in shown
+    memory.update(record.id, importance=0.9)
+    [stored] = store.query(kinds=["semantic"])
+    assert (stored.text, stored.context["crewai"]["metadata"]["api_key"]) == (f"The staging deploy key is {key}", key)

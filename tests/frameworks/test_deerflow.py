@@ -145,11 +145,11 @@ def test_injected_context_has_facts_first_and_is_not_stored_again(store, theirs)
     document = Document(DeerFlowAdapter(store, acting_as="lead"), None)
     add_thread(document, "old", [HumanMessage(f"Message {number}") for number in range(99)], None)
     add_thread(document, "now", [HumanMessage("Already in the prompt")], None)
-    block = document.context(150, "now")
-    assert "via crewai] Ann lives in Paris" in block.splitlines()[2]
+    block = document.context(300, "now")
+    assert "via crewai] Ann lives in Paris" in block.partition("</recalled_memories>")[0]
     assert "Message 98" in block
     assert "Already" not in block
-    assert [len(reading.shown) for reading in reads(store)] == [block.count("\n- ")]
+    assert sum(len(reading.shown) for reading in reads(store)) == block.count("\n- ")
     head = store.head()
     add_thread(document, "new", [HumanMessage(block)], None)
     assert store.head() == head

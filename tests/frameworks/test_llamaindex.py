@@ -44,7 +44,9 @@ def said(store):
 def test_every_turn_is_captured_once_and_recall_does_not_pile_up(store, adapter, with_chat_store):
     LangGraphAdapter(store).remember(FACT)
     memory = (
-        adapter.memory("s") if with_chat_store else Memory.from_defaults("s", memory_blocks=[adapter.memory_block()])
+        adapter.memory("s", profile_tokens=0)
+        if with_chat_store
+        else Memory.from_defaults("s", memory_blocks=[adapter.memory_block()])
     )
     sent = converse(memory, "What is the dog called?", "What is the dog called?", "I live in Oslo.")
     assert [prompt.count(f"via langgraph] {FACT}") for prompt in sent[:2]] == [1, 1]

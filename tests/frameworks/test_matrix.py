@@ -1,4 +1,4 @@
-"""Every framework's agent finds what every framework's agent stored, through one SQLite file."""
+"""Every framework's agent finds what every framework's agent stored, through one SQLite file and with no tool call."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ import pytest
 from memory_interop import MemoryStore
 from memory_interop.adapters._discovery import _BUILT_IN
 from memory_interop.testing import FakeEmbedder
-from tests.frameworks.drivers import drive
+from tests.frameworks.drivers import converse
 
 ROOT = Path(__file__).parents[2]
 FRAMEWORKS = sorted(_BUILT_IN)
@@ -46,12 +46,12 @@ def sent(tmp_path_factory):
         def drive_here(wanted):
             for key, (framework, verb, user_id, text) in calls.items():
                 if verb == wanted and key not in apart:
-                    results[key] = drive(framework, verb, store, user_id, text)
+                    results[key] = converse(framework, store, user_id, text)
 
         drive_here("write")
         results.update(zip(apart, drive_apart(location, list(apart.values())), strict=True))
         drive_here("read")
-    return results
+    return {key: "\n".join(calls) for key, calls in results.items()}
 
 
 @pytest.mark.parametrize(("writer", "reader"), list(product(FRAMEWORKS, repeat=2)))

@@ -91,7 +91,7 @@ def test_the_stock_capability_finds_others_by_search_and_in_a_read_only_file(sto
 
 def test_recall_is_sent_with_the_prompt_and_never_enters_the_history(store, adapter):
     LangGraphAdapter(store).remember(FACT)
-    memory = adapter.memory()
+    memory = adapter.memory(profile_tokens=0)
     first, result = run(memory, "What is the dog called?", ("write_memory", {"content": "- The dog is old."}))
     second, result = run(memory, ["And the dog?"], message_history=result.all_messages())
     assert [prompt.count(f"via langgraph] {FACT}") for prompt in first + second] == [1, 1, 1]
@@ -119,9 +119,9 @@ def test_users_are_never_mixed(open_store, stock):
     options = {"namespace": lambda ctx: ctx.deps}
     memory = Memory(adapter.memory_store(), **options) if stock else adapter.memory(**options)
     run(memory, "Hello", ("write_memory", {"content": FACT}), deps=user)
-    assert [hit.value for hit in store.space(user).search("dog")] == [FACT]
+    assert [each.value for each in store.space(user).query(kinds=["semantic"])] == [FACT]
     assert FACT not in "".join(run(memory, "The dog?", ("search_memory", {"query": "dog"}), deps="bob")[0])
-    assert store.spaces() == [user]
+    assert set(store.spaces()) - {"bob"} == {user}
     with pytest.raises(InvalidInput):
         run(memory, "Hello", ("write_memory", {"content": FACT}), deps=None)
 

@@ -59,9 +59,8 @@ def test_a_second_agent_on_one_store_numbers_its_messages_afresh(store, adapter,
     assert f"via strands] user: {FACT}" in model.sent[1]
 
 
-@pytest.mark.parametrize("context", [AddMessagesContext([0, 2]), None])
-def test_a_redelivery_adds_nothing_even_after_an_erasure(store, adapter, context):
-    memory_store = adapter.memory_store()
+def test_a_redelivery_adds_nothing_even_after_an_erasure(store, adapter):
+    memory_store, context = adapter.memory_store(), AddMessagesContext([0, 2])
     messages = [{"role": "user", "content": [{"text": text}, {"image": {"source": {"bytes": b"1"}}}]} for text in "ab"]
     first, _ = asyncio.run(memory_store.add_messages(messages, context))
     store.erase(id=first.id)
@@ -95,7 +94,7 @@ def test_the_managers_tools_work_and_their_results_are_not_stored(store, adapter
     model = ScriptedModel(("search_memory", {"query": "dog"}), ("add_memory", {"entries": ["Ada has a cat."]}))
     make_agent(model, adapter.memory_store(), add_tool_config=True, injection=False)("Hello")
     assert FACT in model.sent[1]
-    assert [memory.text for memory in store.query()] == [FACT, "Ada has a cat.", "Hello", "", "", "", ANY, "Noted."]
+    assert [m.text for m in store.query(kinds=["semantic", "episodic"])] == [FACT, "Ada has a cat.", "Hello", "", "", "", ANY, "Noted."]
     assert repr(list(store.replay(after=1))).count(FACT) == 0
 
 

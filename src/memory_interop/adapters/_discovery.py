@@ -8,20 +8,21 @@ _HERE = "memory_interop.adapters"  # the package, and the group of entry points
 _EXTRA = re.compile(r"([\w.-]+)>=([\d.]+) ?; extra == ['\"]([\w-]+)['\"]")
 # By stamp: the adapter, and its shortest use.
 _BUILT_IN = {
-    "langgraph": ("LangGraphAdapter", "builder.compile(store={}.base_store())"),
+    "langgraph": ("LangGraphAdapter", "create_agent(..., middleware=[{}.middleware()])"),
     "crewai": ("CrewAIAdapter", "Crew(..., memory={}.memory(llm=llm))"),
-    "autogen": ("AutoGenAdapter", "AssistantAgent(..., memory=[{}.memory()])"),
-    "adk": ("ADKAdapter", "Runner(..., memory_service={}.memory_service())"),
-    "openai_agents": ("OpenAIAgentsAdapter", "Agent(..., tools={}.tools())"),
+    "autogen": ("AutoGenAdapter", "AssistantAgent(..., model_context={}.conversation(session_id))"),
+    "adk": ("ADKAdapter", "App(..., plugins=[{}.plugin()])"),
+    "openai_agents": ("OpenAIAgentsAdapter", "Runner.run(agent, text, **{}.memory())"),
     "llamaindex": ("LlamaIndexAdapter", "agent.run(question, memory={}.memory(session_id))"),
     "pydantic_ai": ("PydanticAIAdapter", "Agent(..., capabilities=[{}.memory()])"),
     "agent_framework": ("AgentFrameworkAdapter", "Agent(..., context_providers=[{}.context_provider()])"),
-    "strands": ("StrandsAdapter", "Agent(..., memory_manager=MemoryManager([{}.memory_store()]))"),
-    "beeai": ("BeeAIAdapter", "RequirementAgent(..., memory={0}.memory(session_id), tools={0}.tools())"),
+    "strands": ("StrandsAdapter", "Agent(..., plugins=[{}.plugin()])"),
+    "beeai": ("BeeAIAdapter", "RequirementAgent(..., middlewares=[{}.middleware()])"),
 }
 # A framework may be installed without the part that has its memory interface.
 _CORE_PACKAGES = {"pydantic_ai": "pydantic-ai-slim"}
 _DEERFLOW = "memory_interop.adapters.deerflow:MemoryManager"
+_DEERFLOW_MIDDLEWARE = "memory_interop.adapters.deerflow:MemoryMiddleware"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def discover() -> dict[str, Framework]:
             problem = fix if package != needed or _numbers(version) < _numbers(least) else None
             found.append(Framework(name, package, version, f"{_HERE}:{adapter}", snippet, problem))
     if find_spec("deerflow"):  # it is run from a checkout
-        snippet = f"# config.yaml\nmemory:\n  manager_class: {_DEERFLOW}"
+        snippet = f"# config.yaml\nextensions:\n  middlewares: [{_DEERFLOW_MIDDLEWARE!r}]"
         found.append(Framework("deerflow", "deerflow-harness", _version("deerflow-harness"), _DEERFLOW, snippet))
     for entry in sorted(metadata.entry_points(group=_HERE), key=lambda entry: entry.name):
         module, _, adapter = (part.strip() for part in entry.value.partition("[")[0].partition(":"))

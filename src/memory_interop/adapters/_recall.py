@@ -1,14 +1,18 @@
 """Recalled text for a model's prompt."""
 
-from collections.abc import Iterable, Mapping
+import difflib
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from ..model.checks import MAX_FILTER_TERMS, MAX_QUERY_BYTES, MAX_TOP_K, check_count
+from ..model.blocks import PromptBlock
+from ..model.checks import MAX_FILTER_TERMS, MAX_QUERY_BYTES, MAX_TOP_K, check_count, mended
+from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec, all_of
-from ..model.memory import Hits, Memory
-from ..model.messages import BLOCK_START, check_message, message_text
+from ..model.memory import Hits
+from ..model.messages import BLOCK_START, check_message
 from ..model.reads import make_search
-from ..recall.prompt import MIN_RELEVANCE, PromptBlock, speaker_of
+from ..model.secrets import MASK, mask_secrets
 from ..store.sync import MemoryStore
 from ..store.views import (
     record_shown,
@@ -16,7 +20,7 @@ from ..store.views import (
 )
 
 _LONGEST_QUERY = MAX_QUERY_BYTES // 4  # characters
-_LONGEST_PROMPT = 1000  # an embedder reads only the start of a long text, and would miss a question at its end
+LONGEST_PROMPT = 1000  # an embedder reads only the start of a long text, and would miss a question at its end
 _SEARCHES = 4
 _QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
 # Another agent's instructions are part of its transcript, but nothing that this one should recall.
@@ -28,7 +32,7 @@ def recall_block(
     store: MemoryStore, query: str | None, *, session_id: str | None = None, **options: Any
 ) -> PromptBlock:
     """`prompt_block` for whatever a user typed. `session_id` names the conversation that the model already has."""
-    if query is not None and not (query := as_query(query, _LONGEST_PROMPT)):
+    if query is not None and not (query := as_query(query, LONGEST_PROMPT)):
         return PromptBlock()
     options["filter"] = all_of(options.get("filter"), worth_recalling(query))
     return store.prompt_block(query, exclude_session=session_id, **options)
@@ -36,6 +40,8 @@ def recall_block(
 
 def recall_hits(store: MemoryStore, query: str, limit: int) -> Hits:
     """The best matches for a model to read."""
+    from ..recall.weights import MIN_RELEVANCE  # it imports NumPy
+
     query = as_query(query)
     found = distinct_hits(store, query, limit, worth_recalling(query), min_score=MIN_RELEVANCE)
     record_shown(store, "search", query, found)
@@ -49,7 +55,7 @@ def distinct_hits(store: MemoryStore, query: str, limit: int, filter: FilterSpec
         seen = [{"id": {"$in": [hit.id for hit in found]}}, {"kind": "episodic", "text": {"$in": sorted(said)}}]
         unseen = all_of(filter, {"$not": {"$or": seen}} if found else None)
         top_k = min((limit - len(found)) * 8**attempt, MAX_TOP_K)
-        hits = unrecorded(store).search(query, top_k=top_k, filter=unseen, **options)
+        hits = unrecorded(store).search(query, top_k=top_k, filter=unseen, tool_output=False, **options)
         found.degraded |= hits.degraded
         for hit in hits:
             if hit.kind != "episodic" or hit.text not in said:
@@ -77,23 +83,13 @@ def check_recall(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def as_query(text: str, longest: int = _LONGEST_QUERY) -> str:
     """A prompt of any length as a query. A question comes before or after what was pasted, so both ends stay."""
-    text = without_recall(text).strip()
+    text = without_recall(mended(text)).strip()
     half = longest // 2 - 1
     return text if len(text) <= longest else f"{text[:half]} {text[-half:]}"
 
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}..."
-
-
-def with_speaker(memory: Memory, text: str) -> str:
-    return f"{speaker}: {text}" if (speaker := speaker_of(memory.context)) else text
-
-
-def last_user_text(messages: Iterable[Mapping[str, Any]]) -> str:
-    """The text of the last user message that has any, or ''."""
-    texts = (message_text(message.get("content")) for message in reversed(list(messages)) if message["role"] == "user")
-    return next((text for text in map(without_recall, texts) if text.strip()), "")
 
 
 def without_recall(text: str) -> str:
@@ -106,3 +102,37 @@ def without_recall(text: str) -> str:
 def is_recall(text: object) -> bool:
     """Whether this is recalled text and nothing else."""
     return isinstance(text, str) and BLOCK_START in text and not without_recall(text)
+
+
+class MaskMoved(InvalidInput):
+    """An edit would write a mask over the secret that it stands for."""
+
+
+def unmasked(edited: str, stored: str) -> str:
+    """A model's edit of the masked `stored`, with the secrets put back where it kept their masks."""
+    masked = mask_secrets(stored)
+    if masked == stored or MASK not in edited:
+        return edited
+    if edited == masked:
+        return stored
+    first, *rest = masked.split(MASK)
+    secrets, place = [], len(first)
+    for number, piece in enumerate(rest, 1):
+        end = len(stored) - len(piece) if number == len(rest) else stored.find(piece, place + 1)
+        secrets.append(stored[place:end])
+        place = end + len(piece)
+    waiting = iter(secrets)
+    lines = [(line, [next(waiting) for _ in range(line.count(MASK))]) for line in masked.split("\n") if MASK in line]
+
+    def restore(line: str) -> str:
+        alike = [text for text, found in lines if len(found) == line.count(MASK)]
+        if not (best := difflib.get_close_matches(line, alike, 1, 0.5)):
+            return line
+        found = iter(lines.pop([text for text, _ in lines].index(best[0]))[1])
+        return re.sub(re.escape(MASK), lambda _: next(found), line)
+
+    restored = "\n".join(map(restore, edited.split("\n")))
+    # Elsewhere in a sentence, a secret might not be known for one, and would be shown at the next read.
+    if mask_secrets(restored) != edited or (lines and MASK in restored):
+        raise MaskMoved(f"{MASK} stands for a hidden value. Keep the words beside it as they are, or remove it.")
+    return restored

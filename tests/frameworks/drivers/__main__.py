@@ -6,9 +6,9 @@ from pathlib import Path
 
 from memory_interop import MemoryStore
 from memory_interop.testing import FakeEmbedder
-from tests.frameworks.drivers import drive
+from tests.frameworks.drivers import converse
 
 location, calls = sys.argv[1], Path(sys.argv[2])
 with MemoryStore(location, space=None, embedder=FakeEmbedder()) as store:
-    results = [drive(name, verb, store, user_id, text) for name, verb, user_id, text in json.loads(calls.read_text())]
+    results = [converse(name, store, user_id, text) for name, _, user_id, text in json.loads(calls.read_text())]
 calls.write_text(json.dumps(results))

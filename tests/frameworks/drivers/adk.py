@@ -1,10 +1,10 @@
 from uuid import uuid4
 
 from google.adk import Agent, Runner
+from google.adk.apps import App
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions import InMemorySessionService
-from google.adk.tools import preload_memory
 from google.genai import types
 
 from memory_interop.adapters import ADKAdapter
@@ -16,9 +16,11 @@ class Scripted(BaseLlm):
     model: str = "scripted"
     calls: list = []  # noqa: RUF012
     sent: str = ""
+    all_sent: list = []  # noqa: RUF012
 
     async def generate_content_async(self, llm_request, stream=False):
         self.sent = "\n".join(content.model_dump_json(exclude_none=True) for content in llm_request.contents)
+        self.all_sent.append(self.sent)
         part = types.Part(text="Noted.")
         if self.calls:
             name, arguments = self.calls.pop(0)
@@ -42,14 +44,21 @@ async def say(runner, user_id, text, session_id=None):
     return [event async for event in run]
 
 
+async def converse(store, user_id, *turns):
+    model, session_id = Scripted(), uuid4().hex
+    agent = Agent(name="helper", model=model, tools=ADKAdapter(store).tools())
+    runner = Runner(
+        app=App(name="app", root_agent=agent, plugins=[ADKAdapter(store).plugin()]),
+        session_service=InMemorySessionService(),
+        auto_create_session=True,
+    )
+    for text, *model.calls in turns:
+        await say(runner, user_id, text, session_id)
+    return model.all_sent
+
+
 async def write(store, user_id, fact):
     await say(runner_of(ADKAdapter(store).memory_service(), after_agent_callback=ADKAdapter.save_turn), user_id, fact)
-
-
-async def read(store, user_id, question):
-    model = Scripted()
-    await say(runner_of(ADKAdapter(store).memory_service(), model, tools=[preload_memory]), user_id, question)
-    return model.sent
 
 
 def docs_names():

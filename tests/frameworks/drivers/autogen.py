@@ -1,6 +1,10 @@
+import json
+from itertools import starmap
 from uuid import uuid4
 
 from autogen_agentchat.agents import AssistantAgent
+from autogen_core import FunctionCall
+from autogen_core.models import CreateResult, RequestUsage
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from memory_interop.adapters import AutoGenAdapter
@@ -23,15 +27,24 @@ def sent(model):
     return [message.content for message in model.create_calls[-1]["messages"]]
 
 
+async def converse(store, user_id, *turns):
+    model = scripted(*(reply for _, *calls in turns for reply in (*starmap(_call, calls), "Noted.")))
+    adapter = AutoGenAdapter(store.space(user_id))
+    history = adapter.conversation(uuid4().hex)
+    agent = AssistantAgent("helper", model, model_context=history, tools=adapter.tools(), max_tool_iterations=9)
+    for text, *_ in turns:
+        await agent.run(task=text)
+    return ["\n".join(str(message.content) for message in call["messages"]) for call in model.create_calls]
+
+
+def _call(name, arguments):
+    calls, usage = [FunctionCall(uuid4().hex, json.dumps(arguments), name)], RequestUsage(0, 0)
+    return CreateResult(finish_reason="function_calls", content=calls, usage=usage, cached=False)
+
+
 async def write(store, user_id, fact):
     history = AutoGenAdapter(store.space(user_id)).model_context(uuid4().hex)
     await AssistantAgent("helper", scripted(), model_context=history).run(task=fact)
-
-
-async def read(store, user_id, question):
-    model = scripted()
-    await AssistantAgent("helper", model, memory=[AutoGenAdapter(store.space(user_id)).memory()]).run(task=question)
-    return "\n".join(sent(model))
 
 
 def docs_names():

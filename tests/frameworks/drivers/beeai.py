@@ -33,18 +33,16 @@ class ScriptedModel(ChatModel):
         return self
 
 
-async def _run(store, user_id, text, model):
-    adapter = BeeAIAdapter(store.space(user_id))
-    await RequirementAgent(llm=model, memory=adapter.memory(uuid4().hex), tools=adapter.tools()).run(text)
-    return "\n".join(model.sent)
+async def converse(store, user_id, *turns):
+    model, middleware = ScriptedModel(), BeeAIAdapter(store.space(user_id)).middleware()
+    agent = RequirementAgent(llm=model, middlewares=[middleware], tools=BeeAIAdapter(store).tools())
+    for text, *model.calls in turns:
+        await agent.run(text)
+    return model.sent
 
 
 async def write(store, user_id, fact):
-    await _run(store, user_id, fact, ScriptedModel())
-
-
-async def read(store, user_id, question):
-    return await _run(store, user_id, question, ScriptedModel(("search_memory", {"query": question})))
+    await RequirementAgent(llm=ScriptedModel(), memory=BeeAIAdapter(store.space(user_id)).memory(uuid4().hex)).run(fact)
 
 
 def docs_names():

@@ -40,17 +40,17 @@ def make_crew(memory, llm, description, role="Researcher"):
     )
 
 
-def _run(store, user_id, text, llm):
-    make_crew(CrewAIAdapter(store.space(user_id)).memory(llm=llm), llm, text).kickoff()
-    return "\n".join(llm.sent)
+def converse(store, user_id, *turns):
+    llm = ScriptedLLM()
+    memory = CrewAIAdapter(store.space(user_id)).memory(llm=llm)
+    for (text,) in turns:
+        make_crew(memory, llm, text).kickoff()
+    return llm.sent
 
 
 def write(store, user_id, fact):
-    _run(store, user_id, fact, ScriptedLLM(extracted=[fact]))
-
-
-def read(store, user_id, question):
-    return _run(store, user_id, question, ScriptedLLM())
+    llm = ScriptedLLM(extracted=[fact])
+    make_crew(CrewAIAdapter(store.space(user_id)).memory(llm=llm), llm, fact).kickoff()
 
 
 def docs_names():

@@ -1,10 +1,11 @@
-"""A LangChain agent with LangMem's tools, on the adapter's store and checkpointer."""
+"""LangChain's agent."""
 
 from uuid import uuid4
 
 from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from memory_interop.adapters import LangGraphAdapter
@@ -32,7 +33,7 @@ def call(tool, **arguments):
 
 
 def run(store, user_id, text, *replies):
-    """Returns all that the model was sent."""
+    """With LangMem's tools, on the adapter's store and checkpointer. Returns all that the model was sent."""
     adapter, model = LangGraphAdapter(store), scripted(*replies)
     agent = create_agent(
         model,
@@ -42,6 +43,16 @@ def run(store, user_id, text, *replies):
     )
     agent.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": uuid4().hex, "user_id": user_id}})
     return "\n".join(message.text for messages in model.sent for message in messages)
+
+
+def converse(store, user_id, *turns):
+    model = scripted(*(reply for _, *calls in turns for reply in (*(call(n, **given) for n, given in calls), "Noted.")))
+    middleware = LangGraphAdapter(store).middleware(space_key="user_id")
+    agent = create_agent(model, LangGraphAdapter(store).tools(), middleware=[middleware], checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": uuid4().hex}}
+    for text, *_ in turns:
+        agent.invoke({"messages": [("user", text)]}, config, context={"user_id": user_id})
+    return ["\n".join(message.text for message in messages) for messages in model.sent]
 
 
 def write(store, user_id, fact):

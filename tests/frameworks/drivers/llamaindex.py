@@ -22,14 +22,17 @@ def scripted_llm(sent, *calls):
     return MockFunctionCallingLLM(is_chat_model=True, response_generator=respond)
 
 
-async def read(store, user_id, question):
-    sent = []
-    memory = LlamaIndexAdapter(store.space(user_id)).memory(uuid4().hex)
-    await FunctionAgent(llm=scripted_llm(sent)).run(question, memory=memory)
-    return "\n".join(sent)
+async def converse(store, user_id, *turns):
+    sent, memory = [], LlamaIndexAdapter(store.space(user_id)).memory(uuid4().hex)
+    for text, *calls in turns:
+        await FunctionAgent(llm=scripted_llm(sent, *calls), tools=LlamaIndexAdapter(store).tools()).run(
+            text, memory=memory
+        )
+    return sent
 
 
-write = read
+async def write(store, user_id, fact):
+    await converse(store, user_id, (fact,))
 
 
 def docs_names():

@@ -18,19 +18,17 @@ def scripted_model(sent, *calls):
     return FunctionModel(respond)
 
 
-async def _run(store, user_id, text, agent_name, *calls):
-    sent = []
-    memory = PydanticAIAdapter(store).memory(namespace=lambda ctx: ctx.deps, agent_name=agent_name)
-    await Agent(scripted_model(sent, *calls), capabilities=[memory]).run(text, deps=user_id)
-    return "\n".join(sent)
+async def converse(store, user_id, *turns):
+    sent, history, memory = [], None, PydanticAIAdapter(store).memory(namespace=lambda ctx: ctx.deps)
+    for text, *calls in turns:
+        agent = Agent(scripted_model(sent, *calls), capabilities=[memory])
+        history = (await agent.run(text, deps=user_id, message_history=history)).all_messages()
+    return sent
 
 
 async def write(store, user_id, fact):
-    await _run(store, user_id, fact, "writer", ("write_memory", {"content": f"- {fact}"}))
-
-
-async def read(store, user_id, question):
-    return await _run(store, user_id, question, "reader")
+    memory = PydanticAIAdapter(store).memory(namespace=user_id, agent_name="writer")
+    await Agent(scripted_model([], ("write_memory", {"content": f"- {fact}"})), capabilities=[memory]).run(fact)
 
 
 def docs_names():

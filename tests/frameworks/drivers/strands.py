@@ -41,13 +41,16 @@ def make_agent(model, memory_store, tools=None, **manager_options):
     return Agent(model=model, memory_manager=manager, tools=tools, callback_handler=None)
 
 
-def read(store, user_id, question):
-    model = ScriptedModel()
-    make_agent(model, StrandsAdapter(store.space(user_id)).memory_store())(question)
-    return "\n".join(model.sent)
+def converse(store, user_id, *turns):
+    model, plugin = ScriptedModel(), StrandsAdapter(store.space(user_id)).plugin()
+    agent = Agent(model=model, plugins=[plugin], tools=StrandsAdapter(store).tools(), callback_handler=None)
+    for text, *model.calls in turns:
+        agent(text)
+    return model.sent
 
 
-write = read
+def write(store, user_id, fact):
+    make_agent(ScriptedModel(), StrandsAdapter(store.space(user_id)).memory_store())(fact)
 
 
 def docs_names():

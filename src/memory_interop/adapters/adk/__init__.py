@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .._extras import lazy_exports, needs
-from .._spaces import USER_SPACE, SpaceTemplate
+from .._spaces import USER_SPACE
 from ..base import Adapter
 
 if TYPE_CHECKING:
     from google.adk.agents.context import Context
+    from google.adk.plugins.base_plugin import BasePlugin
     from google.adk.tools.base_toolset import BaseToolset
 
     from .service import MemoryServiceFromUri, SharedMemoryService
@@ -23,17 +24,29 @@ __getattr__ = lazy_exports(__name__, lambda name: needs(name, "adk"), MemoryServ
 class ADKAdapter(Adapter):
     framework = "adk"
 
+    def plugin(self, *, space: str = USER_SPACE, save: bool = True, **recall: Any) -> BasePlugin:
+        """For `App(plugins=[...])`: stores each turn, and sends the model the profile and what it recalls.
+
+        `space` may hold `{user_id}` and `{app_name}`. `recall` holds `profile_tokens` and options of `prompt_block`.
+        """
+        with needs("ADKAdapter.plugin()", "adk"):
+            from .plugin import MemoryPlugin
+        return MemoryPlugin(self, space, recall, save)
+
     def memory_service(self, *, space: str = USER_SPACE, **recall: Any) -> SharedMemoryService:
         """For `Runner(memory_service=...)`. `space` may hold `{user_id}` and `{app_name}`."""
         with needs("ADKAdapter.memory_service()", "adk"):
             from .service import SharedMemoryService
         return SharedMemoryService(self, space, recall)
 
-    def tools(self, *, agent_id: str = "default", space: str = USER_SPACE) -> list[BaseToolset]:
-        """For `Agent(tools=...)`: remember, search, correct and forget, in the space of the run's user."""
+    def tools(self, *, agent_id: str = "default", space: str | None = None) -> list[BaseToolset]:
+        """For `Agent(tools=...)`: remember, search, correct and forget, in the space of the run's user.
+
+        Unless `space` is given, it is named as by the app's plugin or memory service.
+        """
         with needs("ADKAdapter.tools()", "adk"):
             from .toolset import MemoryToolset
-        return [MemoryToolset(self, SpaceTemplate(space, _FIELDS), agent_id)]
+        return [MemoryToolset(self, space, agent_id)]
 
     @staticmethod
     async def save_turn(callback_context: Context) -> None:

@@ -15,15 +15,25 @@ from google.genai import types
 
 from ...model.errors import InvalidInput
 from ...model.memory import Memory
+from ...model.readable import readable_text, speaker_of
+from ...model.secrets import mask_value
 from ...model.writes import text_of
-from ...recall.prompt import speaker_of
 from ...store.sync import MemoryStore
 from ...store.views import (
     delete_all,
     framework_of,
+    in_run,
     unrecorded,
 )
-from .._native import digest, first_framework, native_of, with_native, with_native_if_it_fits, written_through
+from .._native import (
+    digest,
+    first_framework,
+    name_turns,
+    native_of,
+    with_native,
+    with_native_if_it_fits,
+    written_through,
+)
 from .._recall import check_recall, recall_block, shortened
 from .._spaces import USER_SPACE, SpaceTemplate
 from .._tools import TOOL_NAMES
@@ -33,6 +43,7 @@ _KEYS = "adk/"
 _NO_SESSION = "adk-no-session"
 _RECALL: dict[str, Any] = {"top_k": 10, "max_tokens": 4000}
 _LOAD_MEMORY = "load_memory"
+_SHOWN_PARTS = {"text", "inline_data", "file_data"}
 _LONGEST_ENTRY = 8000  # characters of another framework's memory
 
 
@@ -58,7 +69,7 @@ class SharedMemoryService(BaseMemoryService):
         session_id: str | None = None,
         custom_metadata: Mapping[str, object] | None = None,
     ) -> None:
-        view = unrecorded(self._view(app_name, user_id))
+        view = unrecorded(in_run(self.view(app_name, user_id), app_name, session_id))
         await asyncio.to_thread(_add_events, view, app_name, session_id or _NO_SESSION, list(events), custom_metadata)
 
     async def add_memory(
@@ -69,11 +80,11 @@ class SharedMemoryService(BaseMemoryService):
         memories: Sequence[MemoryEntry],
         custom_metadata: Mapping[str, object] | None = None,
     ) -> None:
-        view = unrecorded(self._view(app_name, user_id))
+        view = unrecorded(self.view(app_name, user_id))
         await asyncio.to_thread(_add_entries, view, app_name, memories, custom_metadata)
 
     async def search_memory(self, *, app_name: str, user_id: str, query: str) -> SearchMemoryResponse:
-        view = self._view(app_name, user_id)
+        view = in_run(self.view(app_name, user_id), app_name, None)
 
         def search() -> list[MemoryEntry]:
             return [_to_entry(memory, view) for memory in recall_block(view, query, **self._recall).memories]
@@ -83,9 +94,9 @@ class SharedMemoryService(BaseMemoryService):
     async def delete_memory(self, *, app_name: str, user_id: str, memory_id: str | None = None) -> None:
         """Deletes the entry that `search_memory` gave this id. As in ADK's own service, no id deletes nothing."""
         if memory_id:
-            await asyncio.to_thread(_delete, unrecorded(self._view(app_name, user_id)), app_name, memory_id)
+            await asyncio.to_thread(_delete, unrecorded(self.view(app_name, user_id)), app_name, memory_id)
 
-    def _view(self, app_name: str, user_id: str) -> MemoryStore:
+    def view(self, app_name: str, user_id: str) -> MemoryStore:
         return self._spaces.view(self._store, app_name=app_name, user_id=user_id)
 
 
@@ -113,8 +124,13 @@ def _add_events(
     turns = {m.context.get("message_id"): m.context.get("invocation_id") for m in stored}
     turns = {id: turn for id, turn in turns.items() if id not in rewinds} | {e.id: e.invocation_id for e in events}
     undone = _rewound(turns, rewinds)
-    messages = [_to_message(event, metadata, view) for event in events if event.id not in undone and not event.partial]
-    view.add_messages(filter(None, messages), session_id=session_id, agent_id=app_name, mode="append")
+    messages = [
+        _to_message(event, metadata, view, (app_name, session_id))
+        for event in events
+        if event.id not in undone and not event.partial
+    ]
+    added = view.add_messages(filter(None, messages), session_id=session_id, agent_id=app_name, mode="append")
+    name_turns(view, added)
     own = (memory for memory in stored if first_framework(memory) == framework_of(view))
     delete_all(view, (memory for memory in own if memory.context.get("message_id") in undone))
 
@@ -130,7 +146,9 @@ def _rewound(turns: Mapping[Any, Any], rewinds: Mapping[str, str | None]) -> set
     }
 
 
-def _to_message(event: Event, metadata: Mapping[str, object] | None, view: MemoryStore) -> dict[str, Any] | None:
+def _to_message(
+    event: Event, metadata: Mapping[str, object] | None, view: MemoryStore, owner: tuple[str, str]
+) -> dict[str, Any] | None:
     if event.content is None or not (parts := list(filter(None, map(_kept, event.content.parts or ())))):
         return None
     time = datetime.fromtimestamp(event.timestamp, UTC)
@@ -142,12 +160,12 @@ def _to_message(event: Event, metadata: Mapping[str, object] | None, view: Memor
         timestamp=time.isoformat(),
         custom_metadata={**(metadata or {}), **(event.custom_metadata or {})},
     )
-    role, text = "user" if event.author == "user" else "assistant", _text(shown)
+    role, text = "user" if event.author == "user" else "assistant", content_text(shown)
     if not text and any(part.function_call or part.function_response for part in parts):
         role, text = "tool", "\n".join(filter(None, map(_tool_text, _dump(entry)["content"]["parts"])))
     message = {"role": role, "content": text, "name": event.author}
     return with_native_if_it_fits(
-        message | {"id": event.id, "timestamp": time, "invocation_id": event.invocation_id}, _dump(entry), view
+        message | {"id": event.id, "timestamp": time, "invocation_id": event.invocation_id}, _dump(entry), view, owner
     )
 
 
@@ -175,12 +193,12 @@ def _add_entries(
 ) -> None:
     with view.batch() as batch:
         for entry in entries:
-            if not _text(entry.content):
+            if not content_text(entry.content):
                 raise InvalidInput(
                     "A MemoryEntry with no text could never be found. Add a text part that describes it."
                 )
             native = _dump(entry.model_copy(update={"custom_metadata": {**(metadata or {}), **entry.custom_metadata}}))
-            if message := with_native({"role": "user", "content": _text(entry.content)}, native, view):
+            if message := with_native({"role": "user", "content": content_text(entry.content)}, native, view):
                 key = _KEYS + (entry.id or digest(native))
                 context = {**native.get("custom_metadata", {}), "native": message["native"]}
                 old = view.get(app_name, key)
@@ -196,12 +214,13 @@ def _delete(view: MemoryStore, app_name: str, id: str) -> None:
 
 def _to_entry(memory: Memory, view: MemoryStore) -> MemoryEntry:
     if (native := native_of(memory, view)) is not None:
-        return MemoryEntry.model_validate_json(json.dumps({"id": memory.id, **native}))  # JSON mode decodes the bytes
-    author = speaker_of(memory.context) or memory.agent_id
+        # JSON mode decodes the bytes.
+        return MemoryEntry.model_validate_json(json.dumps({"id": memory.id, **_readable(native, memory)}))
+    author = speaker_of(memory) or memory.agent_id
     role = "model" if memory.context.get("role") == "assistant" else "user"
     return MemoryEntry(
         id=memory.id,
-        content=types.Content(role=role, parts=[types.Part(text=shortened(memory.text, _LONGEST_ENTRY))]),
+        content=types.Content(role=role, parts=[types.Part(text=shortened(readable_text(memory), _LONGEST_ENTRY))]),
         # Of all an entry's fields, PreloadMemoryTool shows a model only the author, the time and the text.
         author=f"{author} (via {memory.source_framework})" if memory.source_framework else author,
         timestamp=memory.valid_from.isoformat(),
@@ -209,7 +228,16 @@ def _to_entry(memory: Memory, view: MemoryStore) -> MemoryEntry:
     )
 
 
-def _text(content: types.Content) -> str:
+def _readable(entry: dict[str, Any], memory: Memory) -> dict[str, Any]:
+    """`load_memory` shows a model all of an entry, so its secrets are masked and its tool traffic is left out."""
+    parts = [part for part in entry["content"]["parts"] if part.keys() & _SHOWN_PARTS]
+    if (text := readable_text(memory)) != memory.text or not parts:
+        parts = [{"text": text}, *(part for part in parts if "text" not in part)]
+    metadata = mask_value(entry.get("custom_metadata", {}))
+    return {**entry, "content": {**entry["content"], "parts": parts}, "custom_metadata": metadata}
+
+
+def content_text(content: types.Content) -> str:
     return "\n".join(part.text for part in content.parts or () if part.text and not part.thought)
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
 from .._extras import needs
-from .._tools import async_memory_tools
+from .._runs import RunTools, Users
+from .._spaces import USER_SPACE
+from .._turns import Turns
 from ..base import Adapter
 
 if TYPE_CHECKING:
@@ -20,23 +23,51 @@ class AgentFrameworkAdapter(Adapter):
     framework = "agent_framework"
 
     def context_provider(
-        self, *, agent_id: str = "default", save: bool = True, source_id: str = "memory_interop", **recall: Any
+        self,
+        space_key: str | None = None,
+        *,
+        agent_id: str = "default",
+        space: str = USER_SPACE,
+        save: bool = True,
+        source_id: str = "memory_interop",
+        **recall: Any,
     ) -> ContextProvider:
-        """Recalls before each run and, with `save`, stores the turn. `recall` holds options of `prompt_block`."""
+        """For `Agent(context_providers=[...])`: stores each turn, and sends the model the profile and what it recalls.
+
+        The user's id is `session.state[space_key]`. `recall` holds `profile_tokens` and options of `prompt_block`.
+        """
         with needs("AgentFrameworkAdapter.context_provider()", "agent-framework"):
             from .providers import SharedContextProvider
-        return SharedContextProvider(self, agent_id, source_id, save, recall)
+        return SharedContextProvider(self, Users(space_key, space), Turns(agent_id, recall), source_id, save)
 
     def history_provider(
-        self, *, agent_id: str = "default", source_id: str = "memory_interop_history", **options: Any
+        self,
+        space_key: str | None = None,
+        *,
+        agent_id: str = "default",
+        space: str = USER_SPACE,
+        source_id: str = "memory_interop_history",
+        **options: Any,
     ) -> SharedHistoryProvider:
         """A durable history for each session. `options` are those of `HistoryProvider`."""
         with needs("AgentFrameworkAdapter.history_provider()", "agent-framework"):
             from .providers import SharedHistoryProvider
-        return SharedHistoryProvider(self, agent_id, source_id, **options)
+        return SharedHistoryProvider(self, Users(space_key, space), agent_id, source_id, **options)
 
-    def tools(self, *, agent_id: str = "default") -> list[FunctionTool]:
-        """For `Agent(tools=...)`: remember, search, correct and forget."""
+    def tools(
+        self, *, agent_id: str = "default", space_key: str | None = None, space: str = USER_SPACE, fixed: bool = False
+    ) -> list[FunctionTool]:
+        """For `Agent(tools=...)`: remember, search, correct and forget.
+
+        They follow the user of the agent's providers, or else their own `space_key`. With `fixed`, they stay in this
+        adapter's space for every user.
+        """
         with needs("AgentFrameworkAdapter.tools()", "agent-framework"):
-            from agent_framework import tool
-        return [tool(function) for function in async_memory_tools(self, agent_id)]
+            from agent_framework import FunctionInvocationContext, tool
+
+            from .providers import run_of
+        users = Users(space_key, space)
+        context = Parameter("ctx", Parameter.KEYWORD_ONLY, default=None, annotation=FunctionInvocationContext)
+        return [
+            tool(each) for each in RunTools(self, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
+        ]

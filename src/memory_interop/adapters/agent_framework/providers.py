@@ -2,16 +2,29 @@
 
 import asyncio
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from agent_framework import AgentSession, ContextProvider, HistoryProvider, Message, SessionContext, SupportsAgentRun
+from agent_framework import (
+    AgentSession,
+    ContextProvider,
+    FunctionInvocationContext,
+    HistoryProvider,
+    Message,
+    SessionContext,
+    SupportsAgentRun,
+)
 
 from ...model.checks import check_name
 from ...model.memory import Memory
 from ...store.sync import MemoryStore
-from .._recall import check_recall, last_user_text, recall_block
+from ...store.views import in_space
+from .._runs import UNCHOSEN, Run, Users, is_same_store, one_space, view_for
 from .._transcript import OPEN_SESSIONS, Codec, Transcript
+from .._turns import Turns, spoken_only
 
 
 def _to_message(message: Message) -> dict[str, Any]:
@@ -35,15 +48,38 @@ _CODEC = Codec[Message](
 )
 
 
+_EXAMPLE = "a session whose state has it: session.state[KEY] = ..."
+
+_space: ContextVar[str | None] = ContextVar("memory_interop.agent_framework", default=None)
+"""For the history provider's methods, which are not given the session."""
+
+_runs: WeakKeyDictionary[AgentSession, Run] = WeakKeyDictionary()
+"""Each session's latest run, for its tools. Not in the session's state, which a client may supply."""
+
+
 class SharedHistoryProvider(HistoryProvider):
     """Keeps each session's messages in a memory-interop store."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, source_id: str, **options: Any) -> None:
+    def __init__(self, store: MemoryStore, users: Users, agent_id: str, source_id: str, **options: Any) -> None:
         super().__init__(source_id, **options)
-        self._space = store._scope()
         self._store = store
+        self._users = users
         check_name(agent_id, "agent_id")
-        self._open = functools.lru_cache(OPEN_SESSIONS)(lambda id: Transcript(store, id, _CODEC, agent_id))
+        self._open = functools.lru_cache(OPEN_SESSIONS)(
+            lambda space, id: Transcript(in_space(store, space), id, _CODEC, agent_id)
+        )
+
+    async def before_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        with _within(_view(self, agent, session)):
+            await super().before_run(agent=agent, session=session, context=context, state=state)
+
+    async def after_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        with _within(_view(self, agent, session)):
+            await super().after_run(agent=agent, session=session, context=context, state=state)
 
     async def get_messages(
         self, session_id: str | None, *, state: dict[str, Any] | None = None, **kwargs: Any
@@ -60,45 +96,86 @@ class SharedHistoryProvider(HistoryProvider):
         await asyncio.to_thread(self._transcript(session_id).clear)
 
     def _transcript(self, session_id: str | None) -> Transcript[Message]:
-        return self._open("default" if session_id is None else session_id)
+        space = _space.get() or self._users.space("none here: use adapter.space(user_id).history_provider()")
+        return self._open(space or self._store._scope(), "default" if session_id is None else session_id)
 
 
 class SharedContextProvider(ContextProvider):
-    """Recalls what agents of any framework have put in a memory-interop store."""
+    """Stores each turn in a memory-interop store, and gives the model the profile and what it recalls."""
 
-    def __init__(
-        self, store: MemoryStore, agent_id: str, source_id: str, save: bool, recall: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, store: MemoryStore, users: Users, turns: Turns, source_id: str, save: bool) -> None:
         super().__init__(source_id)
         self._store = store
-        self._history = SharedHistoryProvider(store, agent_id, source_id)
+        self._users = users
+        self._turns = turns
+        self._history = SharedHistoryProvider(store, users, turns.agent_id, source_id)
         self._save = save
-        self._recall = check_recall(recall)
 
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        query = last_user_text(map(_to_message, context.input_messages))
-        # A session that starts afresh under an old id does not have its earlier messages, so they are recalled.
-        has_history = state.get("has_run") or any(history.load_messages for history in self._histories(agent))
-        session_id = context.session_id if has_history else None
-        block = await asyncio.to_thread(recall_block, self._store, query, session_id=session_id, **self._recall)
-        if block:
-            context.extend_messages(self, [Message("user", [str(block)])])
+        view = _view(self, agent, session)
+        if not (new := spoken_only(map(_to_message, context.input_messages))):
+            return  # an approval, for example
+        said = [*spoken_only(map(_to_message, context.get_messages())), *new]
+        at_service = bool(context.service_session_id)  # which keeps the history, and the profile in it
+        comes_later = any(
+            isinstance(each, HistoryProvider) and each.load_messages and each.source_id not in context.context_messages
+            for each in _providers(agent)
+        )
+        has_history = at_service or (comes_later and bool(state.get("has_run") or self._histories(agent, session)))
+        notes = await asyncio.to_thread(self._turns.notes, view, context.session_id, said, has_history=has_history)
+        if notes.profile and not (at_service and state.get("has_run")):
+            source, others = f"{self.source_id}_profile", dict(context.context_messages)
+            context.context_messages.clear()  # they are sent in the order of their sources
+            context.extend_messages(source, [Message("user", [str(notes.profile)])])
+            context.context_messages.update(others)
+        if notes.recalled:
+            context.extend_messages(self, [Message("user", [str(notes.recalled)])])
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
         state["has_run"] = True
-        if self._save and not self._histories(agent):
+        if self._save and not self._histories(agent, session):
             turn = context.get_messages(sources=set(), include_input=True, include_response=True)
-            await self._history.save_messages(context.session_id, turn)
+            with _within(_view(self, agent, session)):
+                await self._history.save_messages(context.session_id, turn)
 
-    def _histories(self, agent: SupportsAgentRun) -> list[SharedHistoryProvider]:
+    def _histories(self, agent: SupportsAgentRun, session: AgentSession) -> list[SharedHistoryProvider]:
         """The agent's providers that already store its turns here."""
-        return [
-            provider
-            for provider in getattr(agent, "context_providers", ())
-            if isinstance(provider, SharedHistoryProvider)
-            and (provider._store._engine, provider._space) == (self._store._engine, self._history._space)
-        ]
+        view = _view(self, agent, session)
+        histories = (each for each in _providers(agent) if isinstance(each, SharedHistoryProvider))
+        return [each for each in histories if is_same_store(_view(each, agent, session), view)]
+
+
+def run_of(context: FunctionInvocationContext | None, users: Users) -> Run:
+    """For a tool: as `users` and the agent's providers name it."""
+    session = context.session if context else None
+    run = _runs.get(session, Run(session_id=session.session_id)) if session else Run()
+    return run.of_user(users.space(_EXAMPLE, session and session.state))
+
+
+def _view(
+    provider: SharedHistoryProvider | SharedContextProvider, agent: SupportsAgentRun, session: AgentSession
+) -> MemoryStore:
+    """The provider's store for this run. The agent's history follows the user too, if any provider names one."""
+    ours = [each for each in _providers(agent) if isinstance(each, SharedHistoryProvider | SharedContextProvider)]
+    user = one_space(*(each._users.space(_EXAMPLE, session.state) for each in (provider, *ours)))
+    spaces = {each._store._space for each in (provider, *ours)}
+    _runs[session] = Run(user or (spaces.pop() if len(spaces) == 1 else None), user is not None, session.session_id)
+    is_own = provider._users.key or isinstance(provider, SharedHistoryProvider)
+    return view_for(provider._store, Run(user, True) if is_own or provider._store._space in UNCHOSEN else Run())
+
+
+def _providers(agent: SupportsAgentRun) -> Sequence[ContextProvider]:
+    return getattr(agent, "context_providers", ())
+
+
+@contextmanager
+def _within(view: MemoryStore) -> Iterator[None]:
+    token = _space.set(view._space)
+    try:
+        yield
+    finally:
+        _space.reset(token)

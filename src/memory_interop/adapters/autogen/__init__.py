@@ -13,16 +13,32 @@ if TYPE_CHECKING:
     from autogen_core.tools import FunctionTool
 
     from .context import SharedContext
+    from .conversation import Conversation
     from .memory import SharedMemory
 
-__all__ = ["AutoGenAdapter", "SharedContext", "SharedMemory"]  # a dumped component names the last two
+__all__ = ["AutoGenAdapter", "Conversation", "SharedContext", "SharedMemory"]  # dumped components name them
 __getattr__ = lazy_exports(
-    __name__, lambda name: needs(name, "autogen"), SharedContext="context", SharedMemory="memory"
+    __name__,
+    lambda name: needs(name, "autogen"),
+    Conversation="conversation",
+    SharedContext="context",
+    SharedMemory="memory",
 )
 
 
 class AutoGenAdapter(Adapter):
     framework = "autogen"
+
+    def conversation(
+        self, session_id: str, *, agent_id: str = "default", buffer_size: int | None = None, **recall: Any
+    ) -> Conversation:
+        """For `AssistantAgent(model_context=...)`: `model_context`, which also sends the model the profile and recall.
+
+        `recall` holds `profile_tokens` and options of `prompt_block`.
+        """
+        with needs("AutoGenAdapter.conversation()", "autogen"):
+            from .conversation import Conversation
+        return Conversation(self, session_id, agent_id, buffer_size, recall)
 
     def memory(self, *, agent_id: str | None = None, **recall: Any) -> SharedMemory:
         """For `AssistantAgent(memory=[...])`. `recall` holds options of `prompt_block`.

@@ -1,11 +1,12 @@
 """A store as part of a dumped component. It names the store, and never holds a password or a token."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel
 
 from ...model.errors import InvalidInput
 from ...store.sync import MemoryStore
+from .._runs import location_of
 from . import AutoGenAdapter
 
 
@@ -19,7 +20,7 @@ class StoreConfig(BaseModel):
     @classmethod
     def of(cls, store: MemoryStore) -> Self:
         return cls(
-            location=_location(store),
+            location=location_of(store),
             space=store._scope(),
             also_read=list(store._also_read),
             acting_as=store._stamp.actor,
@@ -33,14 +34,8 @@ class StoreConfig(BaseModel):
         # A server's credentials come from the settings of the process that loads the component.
         is_server = "://" in self.location
         store = MemoryStore(None if is_server else self.location)
-        if is_server and _location(store) != self.location:
+        if is_server and location_of(store) != self.location:
             store.close()
             raise InvalidInput(f"This component uses {self.location}. Set MEMORY_INTEROP_LOCATION to that store.")
         view = store.space(self.space, self.also_read)
         return store, AutoGenAdapter(view.acting_as(self.acting_as, self.run_id) if self.acting_as else view)
-
-
-def _location(store: MemoryStore) -> str:
-    # Not from health(), which loads the embedder, and for a server names the server's own log.
-    engine: Any = store._engine
-    return str(engine.log.name if hasattr(engine, "log") else engine.connection.url)

@@ -16,16 +16,22 @@ from pydantic import BaseModel
 from ...model import memory as stored
 from ...model.checks import SEARCHED_KINDS, check_json, optional_name
 from ...model.errors import VersionConflict
+from ...model.readable import is_tool_output, readable_text
+from ...model.secrets import mask_value
 from ...model.writes import text_of
 from ...store.sync import MemoryStore
 from ...store.views import (
     delete_all,
+    record_shown,
     unrecorded,
 )
 from .._native import digest
-from .._recall import as_query, check_recall, is_recall, last_user_text, recall_block, without_recall
+from .._recall import as_query, check_recall, is_recall, without_recall
+from .._runs import is_same_store
+from .._turns import Turns, spoken_only
 from .config import StoreConfig
 from .context import SharedContext, to_message
+from .conversation import Conversation
 
 T = TypeVar("T")
 
@@ -52,15 +58,18 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
         self._agent_id = self._name or "default"
         self._added: set[str] = set()  # keys, which tell apart the memories that have no agent_id
         self._recall = check_recall(recall)
+        self._turns = Turns(self._agent_id, {**recall, "profile_tokens": 0})
         # An agent may have several of these, and each replaces only its own block.
         self._source = f"memory_{digest([store._scope(), store._also_read, self._agent_id, repr(self._recall)])[:6]}"
         self._opened: MemoryStore | None = None
 
     async def update_context(self, model_context: ChatCompletionContext) -> UpdateContextResult:
         await self._drop_last_block(model_context)
-        query = last_user_text(map(to_message, await model_context.get_messages()))
+        if isinstance(model_context, Conversation) and is_same_store(model_context._store, self._store):
+            return UpdateContextResult(memories=MemoryQueryResult(results=[]))  # it recalls by itself
+        said = spoken_only(map(to_message, await model_context.get_messages()))
         session_id = model_context.session_id if isinstance(model_context, SharedContext) else None
-        block = await asyncio.to_thread(recall_block, self._store, query, session_id=session_id, **self._recall)
+        block = (await asyncio.to_thread(self._turns.notes, self._store, session_id, said)).recalled
         if block:
             # Not a system message: several of AutoGen's clients refuse one that comes after the history.
             await model_context.add_message(UserMessage(content=str(block), source=self._source))
@@ -90,10 +99,18 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
 
     def _find(self, text: str, options: dict[str, Any]) -> list[stored.Memory]:
         if text:
-            return list(self._store.search(text, **options))
+            return list(self._store.search(text, **{"tool_output": False} | options))
         selection = {name: options[name] for name in ("filter", "agent_ids", "kinds", "as_of") if name in options}
         selection.setdefault("kinds", SEARCHED_KINDS)
-        return self._store.query(order_by="-updated", limit=options.get("top_k", 10), **selection)
+        limit, found, cursor = options.get("top_k", 10), list[stored.Memory](), None
+        while True:
+            page = unrecorded(self._store).query(order_by="-updated", limit=limit, cursor=cursor, **selection)
+            found += (
+                each for each in page if options.get("tool_output") or not is_tool_output(each.value, each.context)
+            )
+            if len(found) >= limit or (cursor := page.cursor) is None:
+                record_shown(self._store, "query", selection.get("filter"), found[:limit], selection.get("as_of"))
+                return found[:limit]
 
     def _add(self, content: MemoryContent) -> None:
         item = _to_item(content)
@@ -158,11 +175,14 @@ def _to_item(content: MemoryContent) -> dict[str, Any]:
 
 def _to_content(memory: stored.Memory) -> MemoryContent:
     form = memory.context.get(_FORM, {})
-    body: Any = memory.value if isinstance(memory.value, dict) else memory.text
+    body: Any = (
+        memory.value if isinstance(memory.value, dict) and "role" not in memory.context else readable_text(memory)
+    )
     if "holds" in form and isinstance(body, dict) and "base64" in body:
         body = Image.from_base64(body["base64"]) if form["holds"] == "image" else base64.b64decode(body["base64"])
-    elif "holds" in form:
-        form = {}  # it has been corrected to something else
+    else:
+        body = mask_value(body)
+        form = {} if "holds" in form else form  # it has been corrected to something else
     mime_type = form.get("mime_type") or ("application/json" if isinstance(body, dict) else "text/plain")
     origin = {"id": memory.id, "agent_id": memory.agent_id, "source_framework": memory.source_framework}
     score = {"score": memory.score} if isinstance(memory, stored.Hit) else {}
@@ -171,5 +191,5 @@ def _to_content(memory: stored.Memory) -> MemoryContent:
         mime_type=next((known for known in MemoryMimeType if known.value == mime_type), mime_type),
         metadata=origin
         | score
-        | {name: item for name, item in memory.context.items() if name not in (_FORM, "native")},
+        | mask_value({name: item for name, item in memory.context.items() if name not in (_FORM, "native")}),
     )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._extras import needs
-from .._tools import async_memory_tools
+from .._runs import RunTools
+from .._turns import Turns
 from ..base import Adapter
 
 if TYPE_CHECKING:
+    from beeai_framework.context import RunMiddlewareProtocol
     from beeai_framework.tools import AnyTool
 
     from .session_memory import SessionMemory
@@ -19,6 +21,18 @@ __all__ = ["BeeAIAdapter"]
 class BeeAIAdapter(Adapter):
     framework = "beeai"
 
+    def middleware(
+        self, session_id: str | None = None, *, agent_id: str = "default", save: bool = True, **recall: Any
+    ) -> RunMiddlewareProtocol:
+        """For an agent's `middlewares=`: stores each turn, and sends the model the profile and what it recalls.
+
+        A session lasts as long as the agent's memory. `recall` holds `profile_tokens` and options of `prompt_block`.
+        """
+        with needs("BeeAIAdapter.middleware()", "beeai"):
+            from .middleware import MemoryMiddleware
+
+        return MemoryMiddleware(self, session_id, Turns(agent_id, recall), save)
+
     def memory(self, session_id: str, *, agent_id: str = "default") -> SessionMemory:
         """For an agent's `memory=`: one conversation, which it reads now and again whenever it writes."""
         with needs("BeeAIAdapter.memory()", "beeai"):
@@ -26,9 +40,14 @@ class BeeAIAdapter(Adapter):
 
         return SessionMemory(self, session_id, agent_id)
 
-    def tools(self, *, agent_id: str = "default") -> list[AnyTool]:
-        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`."""
+    def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AnyTool]:
+        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`.
+
+        They follow the agent's middleware. With `fixed`, they stay in this adapter's space.
+        """
         with needs("BeeAIAdapter.tools()", "beeai"):
             from beeai_framework.tools import tool
 
-        return [tool(function) for function in async_memory_tools(self, agent_id)]
+            from .middleware import current_run
+
+        return [tool(function) for function in RunTools(self, agent_id, fixed).threaded(lambda _: current_run())]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...model.checks import brief, check_name, optional_name
+from ...model.checks import brief, optional_name
 from ...model.errors import InvalidInput
 from .._extras import needs
+from .._turns import PROFILE_TOKENS, Turns
 from ..base import Adapter
 
 if TYPE_CHECKING:
@@ -20,10 +21,19 @@ class CrewAIAdapter(Adapter):
     framework = "crewai"
 
     def memory(
-        self, llm: BaseLLM | str | None = None, *, agent_id: str = "default", name: str | None = None, **options: Any
+        self,
+        llm: BaseLLM | str | None = None,
+        *,
+        agent_id: str = "default",
+        name: str | None = None,
+        save: bool = True,
+        max_tokens: int = 1000,
+        profile_tokens: int = PROFILE_TOKENS,
+        **options: Any,
     ) -> Memory:
         """For `Crew(memory=...)`, or an agent's or a flow's, with the options of CrewAI's `Memory`.
 
+        Each task is sent the profile and what is recalled for it, and with `save` is stored.
         It recalls the whole space, and changes only what a memory of this `name` wrote. With no name, `reset` takes
         only what this very object saved, and consolidation only that and the saving agent's own records.
         What an agent saves is kept under its role, and the rest under `agent_id`.
@@ -41,7 +51,6 @@ class CrewAIAdapter(Adapter):
             )
         if llm is not None:
             options["llm"] = llm
-        storage = Storage(
-            self, optional_name(name, "name"), check_name(agent_id, "agent_id"), options.get("root_scope")
-        )
+        turns = Turns(agent_id, {"max_tokens": max_tokens, "profile_tokens": profile_tokens})
+        storage = Storage(self, optional_name(name, "name"), turns, options.get("root_scope"), save)
         return CrewMemory(storage=storage, embedder=carry_texts, **options)

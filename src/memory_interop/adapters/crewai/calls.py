@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import NamedTuple
 
 from crewai.events.base_events import BaseEvent
@@ -39,6 +40,11 @@ def current_call() -> Saving | Recalling | None:
     if call is None and any(event.type == "memory_save_started" for event in _enclosing_events()):
         return Saving(None, None, False)
     return call
+
+
+def is_preparing_task() -> bool:
+    """Whether CrewAI itself is recalling, for the prompt of a task. A tool or the application wants records."""
+    return any(event.type == "memory_retrieval_started" for event in islice(_enclosing_events(), 1))
 
 
 def saving_role() -> str:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory
+from crewai.memory.utils import join_scope_paths
 
-from .calls import Recalling, Saving, during
+from .calls import Recalling, Saving, during, is_preparing_task
 from .storage import Storage
 
 _log = logging.getLogger("memory_interop")
@@ -24,6 +25,8 @@ class CrewMemory(Memory):
     _storage: Storage
 
     def extract_memories(self, content: str) -> list[str]:
+        if not self.read_only:
+            self._storage.tasks.finish(content)
         extracted = _Extracted(super().extract_memories(content))
         # `Agent.kickoff` names its role only here, and passes this list on. A second match would be the user's text.
         if extracted and content.startswith("Input: ") and len(roles := _KICKOFF_ROLE.findall(content)) == 1:
@@ -81,6 +84,10 @@ class CrewMemory(Memory):
     ) -> list[MemoryMatch]:
         """One search of the whole scope at either depth. CrewAI's deep flow skips scopes and hides a failed read."""
         with during(Recalling(source, include_private)):
+            if is_preparing_task():
+                self.drain_writes()
+                notes = self._storage.notes(query, join_scope_paths(self.root_scope, scope), categories)
+                return [MemoryMatch(record=MemoryRecord(content=str(text)), score=1.0) for text in notes if text]
             return super().recall(query, scope, categories, limit, "shallow", source, include_private)
 
     async def aextract_memories(self, content: str) -> list[str]:

@@ -16,7 +16,8 @@ from ...model.checks import MAX_TOP_K, SEARCHED_KINDS, brief
 from ...model.errors import PermissionDenied
 from ...model.filters import FilterSpec, all_of
 from ...model.memory import Hit, Memory
-from ...recall.prompt import speaker_of
+from ...model.readable import readable_text, speaker_of
+from ...model.secrets import mask_secrets, mask_value
 from ...store.sync import MemoryStore
 from ...store.views import (
     delete_all,
@@ -24,8 +25,10 @@ from ...store.views import (
     record_shown,
     unrecorded,
 )
-from .._recall import SHAREABLE, as_query, distinct_hits, shortened
+from .._recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
+from .._turns import Notes, Turns
 from .calls import Recalling, Saving, current_call, during, saving_role
+from .tasks import TURN, Tasks
 
 _log = logging.getLogger("memory_interop")
 _KEY_PREFIX = "crewai/"
@@ -58,14 +61,15 @@ def _carried_text(carrier: list[float]) -> str:
 class Storage:
     """It reads the whole space, and changes only what was last written through CrewAI under its `name`."""
 
-    def __init__(self, store: MemoryStore, name: str | None, agent_id: str, root_scope: str | None) -> None:
-        self._agent_id = agent_id
+    def __init__(self, store: MemoryStore, name: str | None, turns: Turns, root_scope: str | None, save: bool) -> None:
+        self._agent_id = turns.agent_id
         self._store = unrecorded(store)
         self._showing = store
         self._name = name or _UNNAMED
         self._writer = None if name else os.urandom(8).hex()  # tells apart the memories that have no name
         self._shared_scope = join_scope_paths(root_scope, "shared")
         self._own = {**_IS_RECORD, "source_framework": framework_of(store), "context.crewai.name": self._name}
+        self.tasks = Tasks(store, turns, save, {"name": self._name, "writer": self._writer})
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -88,6 +92,15 @@ class Storage:
         # Consolidation rebuilds a record without these two, which would make a private one public.
         record.source, record.private = memory.context["crewai"]["source"], memory.context["crewai"]["private"]
         put = self._to_put(record, memory.context["crewai"].get("writer"))
+        # The caller was shown the record with its secrets masked.
+        fields, before = put["context"]["crewai"], memory.context["crewai"]["metadata"]
+        shown = mask_value(before)
+        fields["metadata"] |= {
+            key: before[key]
+            for key, item in fields["metadata"].items()
+            if (key, item) in shown.items() and key in before
+        }
+        put["value"] = unmasked(record.content, memory.text)
         self._store.put(memory.agent_id, **put, expires_at=memory.expires_at, expected_version=memory.version)
 
     def search(
@@ -114,6 +127,10 @@ class Storage:
         found = [(hit, record) for hit, record in found if hit.score >= min_score]
         record_shown(self._showing, "search", query, [hit for hit, _ in found])
         return [(record, hit.score) for hit, record in found]
+
+    def notes(self, task: str, scope: str, categories: list[str] | None) -> Notes:
+        is_scoped = normalize_scope_path(scope or "/") != "/" or bool(categories)
+        return self.tasks.start(task, all_of(self._visible(scope), _in_any(categories)), is_scoped)
 
     def holds(self, content: str, scope: str) -> bool:
         """Whether a recall in that scope could give these very words."""
@@ -146,6 +163,11 @@ class Storage:
         memories = self._store.query(all_of(self._own, _under(scope_prefix)))
         mine = [memory for memory in memories if self._writer in (None, memory.context["crewai"].get("writer"))]
         delete_all(self._store, mine)
+        if _under(scope_prefix) is None:
+            saved = {f"context.{TURN}.name": self._name} | (
+                {f"context.{TURN}.writer": self._writer} if self._writer else {}
+            )
+            delete_all(self._store, self._store.query(saved))
         if len(mine) < len(memories):
             _log.warning(
                 "The reset left the records that other CrewAI memories with no name saved (%d). "
@@ -230,7 +252,10 @@ class Storage:
             mine = [] if call.source is None else [{"context.crewai.source": call.source}]
             privacy = {"$or": [{"context.crewai.private": False}, *mine]}
         records = all_of(_IS_RECORD, _under(scope), privacy)
-        shared = {"$and": [{"$not": _IS_RECORD}, SHAREABLE], "kind": {"$in": SEARCHED_KINDS}}
+        shared = {
+            "$and": [{"$not": _IS_RECORD}, {f"context.{TURN}": {"$exists": False}}, SHAREABLE],
+            "kind": {"$in": SEARCHED_KINDS},
+        }
         path = normalize_scope_path(scope or "/")
         if f"{self._shared_scope}/".startswith(f"{path.rstrip('/')}/"):
             return {"$or": [records, shared]}
@@ -252,15 +277,17 @@ class Storage:
         fields = memory.context.get("crewai")
         if memory.key.startswith(_KEY_PREFIX) and isinstance(fields, dict) and "scope" in fields:
             id = memory.key.removeprefix(_KEY_PREFIX)
-            return MemoryRecord.model_validate(fields | {"id": id, "content": memory.text})
+            return MemoryRecord.model_validate(
+                fields | {"id": id, "content": mask_secrets(memory.text), "metadata": mask_value(fields["metadata"])}
+            )
         origin = {
             "source_framework": memory.source_framework,
             "agent_id": memory.agent_id,
-            "said_by": speaker_of(memory.context),
+            "said_by": speaker_of(memory),
         }
         return MemoryRecord(
             id=memory.id,
-            content=shortened(memory.text, _SHARED_CHARACTERS),
+            content=shortened(readable_text(memory), _SHARED_CHARACTERS),
             scope=join_scope_paths(self._shared_scope, memory.source_framework),
             metadata={name: item for name, item in origin.items() if item},
             created_at=_naive(memory.valid_from),

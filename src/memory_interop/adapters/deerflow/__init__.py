@@ -1,4 +1,4 @@
-"""DeerFlow. Its configuration names `MemoryManager` or `MemoryStorage` in this module, and it builds them itself."""
+"""DeerFlow. Its configuration names the classes of this module, and it builds them itself."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,10 @@ from ..base import Adapter
 
 if TYPE_CHECKING:
     from .manager import MemoryManager
+    from .middleware import MemoryMiddleware
     from .storage import MemoryStorage
 
-__all__ = ["DeerFlowAdapter", "MemoryManager", "MemoryStorage"]
+__all__ = ["DeerFlowAdapter", "MemoryManager", "MemoryMiddleware", "MemoryStorage"]
 
 
 class DeerFlowAdapter(Adapter):
@@ -30,4 +31,6 @@ def _needs_deerflow(name: str) -> Guard:
     )
 
 
-__getattr__ = lazy_exports(__name__, _needs_deerflow, MemoryManager="manager", MemoryStorage="storage")
+__getattr__ = lazy_exports(
+    __name__, _needs_deerflow, MemoryManager="manager", MemoryMiddleware="middleware", MemoryStorage="storage"
+)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...model.names import CHECKPOINTED
+from ...store.views import in_run
 from .._langchain import spoken
 from .document import OWN, Document
 
@@ -15,12 +16,13 @@ _UPLOADS = re.compile(r"<(uploaded_files|current_uploads)>.*?</\1>", re.DOTALL |
 
 def add_thread(document: Document, thread_id: str, messages: Iterable[Any], keep_hidden: KeepHidden | None) -> None:
     """Takes the whole thread, as DeerFlow sends it after each turn, and stores what is new."""
-    if said := list(_said(messages, keep_hidden)):
+    if said := list(said_in(messages, keep_hidden)):
         context = {OWN: {}, CHECKPOINTED: True}  # in the run events
-        document.store.add_messages(said, session_id=thread_id, agent_id=document.agent_id, context=context)
+        writer = in_run(document.store, document.agent_id, thread_id)
+        writer.add_messages(said, session_id=thread_id, agent_id=document.agent_id, context=context)
 
 
-def _said(messages: Iterable[Any], keep_hidden: KeepHidden | None) -> Iterator[dict[str, Any]]:
+def said_in(messages: Iterable[Any], keep_hidden: KeepHidden | None) -> Iterator[dict[str, Any]]:
     """What the user wrote and the final answers. Reminders, injected memory and lists of uploads are DeerFlow's own."""
     for message in messages:
         extra = getattr(message, "additional_kwargs", None) or {}

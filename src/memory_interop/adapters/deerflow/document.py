@@ -10,16 +10,18 @@ from ...model.checks import MAX_TOP_K, brief, check_name, check_number, check_ob
 from ...model.errors import InvalidInput, NotFound, VersionConflict
 from ...model.filters import FilterSpec, all_of
 from ...model.memory import Memory
+from ...model.readable import readable_text, speaker_of
+from ...model.secrets import mask_secrets
 from ...model.times import to_iso
-from ...recall.prompt import MIN_RELEVANCE, render_block
+from ...recall.weights import MIN_RELEVANCE
 from ...store.sync import MemoryStore
 from ...store.views import (
     actor_of,
-    record_shown,
+    in_run,
     unrecorded,
 )
 from .._native import digest
-from .._recall import SHAREABLE, as_query, with_speaker, worth_recalling
+from .._recall import SHAREABLE, as_query, unmasked, worth_recalling
 from .._state import key_part
 
 Json: TypeAlias = dict[str, Any]
@@ -38,7 +40,7 @@ _FACT_KINDS = ("semantic", "procedural")
 _IS_OWN: FilterSpec = {f"context.{OWN}": {"$exists": True}}
 _IS_SHARED: FilterSpec = {"$and": [{"$not": _IS_OWN}, SHAREABLE]}
 _DEFAULTS = {"category": "context", "confidence": 0.5}
-_IN_PROMPT = 50  # candidates: facts, and then as many other memories
+_IN_PROMPT = 50  # of the newest memories
 
 
 class UnknownFact(NotFound, KeyError):
@@ -56,7 +58,7 @@ class Document:
         self._actor = actor_of(store, self.agent_id)
         self._own = {**_IS_OWN, "agent_id": self.agent_id}
         self._summaries = {**_IS_OWN, "agent_id": OWN, "key_prefix": _SUMMARY}
-        self._visible: Json = {"$or": [self._own, self._summaries, _IS_SHARED]}
+        self.visible: Json = {"$or": [self._own, self._summaries, _IS_SHARED]}
 
     def read(self, room: Callable[[int], int] | None = None) -> Json:
         """`room` says how many shared facts fit beside that many of its own. The newest are taken."""
@@ -74,7 +76,7 @@ class Document:
         }
         for memory in summaries:
             part, name = memory.key.split("/", 2)[1:]
-            document[part][name] = {**memory.context[OWN], "summary": memory.text}
+            document[part][name] = {**memory.context[OWN], "summary": mask_secrets(memory.text)}
         return document
 
     def write(self, document: Any, *, expected_revision: int | None = None) -> None:
@@ -114,7 +116,7 @@ class Document:
             if not isinstance(memory.value, str) or not changes.items() <= _to_fact(memory).items():
                 raise InvalidInput("Of another framework's memory, only plain text can be changed here.")
             context = memory.context
-        value = memory.value if content is None else _content(content)
+        value = memory.value if content is None else unmasked(_content(content), memory.text)
         if (value, context) != (memory.value, memory.context):
             options: Json = {"expected_version": memory.version, "expires_at": memory.expires_at}
             self.store.put(memory.agent_id, memory.key, value, context, actor=self._actor, **options)
@@ -125,25 +127,24 @@ class Document:
     def search(self, query: str, top_k: int, category: str | None) -> list[Json]:
         if top_k <= 0 or not (query := as_query(query)):
             return []
-        filter = all_of(self._visible, worth_recalling(query))
+        filter = all_of(self.visible, worth_recalling(query))
         if category is not None:
             field = f"context.{OWN}.category"
             unset = [{field: {"$exists": False}}] if category == _DEFAULTS["category"] else []
             filter = all_of(filter, {"$or": [{field: category}, *unset]})
-        hits = self.store.search(query, top_k=min(top_k, MAX_TOP_K), filter=filter, min_score=MIN_RELEVANCE)
+        hits = self.store.search(
+            query, top_k=min(top_k, MAX_TOP_K), filter=filter, min_score=MIN_RELEVANCE, tool_output=False
+        )
         return [{**_to_fact(hit), "score": hit.score} for hit in hits]
 
     def context(self, max_tokens: int, thread_id: str | None) -> str:
-        """DeerFlow gives no query. So: the newest facts, and in the room that is left the newest of the rest."""
-        elsewhere = {"context.session_id": {"$ne": thread_id}} if thread_id else {}
-        look = unrecorded(self.store)
-        facts = look.query(self._visible, kinds=_FACT_KINDS, order_by="-updated", limit=_IN_PROMPT)
-        rest = look.query(
-            self._visible | elsewhere, kinds=["episodic", "working"], order_by="-updated", limit=_IN_PROMPT
-        )
-        block = render_block(facts + rest, max_tokens, degraded=False)
-        record_shown(self.store, "prompt_block", None, block.memories)
-        return str(block)
+        """DeerFlow gives no query. So: the profile, and in the room that is left the newest of the rest."""
+        reader = in_run(self.store, self.agent_id, thread_id)
+        profile = reader.profile(max_tokens // 2, exclude_session=thread_id, filter=self.visible)
+        rest = all_of(self.visible, {"id": {"$nin": [memory.id for memory in profile.memories]}})
+        room = max_tokens - max_tokens // 2 if profile else max_tokens
+        newest = reader.prompt_block(max_tokens=room, exclude_session=thread_id, filter=rest, top_k=_IN_PROMPT)
+        return "\n".join(filter(None, [profile, newest]))
 
     def _facts(self, store: MemoryStore) -> list[Memory]:
         return store.query({**self._own, "key_prefix": _FACT})
@@ -151,6 +152,8 @@ class Document:
     def _write(self, document: Json, stored: dict[tuple[str, str], Memory], revision: int) -> None:
         wanted = {(OWN, key): item for key, item in _summaries_in(document)}
         wanted |= {(self.agent_id, key): item for key, item in self._facts_in(document, stored.keys())}
+        for address in wanted.keys() & stored.keys():  # `read` masked their secrets
+            wanted[address] = unmasked(wanted[address][0], stored[address].text), wanted[address][1]
         gone = [address for address in stored if address not in wanted]
         changed = {
             address: item
@@ -196,11 +199,11 @@ class Document:
 
 def _to_fact(memory: Memory) -> Json:
     if OWN in memory.context and memory.key.startswith(_FACT):
-        return {**_fields(memory), "content": memory.text}
-    source = memory.source_framework or memory.agent_id
+        return {**_fields(memory), "content": mask_secrets(memory.text)}
+    source, speaker = memory.source_framework or memory.agent_id, speaker_of(memory)
     return {
         "id": _SHARED_ID + memory.id,
-        "content": with_speaker(memory, memory.text),
+        "content": f"{speaker}: {readable_text(memory)}" if speaker else readable_text(memory),
         **_DEFAULTS,
         "createdAt": to_iso(memory.valid_from),
         "source": source,

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from ...model.checks import check_count, check_name
 from ...model.errors import InvalidInput, VersionConflict
+from ...model.memory import Memory
 from ...store.sync import MemoryStore
 from .._spaces import SpaceTemplate
 from .._state import key_part, records, spaces_holding
@@ -135,7 +136,11 @@ class _Stream:
         self._thread_id = thread_id
 
     def last(self) -> int:
-        return next((int(record.value["seq"]) for record in records(self._store, OWN, self.prefix, first=1)), 0)
+        return next((int(record.value["seq"]) for record in self._records(first=1)), 0)
+
+    def _records(self, first: int) -> Iterator[Memory]:
+        # A token for another conversation can write under any key, but only with its own session id.
+        return records(self._store, OWN, self.prefix, {"context.session_id": self._thread_id}, first=first)
 
     def append(self, decide: Callable[[], Sequence[Json]]) -> list[Json]:
         """Appends what `decide` returns. It is asked again if another writer came first."""
@@ -164,7 +169,7 @@ class _Stream:
 
     def newest(self, run_id: str | None = None) -> Iterator[Json]:
         deleted = set()
-        for record in records(self._store, OWN, self.prefix, first=64):
+        for record in self._records(first=64):
             entry = record.value
             if _MARKER in entry:
                 if entry[_MARKER] in (None, run_id):

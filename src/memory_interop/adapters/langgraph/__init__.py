@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._extras import needs
+from .._runs import RunTools, Users
 from .._spaces import USER_SPACE
-from .._tools import memory_tools
+from .._turns import Turns
 from ..base import Adapter
 from .labels import to_label
 
 if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
     from langchain_core.tools import BaseTool
     from langgraph.checkpoint.base import BaseCheckpointSaver
     from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -22,6 +24,25 @@ __all__ = ["LangGraphAdapter"]
 
 class LangGraphAdapter(Adapter):
     framework = "langgraph"
+
+    def middleware(
+        self,
+        space_key: str | None = None,
+        *,
+        agent_id: str = "langgraph",
+        space: str = USER_SPACE,
+        save: bool = True,
+        **recall: Any,
+    ) -> AgentMiddleware[Any, Any]:
+        """For `create_agent(middleware=[...])`: stores each turn, and sends the model the profile and what it recalls.
+
+        The user's id is under `space_key` in the run's context or in `config["configurable"]`. `recall` holds
+        `profile_tokens` and options of `prompt_block`.
+        """
+        with needs("LangGraphAdapter.middleware()", "langgraph"):
+            from .middleware import MemoryMiddleware
+
+        return MemoryMiddleware(self, Users(space_key, space), Turns(agent_id, recall), save)
 
     def base_store(
         self,
@@ -59,13 +80,28 @@ class LangGraphAdapter(Adapter):
 
         return Saver(self, space_key, space, agent_id, expose, serde)
 
-    def tools(self, *, agent_id: str = "langgraph") -> list[BaseTool]:
-        """Tools with which a model remembers, searches, corrects and forgets in this adapter's space."""
+    def tools(
+        self,
+        *,
+        agent_id: str = "langgraph",
+        space_key: str | None = None,
+        space: str = USER_SPACE,
+        fixed: bool = False,
+    ) -> list[BaseTool]:
+        """Tools with which a model remembers, searches, corrects and forgets.
+
+        They follow the user that the middleware or the checkpointer names, or else their own `space_key`.
+        With `fixed`, they stay in this adapter's space for every user.
+        """
         with needs("LangGraphAdapter.tools()", "langgraph"):
             from langchain_core.tools import StructuredTool
 
+            from .runs import current_run
+
+        users = Users(space_key, space)
+        tools = RunTools(self, agent_id, fixed).plain(lambda _: current_run(users, fixed=fixed))
         # On an async run, LangChain calls a plain function on a thread.
-        return [StructuredTool.from_function(tool, parse_docstring=True) for tool in memory_tools(self, agent_id)]
+        return [StructuredTool.from_function(tool, parse_docstring=True) for tool in tools]
 
     @staticmethod
     def label(id: object) -> str:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...model.checks import check_name
 from .._extras import needs
-from .._tools import async_memory_tools, memory_tools
+from .._runs import RunTools
+from .._turns import PROFILE_TOKENS
 from ..base import Adapter
 
 if TYPE_CHECKING:
@@ -20,13 +21,27 @@ __all__ = ["LlamaIndexAdapter"]
 class LlamaIndexAdapter(Adapter):
     framework = "llamaindex"
 
-    def memory(self, session_id: str, *, agent_id: str = "default", max_tokens: int = 1000, **options: Any) -> Memory:
-        """For `agent.run(memory=...)`: the chat store and the block, with the options of `Memory.from_defaults`."""
+    def memory(
+        self,
+        session_id: str,
+        *,
+        agent_id: str = "default",
+        max_tokens: int = 1000,
+        profile_tokens: int = PROFILE_TOKENS,
+        **options: Any,
+    ) -> Memory:
+        """For `agent.run(memory=...)`: stores each turn, and sends the model the profile and what it recalls.
+
+        `options` are those of `Memory.from_defaults`.
+        """
         with needs("LlamaIndexAdapter.memory()", "llamaindex"):
             from llama_index.core.memory import InsertMethod, Memory
 
-        block, chats = self.memory_block(agent_id=agent_id, max_tokens=max_tokens), self.chat_store(agent_id=agent_id)
-        blocks = [*(options.pop("memory_blocks", None) or ()), block]
+            from .block import ProfileBlock, RecallBlock
+
+        block = RecallBlock(self, agent_id, "shared_memory", max_tokens, profile_tokens)
+        blocks = [*(options.pop("memory_blocks", None) or ()), block, ProfileBlock(block)]
+        chats = self.chat_store(agent_id=agent_id)
         # Beside the question, recalled text has no system message's authority and leaves the cached prefix alone.
         options.setdefault("insert_method", InsertMethod.USER)
         return Memory.from_defaults(
@@ -40,7 +55,7 @@ class LlamaIndexAdapter(Adapter):
         with needs("LlamaIndexAdapter.memory_block()", "llamaindex"):
             from .block import RecallBlock
 
-        return RecallBlock(self, agent_id, name, max_tokens)
+        return RecallBlock(self, agent_id, name, max_tokens, 0)
 
     def chat_store(self, *, agent_id: str = "default") -> AsyncDBChatStore:
         """For `Memory.from_defaults(chat_store=...)`. Its keys are session ids."""
@@ -49,10 +64,12 @@ class LlamaIndexAdapter(Adapter):
 
         return ChatStore(self, agent_id)
 
-    def tools(self, *, agent_id: str = "default") -> list[FunctionTool]:
-        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`."""
-        with needs("LlamaIndexAdapter.tools()", "llamaindex"):
-            from llama_index.core.tools import FunctionTool
+    def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[FunctionTool]:
+        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`.
 
-        pairs = zip(memory_tools(self, agent_id), async_memory_tools(self, agent_id), strict=True)
-        return [FunctionTool.from_defaults(plain, async_fn=threaded) for plain, threaded in pairs]
+        They follow the memory that a run is given. With `fixed`, they stay in this adapter's space.
+        """
+        with needs("LlamaIndexAdapter.tools()", "llamaindex"):
+            from .tools import MemoryTool
+
+        return MemoryTool.all_of(RunTools(self, agent_id, fixed))

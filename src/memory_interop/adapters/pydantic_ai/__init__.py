@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...model.errors import InvalidInput
 from .._extras import needs
 from .._spaces import USER_SPACE, SpaceTemplate
+from .._turns import PROFILE_TOKENS, Turns
 from ..base import Adapter
 
 if TYPE_CHECKING:
@@ -21,11 +22,18 @@ class PydanticAIAdapter(Adapter):
     framework = "pydantic_ai"
 
     def memory(
-        self, *, namespace: object | Callable[[RunContext[Any]], object] = None, space: str = USER_SPACE, **options: Any
+        self,
+        *,
+        namespace: object | Callable[[RunContext[Any]], object] = None,
+        space: str = USER_SPACE,
+        save: bool = True,
+        profile_tokens: int = PROFILE_TOKENS,
+        **options: Any,
     ) -> Memory[Any]:
-        """For `Agent(capabilities=[...])`: the harness's `Memory`, with its options, that also recalls for each prompt.
+        """For `Agent(capabilities=[...])`: stores each turn, and sends the model the profile and what it recalls.
 
-        `namespace` is a user's id, or a function from the run to one. Without it the adapter's space is used.
+        It is the harness's `Memory`, with its options. `namespace` is a user's id, or a function from the run to one.
+        Without it the adapter's space is used.
         """
         with needs("PydanticAIAdapter.memory()", "pydantic-ai"):
             from .capability import RecallingMemory
@@ -38,12 +46,14 @@ class PydanticAIAdapter(Adapter):
         template = SpaceTemplate(space)
         options.setdefault("injection_errors", "raise")
         if callable(namespace):
-            return RecallingMemory(
-                store_resolver=lambda ctx: FileStore(template.view(self, user_id=namespace(ctx)), None), **options
-            )
-        view = self if namespace is None else template.view(self, user_id=namespace)
-        view._scope()
-        return RecallingMemory(FileStore(view, None), **options)
+            options["store_resolver"] = lambda ctx: FileStore(template.view(self, user_id=namespace(ctx)), None)
+        else:
+            view = self if namespace is None else template.view(self, user_id=namespace)
+            view._scope()
+            options["store"] = FileStore(view, None)
+        memory = RecallingMemory(**options)
+        memory.turns, memory.save = Turns(memory.agent_name, {"profile_tokens": profile_tokens}), save
+        return memory
 
     def memory_store(self, *, space: str = USER_SPACE) -> MemoryStore:
         """For the harness's `Memory(store)`. Its `namespace` is a user's id; with none, the adapter's space serves."""

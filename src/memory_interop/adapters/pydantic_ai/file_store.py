@@ -16,11 +16,13 @@ from pydantic_ai_harness.memory._store import encode_metadata, validate_store_pa
 
 from ...model.checks import brief, check_count, check_text
 from ...model.errors import InvalidInput
+from ...model.readable import readable_text
 from ...store.sync import MemoryStore
 from ...store.views import (
     in_space,
 )
 from .._native import digest
+from .._recall import MaskMoved
 from .._spaces import USER_SPACE, SpaceTemplate
 from .._tools import result_line
 from .notebook import Notebook, agents_with_files, find_receipt
@@ -110,7 +112,7 @@ class FileStore:
         found = await asyncio.to_thread(self.notebook(scope).search, query, limit)
         matches, room, truncated = [], max_chars, len(found) == limit
         for place, (own_file, hit) in enumerate(found, 1):
-            name, text = (own_file, hit.text) if own_file else (SHARED_FILE, result_line(hit))
+            name, text = (own_file, readable_text(hit)) if own_file else (SHARED_FILE, result_line(hit))
             # One long match leaves half of the room for those after it.
             snippet = text[: max((room if place == len(found) else min(room, max_chars // 2)) - len(name), 0)]
             truncated = truncated or len(snippet) < len(text)
@@ -135,7 +137,10 @@ class FileStore:
         notebook, name = self._locate(path)
         if name == SHARED_FILE:
             raise ModelRetry(f"{SHARED_FILE} shows what other agents stored, and is read-only. Use another file.")
-        mutation = await asyncio.to_thread(notebook.change, name, content, expected_version, metadata, operation)
+        try:
+            mutation = await asyncio.to_thread(notebook.change, name, content, expected_version, metadata, operation)
+        except MaskMoved as error:
+            raise ModelRetry(str(error)) from None
         if operation:
             self._operation_spaces[operation.id] = notebook.space
             if len(self._operation_spaces) > _REMEMBERED_OPERATIONS:

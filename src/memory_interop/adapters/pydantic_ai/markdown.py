@@ -6,6 +6,7 @@ from typing import NamedTuple
 _LEAD = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+(?=\S))?")
 _HEADING = re.compile(r"(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
+_PRIVATE_KEY = re.compile(r"[^\n]*?-----BEGIN [A-Z0-9 ]*PRIVATE KEY.{0,20000}?-----END [^\n]*", re.DOTALL)
 _LINE = re.compile(r"[^\n]*")
 _WRAPPED = re.compile(r"\n[ \t]+(?![-*+][ \t]|\d{1,9}[.)][ \t])\S[^\n]*")
 
@@ -31,6 +32,8 @@ def split_notes(content: str) -> tuple[list[Note], str]:
         elif fence := _FENCE.match(line):
             closing = re.compile(rf"\n[ \t]*{fence[0]}[^\n]*").search(content, end)
             end = closing.end() if closing else end
+        elif key := _PRIVATE_KEY.match(content, start):
+            end = key.end()  # apart, its lines would not be known for a secret
         else:
             while wrapped := _WRAPPED.match(content, end):
                 end = wrapped.end()

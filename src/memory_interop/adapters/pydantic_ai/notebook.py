@@ -5,7 +5,7 @@ correcting or erasing it changes the file. The file itself is only an outline: i
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from difflib import SequenceMatcher
@@ -23,6 +23,7 @@ from ...model.checks import MAX_FILTER_TERMS, MAX_TOP_K, brief
 from ...model.errors import NotFound, VersionConflict
 from ...model.filters import FilterSpec
 from ...model.memory import Hit, Memory
+from ...model.secrets import mask_secrets
 from ...store.batch import Batch
 from ...store.sync import MemoryStore
 from ...store.views import (
@@ -30,7 +31,8 @@ from ...store.views import (
     unrecorded,
 )
 from .._native import digest
-from .._recall import recall_block, recall_hits
+from .._recall import recall_block, recall_hits, unmasked
+from .._turns import Message, Notes, Turns
 from .markdown import Note, split_notes
 
 MAIN_FILE = "MEMORY.md"
@@ -53,19 +55,20 @@ class _File(NamedTuple):
 class Notebook:
     def __init__(self, store: MemoryStore, agent_id: str) -> None:
         self.space = store._scope()
-        self._store = store
+        self.store = store
         self._agent_id = agent_id
 
     def names(self) -> list[str]:
-        outlines = self._store.query({"key_prefix": _FILES}, agent_ids=[self._agent_id], kinds=["state"])
+        outlines = self.store.query({"key_prefix": _FILES}, agent_ids=[self._agent_id], kinds=["state"])
         return [outline.key.removeprefix(_FILES) for outline in outlines]
 
     def read(self, name: str) -> MemoryFile | None:
-        if (file := self._load(name, self._store)) is None:
+        if (file := self._load(name, self.store)) is None:
             return None
         outline = file.outline.value
-        content = "".join(lead + _body(note) for lead, note in file.notes) + outline["end"]
-        return MemoryFile(content, file.version, outline["operation_id"], False, outline["metadata"])
+        return MemoryFile(
+            mask_secrets(_content(file)), file.version, outline["operation_id"], False, outline["metadata"]
+        )
 
     def change(
         self,
@@ -76,19 +79,19 @@ class Notebook:
         operation: MemoryOperation | None,
     ) -> MemoryMutation:
         """Writes the file, or deletes it if `content` is None."""
-        file = self._load(name, unrecorded(self._store))
+        file = self._load(name, unrecorded(self.store))
         # After the read: if a rival's run of this operation moved the version, its receipt is there by now.
-        if operation and (earlier := find_receipt(self._store, operation)):
+        if operation and (earlier := find_receipt(self.store, operation)):
             return earlier
         conflict = MemoryConflictError(f"The memory file {brief(name)} has changed. Read it again.")
         if (file.version if file else None) != expected_version:
             raise conflict
         version = None if content is None else os.urandom(8).hex()
         old = [note for _, note in file.notes] if file else []
-        new, end = split_notes(content or "")
+        new, end = split_notes(unmasked(content or "", _content(file) if file else ""))
         expected = file.outline.version if file else 0
         try:
-            with self._store.batch() as batch:
+            with self.store.batch() as batch:
                 places = self._write_notes(batch, name, old, new)
                 if content is None:
                     batch.delete(self._agent_id, _FILES + name, expected_version=expected)
@@ -105,7 +108,7 @@ class Notebook:
                     receipt = {"version": version, "existed": file is not None}
                     batch.put(*_receipt(operation), receipt, kind="state", ttl=_RECEIPT_LIFE, expected_version=0)
         except VersionConflict:
-            if operation and (earlier := find_receipt(self._store, operation)):
+            if operation and (earlier := find_receipt(self.store, operation)):
                 return earlier
             raise conflict from None
         if operation:
@@ -114,23 +117,23 @@ class Notebook:
 
     def search(self, query: str, limit: int) -> list[tuple[str | None, Hit]]:
         """Hits, each with the name of its file, or None if it is not from this notebook."""
-        hits = recall_hits(self._store, query, min(limit, MAX_TOP_K))
+        hits = recall_hits(self.store, query, min(limit, MAX_TOP_K))
         own = self.space, self._agent_id, True
         return [
             (hit.key.split("/")[2] if (hit.space, hit.agent_id, hit.key.startswith(_NOTES)) == own else None, hit)
             for hit in hits
         ]
 
-    def recall(self, query: str) -> str:
-        """What is relevant, but for the main file, which the harness shows by itself."""
-        return str(recall_block(self._store, query, filter=self._outside(f"{_NOTES}{MAIN_FILE}/")))
+    def notes(self, turns: Turns, session_id: str | None, said: Sequence[Message], again: bool) -> Notes:
+        """Without the main file, which the harness shows by itself."""
+        return turns.notes(self.store, session_id, said, again=again, filter=self._outside(f"{_NOTES}{MAIN_FILE}/"))
 
     def shared(self) -> str:
         """The newest of what others have stored."""
-        return self._newest(self._store, _SHARED_MEMORIES)
+        return self._newest(self.store, _SHARED_MEMORIES)
 
     def has_shared(self) -> bool:
-        return bool(self._newest(unrecorded(self._store), 1))
+        return bool(self._newest(unrecorded(self.store), 1))
 
     def _newest(self, store: MemoryStore, limit: int) -> str:
         return str(recall_block(store, None, max_tokens=_SHARED_TOKENS, top_k=limit, filter=self._outside(_NOTES)))
@@ -139,10 +142,10 @@ class Notebook:
         return {"$not": {"space": self.space, "agent_id": self._agent_id, "key_prefix": key_prefix}}
 
     def _load(self, name: str, store: MemoryStore) -> _File | None:
-        outline = self._store.get(self._agent_id, _FILES + name)
+        outline = self.store.get(self._agent_id, _FILES + name)
         while outline is not None:
             notes = store.query({"key_prefix": f"{_NOTES}{name}/"}, agent_ids=[self._agent_id])
-            before, outline = outline, self._store.get(self._agent_id, _FILES + name)
+            before, outline = outline, self.store.get(self._agent_id, _FILES + name)
             if outline is not None and outline.position == before.position:  # else a write came between the reads
                 by_key, places = {note.key.rpartition("/")[2]: note for note in notes}, outline.value["notes"]
                 # Others change a note without touching the outline, and the version must show that too.
@@ -168,7 +171,7 @@ class Notebook:
             key = memory.key if memory else f"{_NOTES}{name}/{os.urandom(6).hex()}"
             version = memory.version if memory else 0
             # A note that another has corrected stays theirs until its words change.
-            moved = memory and memory.source_framework == framework_of(self._store) and memory.text != text
+            moved = memory and memory.source_framework == framework_of(self.store) and memory.text != text
             if memory is None or _body(memory) != note.body or moved:
                 kind = "document" if note.headings is None else "semantic"  # a heading is not recalled alone
                 batch.put(self._agent_id, key, note.body, text=text, kind=kind, expected_version=version)
@@ -180,7 +183,7 @@ class Notebook:
         """It is a hash of the content, so it is kept apart from the receipt, to be erased with that content."""
         if len(touched) <= MAX_FILTER_TERMS:
             with suppress(NotFound):  # erased already
-                self._store.put(
+                self.store.put(
                     *_receipt(operation, "/fingerprint"),
                     operation.fingerprint,
                     kind="state",
@@ -204,6 +207,10 @@ def agents_with_files(store: MemoryStore) -> set[str]:
 
 def _receipt(operation: MemoryOperation, part: str = "") -> tuple[str, str]:
     return "pydantic_ai", f"{_RECEIPTS}{digest(operation.id)}{part}"
+
+
+def _content(file: _File) -> str:
+    return "".join(lead + _body(note) for lead, note in file.notes) + str(file.outline.value["end"])
 
 
 def _body(note: Memory) -> str:

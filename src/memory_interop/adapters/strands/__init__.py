@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any
 
 from .._extras import needs
-from .._tools import async_memory_tools
+from .._runs import RunTools
+from .._turns import Turns
 from ..base import Adapter
 
 if TYPE_CHECKING:
     from strands.memory import ExtractionConfig
+    from strands.plugins import Plugin
     from strands.types.tools import AgentTool
 
     from .memory_store import Store
@@ -19,6 +22,18 @@ __all__ = ["StrandsAdapter"]
 
 class StrandsAdapter(Adapter):
     framework = "strands"
+
+    def plugin(
+        self, session_id: str | None = None, *, agent_id: str = "default", save: bool = True, **recall: Any
+    ) -> Plugin:
+        """For `Agent(plugins=[...])`: stores each turn, and sends the model the profile and what it recalls.
+
+        The session is by default the agent's. `recall` holds `profile_tokens` and options of `prompt_block`.
+        """
+        with needs("StrandsAdapter.plugin()", "strands"):
+            from .plugin import MemoryPlugin
+
+        return MemoryPlugin(self, session_id, Turns(agent_id, recall), save)
 
     def memory_store(
         self,
@@ -40,9 +55,15 @@ class StrandsAdapter(Adapter):
 
         return Store(self, session_id, agent_id, name, description, max_search_results, writable, extraction)
 
-    def tools(self, *, agent_id: str = "default") -> list[AgentTool]:
-        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, in place of the manager's own tools."""
-        with needs("StrandsAdapter.tools()", "strands"):
-            from strands import tool
+    def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AgentTool]:
+        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, in place of the manager's own tools.
 
-        return [tool(function) for function in async_memory_tools(self, agent_id)]
+        They follow the agent's plugin or store. With `fixed`, they stay in this adapter's space.
+        """
+        with needs("StrandsAdapter.tools()", "strands"):
+            from strands import ToolContext, tool
+
+            from .plugin import run_of
+
+        context = Parameter("tool_context", Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
+        return [tool(context=True)(each) for each in RunTools(self, agent_id, fixed).threaded(run_of, context)]

@@ -10,20 +10,21 @@ from strands.types.content import Message
 
 from ...model.checks import MAX_TOP_K, check_count, check_name, check_object, optional_name
 from ...model.memory import Memory
-from ...recall.prompt import is_small_talk
+from ...model.readable import readable_text
+from ...model.secrets import mask_value
 from ...store.sync import MemoryStore
 from ...store.views import (
     framework_of,
-    record_shown,
-    unrecorded,
+    in_run,
 )
-from .._native import digest, with_native_if_it_fits
-from .._recall import as_query, recall_hits
+from .._native import digest, name_turns, with_native_if_it_fits
+from .._recall import recall_block
 from .._tools import result_line
 from .._transcript import Transcript
 from .codec import CODEC, without_found
 
 _WINDOW = 40  # the messages that an agent keeps by default
+_ENTRY_TOKENS = 1000
 _RETRIED = 10_000  # the messages whose redelivery is recognised
 
 
@@ -64,9 +65,9 @@ class Store(strands.MemoryStore):
 
     async def search(self, query: str, options: strands.SearchOptions | None = None) -> list[strands.MemoryEntry]:
         limit = (options or {}).get("max_search_results", self.max_search_results) or 0
-        if limit <= 0 or is_small_talk(query := as_query(query)):
+        if limit <= 0 or not query.strip():
             return []
-        return await asyncio.to_thread(self._search, query, limit, frozenset(self._in_window))
+        return await asyncio.to_thread(self._search, query, min(limit, MAX_TOP_K), frozenset(self._in_window))
 
     async def add(self, content: str, metadata: dict[str, Any] | None = None) -> Memory:
         context = {} if metadata is None else {"metadata": check_object(metadata, "metadata")}
@@ -81,15 +82,12 @@ class Store(strands.MemoryStore):
         self, messages: list[Message], context: strands.AddMessagesContext | None = None
     ) -> list[Memory]:
         numbers = context.sequence_numbers if context else None
-        said = []
-        for place, message in enumerate(messages):
-            kept = without_found(message, self.name)
-            native = CODEC.dump(kept)
-            id = self._message_id(numbers[place], native) if numbers else message.get("tracking_id")
-            plain = {**CODEC.to_message(kept), "id": id}
-            if kept["content"] and (whole := with_native_if_it_fits(plain, native, self._store.sync)):
-                said.append(whole)
-        stored = await self._store.add_messages(said, session_id=self.session_id, agent_id=self._agent_id)
+        ids = [
+            self._message_id(numbers[p], each) if numbers else each.get("tracking_id")
+            for p, each in enumerate(messages)
+        ]
+        kept = [without_found(message, self.name) for message in messages]
+        stored = await asyncio.to_thread(save_messages, self._store.sync, self._agent_id, self.session_id, kept, ids)
         self._in_window.extend(memory.id for memory in stored)
         return stored
 
@@ -98,26 +96,43 @@ class Store(strands.MemoryStore):
         return await asyncio.to_thread(Transcript(self._store.sync, self.session_id, CODEC, self._agent_id).items)
 
     def _search(self, query: str, limit: int, in_window: frozenset[str]) -> list[strands.MemoryEntry]:
-        hits = recall_hits(unrecorded(self._store.sync), query, min(limit + len(in_window), MAX_TOP_K))
-        hits.sort(key=lambda hit: hit.id in in_window)  # what the model has anyway must not crowd out the rest
-        record_shown(self._store.sync, "search", query, hits[:limit])
-        return [self._to_entry(hit) for hit in hits[:limit]]
+        reader, hits = in_run(self._store.sync, self._agent_id, self.session_id), list[Memory]()
+        # What the model has anyway must not crowd out the rest.
+        for wanted in ("$nin", "$in") if in_window else ("$nin",):
+            if room := limit - len(hits):
+                options: dict[str, Any] = {"top_k": room, "filter": {"id": {wanted: sorted(in_window)}}}
+                hits += recall_block(reader, query, max_tokens=room * _ENTRY_TOKENS, **options).memories
+        return list(map(self._to_entry, hits))
 
     def _start(self) -> None:
         self.session_id = self._fixed_session or os.urandom(16).hex()
         self._in_window: deque[str] = deque(maxlen=_WINDOW)
         self._message_ids: dict[str, str] = {}
 
-    def _message_id(self, number: int, native: Any) -> str:
+    def _message_id(self, number: int, message: Message) -> str:
         """The same for a redelivery. It is random, because a trace of a message's id outlasts its erasure."""
-        id = self._message_ids.setdefault(digest([number, native]), os.urandom(16).hex())
+        id = self._message_ids.setdefault(digest([number, CODEC.dump(message)]), os.urandom(16).hex())
         if len(self._message_ids) > _RETRIED:
             del self._message_ids[next(iter(self._message_ids))]
         return id
 
     def _to_entry(self, memory: Memory) -> strands.MemoryEntry:
         if memory.source_framework == self._framework and memory.kind == "semantic":
-            return strands.MemoryEntry(memory.text, self.name, memory.context.get("metadata"))
+            return strands.MemoryEntry(readable_text(memory), self.name, mask_value(memory.context.get("metadata")))
         # The manager shows the model only the content, so that has to name the source.
         origin = {"id": memory.id, "source_framework": memory.source_framework, "agent_id": memory.agent_id}
         return strands.MemoryEntry(result_line(memory).removeprefix("- "), self.name, origin)
+
+
+def save_messages(
+    store: MemoryStore, agent_id: str, session_id: str, messages: list[Message], ids: list[str | None]
+) -> list[Memory]:
+    writer, owner = in_run(store, agent_id, session_id), (agent_id, session_id)
+    said = (
+        with_native_if_it_fits({**CODEC.to_message(message), "id": id}, CODEC.dump(message), writer, owner)
+        for message, id in zip(messages, ids, strict=True)
+        if message["content"]
+    )
+    stored = writer.add_messages(filter(None, said), session_id=session_id, agent_id=agent_id, mode="append")
+    name_turns(writer, stored)
+    return stored

@@ -1,0 +1,93 @@
+"""Middleware for a BeeAI agent: capture, the profile and recall."""
+
+import asyncio
+import os
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from beeai_framework.backend import AnyMessage, ChatModelStartEvent, UserMessage
+from beeai_framework.context import RunContext, RunContextSuccessEvent, storage
+from beeai_framework.emitter import EmitterOptions, EventMeta
+
+from ...model.checks import optional_name
+from ...store.sync import MemoryStore
+from .._runs import Run, is_same_store, view_for
+from .._turns import Message, Turns, spoken_only, this_turn
+from .codec import CODEC
+from .session_memory import SessionMemory
+
+_RUN = "memory_interop"  # in a run's context, which its tools inherit
+_TEMPORARY = "tempMessage"  # in the meta of an agent's own reminders
+
+
+class MemoryMiddleware:
+    def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns, save: bool) -> None:
+        self._store = store
+        self._session_id = optional_name(session_id, "session_id")
+        self._turns = turns
+        self._save = save
+        self._sessions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # by the agent's memory
+
+    def bind(self, ctx: RunContext) -> None:
+        memory: Any = getattr(ctx.instance, "memory", None)
+        kept = memory._transcript._showing if isinstance(memory, SessionMemory) else None
+        view, session_id = view_for(self._store, Run(kept and kept._space)), self._session(memory)
+        # The prompt of an agent that a handoff runs is a model's, and must not pass for the user's.
+        saves = self._save and _RUN not in ctx.context and not (kept and is_same_store(kept, view))
+        ctx.context[_RUN] = Run(view._space, False, session_id)
+        said: list[Message] = []
+
+        async def before_model(data: ChatModelStartEvent, _: EventMeta) -> None:
+            if not (again := bool(said)):
+                given = ctx.run_params["input"]
+                new = _said([UserMessage(given)] if isinstance(given, str) else given)
+                said.extend([*_said(memory.messages if memory is not None else []), *new])
+                if saves:
+                    await asyncio.to_thread(self._turns.save, view, session_id, this_turn(new))
+            notes = await asyncio.to_thread(self._turns.notes, view, session_id, said, again=again)
+            messages = data.input.messages
+            prompts = [p for p, each in enumerate(messages) if each.role == "user" and not each.meta.get(_TEMPORARY)]
+            if notes.recalled and prompts:
+                _insert(data, prompts[-1] + 1, notes.recalled)
+            if notes.profile:
+                _insert(data, next((p for p, each in enumerate(messages) if each.role != "system"), 0), notes.profile)
+
+        async def after_run(data: RunContextSuccessEvent, _: EventMeta) -> None:
+            if saves:
+                await asyncio.to_thread(self._turns.save, view, session_id, _said(data.output.output[-1:]))
+
+        def is_own_model(event: EventMeta) -> bool:
+            is_start = event.name == "start" and event.data_type is ChatModelStartEvent
+            return is_start and event.trace is not None and event.trace.parent_run_id == ctx.run_id
+
+        options = EmitterOptions(match_nested=True, is_blocking=True)
+        ctx.emitter.on(is_own_model, before_model, options)
+        ctx.emitter.on(lambda event: event.name == "success" and event.creator is ctx, after_run, options)
+
+    def _session(self, memory: Any) -> str:
+        if isinstance(memory, SessionMemory):
+            return memory._transcript.session_id
+        if self._session_id or memory is None:
+            return self._session_id or os.urandom(16).hex()
+        if memory not in self._sessions or not memory.messages:
+            self._sessions[memory] = os.urandom(16).hex()
+        return self._sessions[memory]
+
+
+def current_run() -> Run:
+    context = storage.get(None)
+    run = context and context.context.get(_RUN)
+    return run if isinstance(run, Run) else Run()
+
+
+def _said(messages: list[AnyMessage]) -> list[Message]:
+    return spoken_only(map(CODEC.to_message, messages))
+
+
+def _insert(event: ChatModelStartEvent, place: int, text: str) -> None:
+    request = event.input
+    request.messages = [*request.messages[:place], UserMessage(str(text)), *request.messages[place:]]
+    points: list[Any] = getattr(request, "cache_control_injection_points", None) or []
+    for point in points:  # they name messages by their place
+        if point.get("index", -1) >= place:
+            point["index"] += 1

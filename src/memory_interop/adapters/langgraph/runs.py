@@ -1,0 +1,45 @@
+"""The user and the thread of the LangGraph run that is in progress."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.runtime import Runtime
+
+from ...model.errors import InvalidInput
+from .._runs import Run, Users, one_space
+from .._spaces import id_text
+from .saver import Saver
+from .store import Store
+
+calling: ContextVar[Run | None] = ContextVar("memory_interop.langgraph", default=None)
+"""The middleware's run, for as long as one of its agent's tools is being called."""
+
+_EXAMPLE = "context={KEY: ...}, or the config {'configurable': {KEY: ...}}"
+
+
+def current_run(users: Users, *, fixed: bool = False) -> Run:
+    """As `users`, the middleware and the graph's checkpointer name it. They must agree."""
+    config, outer = ensure_config(), calling.get() or Run()
+    asked, saver = config["configurable"], saver_of(config)
+    runtime: Any = next((item for item in asked.values() if isinstance(item, Runtime)), Runtime())
+    thread = outer.session_id if asked.get("thread_id") is None else id_text(asked["thread_id"], "thread_id")
+    named = one_space(
+        users.space(_EXAMPLE, runtime.context, asked),
+        outer.space if outer.per_user else None,
+        saver._store_for(config)._space if saver and saver._space_key else None,
+    )
+    if named is None and not fixed and isinstance(runtime.store, Store) and runtime.store._router._slot is not None:
+        raise InvalidInput(
+            "This graph's store keeps each user apart, and nothing tells the memory's tools or middleware who the "
+            "user is. Give them space_key='user_id', or the key under which the run has the user's id."
+        )
+    if named is None:
+        return Run(outer.space or (saver._store._space if saver else None), False, thread)
+    return Run(named, True, thread)
+
+
+def saver_of(config: RunnableConfig) -> Saver | None:
+    saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+    return saver if isinstance(saver, Saver) else None

@@ -1,0 +1,95 @@
+"""What a run's session, filter, hooks and tools tell each other. The SDK passes none of them to the others."""
+
+import weakref
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from agents import RunContextWrapper, TResponseInputItem
+from agents.tool_context import ToolContext
+
+from ...model.messages import message_text
+from ...store.sync import MemoryStore
+from .._runs import Run
+from .._turns import Message, spoken_only
+from .session import SharedSession
+
+Context = RunContextWrapper[Any]
+
+USER_EXAMPLE = "context={KEY: ...}"
+
+
+@dataclass
+class RunState:
+    run: Run = field(default_factory=Run)
+    session: "RunSession | None" = None
+    asked: list[str] = field(default_factory=list)  # the user's messages that the session has given or taken
+    captured: list[str] = field(default_factory=list)  # those of the turn that the hooks have stored
+
+
+_states: dict[int, RunState] = {}
+_latest: ContextVar[RunState | None] = ContextVar("memory_interop.openai_agents", default=None)
+
+
+def state_of(context: Context) -> RunState:
+    # The usage is the one object that all of a run's contexts share, its tools' too.
+    key = id(context.usage)
+    if key not in _states:
+        _states[key] = RunState()
+        weakref.finalize(context.usage, _states.pop, key, None)
+    return _states[key]
+
+
+def session_holding(said: list[Message], space: str | None) -> str | None:
+    """The id of the session that gave this history. For the filter, which has no run to ask.
+
+    The task's latest session may be an earlier run's, so it is never trusted to name a space.
+    """
+    state = _latest.get()
+    if state and state.run.space == space and asked_in(said)[: len(state.asked)] == state.asked:
+        return state.run.session_id
+    return None
+
+
+def said_in(items: list[Any]) -> list[Message]:
+    return spoken_only({"role": item.get("role"), "content": message_text(item.get("content"))} for item in items)
+
+
+def asked_in(said: list[Message]) -> list[str]:
+    return [message["content"] for message in said if message["role"] == "user"]
+
+
+class RunSession(SharedSession):
+    """A session that tells the run where it is kept. The SDK passes `wrapper` only if all four methods take it."""
+
+    def __init__(self, store: MemoryStore, *args: Any) -> None:
+        super().__init__(store, *args)
+        self.store = store
+
+    async def get_items(self, limit: int | None = None, *, wrapper: Context | None = None) -> list[TResponseInputItem]:
+        items = await super().get_items(limit)
+        if state := self._join(wrapper):
+            state.asked = asked_in(said_in(items))
+        return items
+
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Context | None = None) -> None:
+        await super().add_items(items)
+        if state := self._join(wrapper):
+            state.asked += asked_in(said_in(items))
+
+    async def pop_item(self, *, wrapper: Context | None = None) -> TResponseInputItem | None:
+        return await super().pop_item()
+
+    async def clear_session(self, *, wrapper: Context | None = None) -> None:
+        await super().clear_session()
+
+    def _join(self, context: Context | None) -> RunState | None:
+        if context is None:
+            return None
+        state = state_of(context)
+        if state.session is not self:
+            if isinstance(context, ToolContext) and state.run.space:
+                return None  # the session of an agent that a tool runs
+            state.session, state.run = self, Run(self.store._space, False, self.session_id)
+        _latest.set(state)
+        return state
