@@ -40,7 +40,7 @@ def other(tmp_path):
         ("harbour row", "HARBOUR\n  Row, x_harbour row2", "#, x_#2"),
         ("Hauptstraße", "HAUPTSTRASSE 5", "# 5"),
         ("Café Zoë", "at cafe\u0301 zoe\u0308!", "at #!"),
-        ("İstanbul Işık", "istanbul ışık, ISTANBUL IŞIK", "#, #"),  # noqa: RUF001
+        ("İstanbul Işık", "istanbul ışık, ISTANBUL IŞIK", "#, #"),
         ("Львів", "ЛЬВІВ!", "#!"),
         ("東京", "私は東京に住む", "私は#に住む"),
         ("Café 🐘 Row", json.dumps({"a": json.dumps("\ncafé 🐘\nrow")}), json.dumps({"a": json.dumps("\n#")})),

@@ -94,7 +94,16 @@ def test_the_managers_tools_work_and_their_results_are_not_stored(store, adapter
     model = ScriptedModel(("search_memory", {"query": "dog"}), ("add_memory", {"entries": ["Ada has a cat."]}))
     make_agent(model, adapter.memory_store(), add_tool_config=True, injection=False)("Hello")
     assert FACT in model.sent[1]
-    assert [m.text for m in store.query(kinds=["semantic", "episodic"])] == [FACT, "Ada has a cat.", "Hello", "", "", "", ANY, "Noted."]
+    assert [m.text for m in store.query(kinds=["semantic", "episodic"])] == [
+        FACT,
+        "Ada has a cat.",
+        "Hello",
+        "",
+        "",
+        "",
+        ANY,
+        "Noted.",
+    ]
     assert repr(list(store.replay(after=1))).count(FACT) == 0
 
 

@@ -50,7 +50,11 @@ def test_a_corrected_fact_outranks_its_source_messages(store):
     (fact,) = distill(store, "s", llm=Script(facts(("The user's favourite editor is vim", 1)))).added
     store.correct(fact, "The user now writes all code in the editor emacs")
     for query in ("favourite editor", "What is my favourite editor?"):
-        assert store.search(query)[0].id == store.prompt_block(query).memories[0].id == fact.id
+        assert store.search(query)[0].id == fact.id
+        assert store.prompt_block(query).splitlines()[3:5] == [
+            "- user (outdated): My favourite editor is vim",
+            "- The user now writes all code in the editor emacs",
+        ]
 
 
 def test_erasing_a_message_erases_its_facts_even_if_the_model_cited_another(store, location):

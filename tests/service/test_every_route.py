@@ -43,6 +43,8 @@ NEEDS = {
 RIGHT = {name: right for right, names in NEEDS.items() for name in names.split()}
 # Any token that has something in the space may ask its owner for more, and any writer may add a schema.
 OPEN_TO_TENANTS = {"create_demand", "register_schema"}
+# These answer for the whole store, and leave out a space that the token does not reach.
+OF_THE_STORE = {"get_health", "list_schemas"}
 
 
 class World:
@@ -52,6 +54,8 @@ class World:
         self.server, self.access = server, Access(server.store)
         alice = server.store.space("alice")
         self.memory = alice.put("owner", "diary", f"a tune on the {SECRET}", {"session_id": "private"}, ttl=1e6)
+        tenant = server.connect(server.token("alice:write")).space("alice")
+        tenant.register_schema("tune", {"type": "object", "description": SECRET})
         alice.acting_as("owner").search(f"tune {SECRET}")
         terms = {"agent_id": "asker", "rights": ["read"], "duration": 1e6}
         self.pending = self.access.demand("alice", purpose=SECRET, **terms)
@@ -170,7 +174,7 @@ def try_every_route(world, token, names=OPERATIONS):
 def test_no_route_serves_the_admin_of_other_spaces(shared, grant):
     world, _ = shared
     for name, status in try_every_route(world, world.server.token(grant)).items():
-        if name in RIGHT or ("space" in world.request(name)["params"] and name != "get_health"):
+        if name in RIGHT or ("space" in world.request(name)["params"] and name not in OF_THE_STORE):
             assert status in (403, 404), name
 
 

@@ -1,7 +1,5 @@
 """Whose run it is. The automatic forms and the tools take their space from here, so that they agree."""
 
-import asyncio
-import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ from ..model.errors import InvalidInput
 from ..store.sync import MemoryStore
 from ..store.views import in_space
 from ._spaces import USER_SPACE, SpaceTemplate
-from ._tools import TOOL_NAMES, MemoryTools, memory_tools
+from ._tools import TOOL_NAMES, MemoryTools, memory_tools, threaded
 
 UNCHOSEN = (None, "default")
 """The spaces of a store for which the caller named none."""
@@ -119,7 +117,7 @@ class RunTools:
     def threaded(
         self, run_of: Callable[[Any], Run], context: inspect.Parameter | None = None
     ) -> list[Callable[..., Awaitable[str]]]:
-        return list(map(_threaded, self.plain(run_of, context)))
+        return list(map(threaded, self.plain(run_of, context)))
 
     def call(self, name: str, run: Run, arguments: Mapping[str, Any]) -> str:
         view = self._store if self._fixed else view_for(self._store, run)
@@ -132,11 +130,3 @@ def _signature(name: str, context: inspect.Parameter | None) -> inspect.Signatur
     signature = inspect.signature(getattr(MemoryTools, name))
     own = list(signature.parameters.values())[1:]
     return signature.replace(parameters=sorted([*filter(None, [context]), *own], key=lambda each: each.kind))
-
-
-def _threaded(tool: Callable[..., str]) -> Callable[..., Awaitable[str]]:
-    @functools.wraps(tool)
-    async def call(*args: Any, **kwargs: Any) -> str:
-        return await asyncio.to_thread(tool, *args, **kwargs)
-
-    return call

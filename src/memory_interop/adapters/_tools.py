@@ -110,7 +110,7 @@ def memory_tools(
 def async_memory_tools(
     store: MemoryStore, agent_id: str = "default", *, session_id: str | None = None
 ) -> list[Callable[..., Awaitable[str]]]:
-    return [_threaded(tool) for tool in memory_tools(store, agent_id, session_id=session_id)]
+    return [threaded(tool) for tool in memory_tools(store, agent_id, session_id=session_id)]
 
 
 def saved_ids(result: str) -> list[str]:
@@ -168,7 +168,7 @@ def _answering(tool: Callable[..., str]) -> Callable[..., str]:
     return call
 
 
-def _threaded(tool: Callable[..., str]) -> Callable[..., Awaitable[str]]:
+def threaded(tool: Callable[..., str]) -> Callable[..., Awaitable[str]]:
     @functools.wraps(tool)
     async def call(*args: str, **kwargs: str) -> str:
         return await asyncio.to_thread(tool, *args, **kwargs)

@@ -157,8 +157,7 @@ def check_json(value: object, what: str, *, mend: bool = False) -> Any:
     def copy(item: Any, depth: int) -> Any:
         # The budget is a lower bound on the size, so that a huge or self-repeating value is refused early.
         nonlocal budget
-        if mend and isinstance(item, str) and not item.isascii():
-            item = mended(item)
+        item = mended(item) if mend and isinstance(item, str) and not item.isascii() else item
         budget -= _utf8_size(item, what) + 2 if isinstance(item, str) else 1
         if budget < 0:
             raise too_large(what, MAX_VALUE_BYTES)

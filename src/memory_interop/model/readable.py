@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .memory import Memory
+from .memory import Event, Memory
 from .secrets import mask_secrets
 
 USER_ROLES = ("user", "human")
@@ -20,11 +20,11 @@ _RUN = re.compile(r"(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/-])[\w+/-]{60,}(?:\
 _WORDS = re.compile(r"[a-z]{4,}")
 
 
-def readable_text(memory: Memory) -> str:
-    return without_blobs(mask_secrets(own_text(memory.text, memory.value, memory.context)))
+def readable_text(memory: Memory | Event) -> str:
+    return without_blobs(mask_secrets(own_text(memory.text or "", memory.value, memory.context)))
 
 
-def speaker_of(memory: Memory) -> str:
+def speaker_of(memory: Memory | Event) -> str:
     """Who said a message. Empty for other memories."""
     context = memory.context
     if is_tool_output(memory.value, context):

@@ -13,7 +13,10 @@ _PASSWORDS = (
     "密码|密碼|パスワード|비밀번호|비번"
 )
 _PINS = "pin code|pin number|pin|cvv|cvc|пин-код|暗証番号"
-_KEYS = "key|token|secret|credentials|credential|bearer|auth|schlüssel|clé|clave|chave|chiave|ключ|токен|密钥|令牌|キー|トークン"
+_KEYS = (
+    "key|token|secret|credentials|credential|bearer|auth|schlüssel|clé|clave|chave|chiave|ключ|токен|"
+    "密钥|令牌|キー|トークン"
+)
 _LABEL = re.compile(
     rf"(?P<password>{_PASSWORDS}|(?<![a-z])(?:pwd?|psk|mdp)(?![a-z]))|(?<![a-z])(?P<pin>{_PINS})(?![a-z])"
     rf"|(?<![a-z])(?P<pass>pass)(?![a-z])|(?P<key>{_KEYS})(?![a-z])"

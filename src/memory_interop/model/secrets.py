@@ -46,7 +46,8 @@ def mask_secrets(text: str) -> str:
     """The text with `[secret]` in place of each secret. It takes time in proportion to the text's length."""
     from .secret_labels import labelled_secrets
 
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in sorted([*_vendors(text), *_private_keys(text), *_shapes(text), *labelled_secrets(text)]):
         if text.startswith(MASK, start) or (start and text.startswith(MASK, start - 1)):
             continue

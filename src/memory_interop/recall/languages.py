@@ -25,7 +25,7 @@ FUNCTION_TERMS = (
             jest nie sie jak gdzie moj moja czy bir ve bu ne icin benim nerede yang saya itu ini tidak apa dengan
             и в не на я что с у а как это по к мой моя мне меня мы наш где когда кто какой какая какое спасибо
             的 了 是 我 你 他 她 们 在 有 吗 呢 什 么 怎 样 哪 这 那 一 个
-            什么 怎么 么样 我们 我的 是什 の は が を に で と す か ま"""  # noqa: RUF001
+            什么 怎么 么样 我们 我的 是什 の は が を に で と す か ま"""
         )
     )
     - STOP_TERMS

@@ -1,6 +1,7 @@
 """Sentence embeddings on the CPU, through ONNX Runtime."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ DEFAULT_MODEL = HubModel("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196
 
 _DEFAULT_WEIGHTS = ("onnx/model_quantized.onnx",)
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", *_DEFAULT_WEIGHTS, "model_quantized.onnx")
-_INPUTS = {
+_INPUTS: dict[str, Callable[[Any], Any]] = {
     "input_ids": lambda ids: ids,
     "attention_mask": np.ones_like,
     "token_type_ids": np.zeros_like,

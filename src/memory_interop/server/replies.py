@@ -51,11 +51,13 @@ class Listed(Memory):
     is_tool_output: bool | None = None
 
 
-class Hit(Listed):
-    """A memory that a search found."""
-
+class Scored(Memory):
     score: float = Field(description="From 0 to 1; higher is better.")
     explanation: dict[str, float] | None
+
+
+class Hit(Scored, Listed):
+    """A memory that a search found."""
 
 
 class Event(BaseModel):

@@ -15,7 +15,7 @@ from .walking import all_reads
 S = TypeVar("S", bound=MemoryStore)
 
 
-def stamped(store: S, **names: str | None) -> S:
+def stamped(store: S, **names: Any) -> S:
     """A view whose writes carry this `source_framework`, `actor` or `run_id`."""
     return store._view(_stamp=store._stamp._replace(**names))
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from ... import learning
 from ...learning.outcomes import Relation
 from ...model.errors import NotFound
-from ...recall.prompt import MIN_RELEVANCE
+from ...recall.weights import MIN_RELEVANCE
 from ...store.sync import MemoryStore
 from .. import bodies, replies
 from ..dependencies import SpaceStore, reply
@@ -114,7 +114,7 @@ class Learned(BaseModel):
     errors: list[str]
 
 
-class Lesson(replies.Hit):
+class Lesson(replies.Scored):
     successes: int
     failures: int
 
@@ -125,9 +125,9 @@ class Lessons(BaseModel):
 
 
 class Causes(BaseModel):
-    caused: list[replies.Hit]
-    enabled: list[replies.Hit]
-    prevented: list[replies.Hit]
+    caused: list[replies.Scored]
+    enabled: list[replies.Scored]
+    prevented: list[replies.Scored]
     degraded: bool = Field(description="The embedder or the backend failed, and the search went on without it.")
 
 
@@ -146,6 +146,7 @@ class DocumentReport(BaseModel):
     changed: int
     removed: int
     unchanged: int
+    withheld: int
 
 
 @router.post("/distill", response_model=Distilled)

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from ...model.checks import SEARCHED_KINDS
 from ...model.errors import InvalidInput
 from ...model.memory import Memory
-from ...recall.prompt import speaker_of
+from ...model.readable import speaker_of
 from ...store.given import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Item, ItemReader
@@ -115,7 +115,7 @@ def _note(memory: Memory) -> str:
     else:
         marker["json"] = True
         text = f"```json\n{json.dumps(memory.value, ensure_ascii=False, indent=2)}\n```"
-    title = f"{memory.key} ({speaker_of(memory.context) or memory.agent_id}, {memory.valid_from:%Y-%m-%d})"
+    title = f"{memory.key} ({speaker_of(memory) or memory.agent_id}, {memory.valid_from:%Y-%m-%d})"
     return f"\n## {_one_line(title)}\n{_marker(marker)}\n\n{text}\n"
 
 
