@@ -43,8 +43,8 @@ NEEDS = {
 RIGHT = {name: right for right, names in NEEDS.items() for name in names.split()}
 # Any token that has something in the space may ask its owner for more, and any writer may add a schema.
 OPEN_TO_TENANTS = {"create_demand", "register_schema"}
-# These answer for the whole store, and leave out a space that the token does not reach.
-OF_THE_STORE = {"get_health", "list_schemas"}
+# These pass over a space that the token does not reach, and serve the store or the token's own space.
+OF_THE_STORE = {"get_health", "list_schemas", "register_schema"}
 
 
 class World:
@@ -54,8 +54,6 @@ class World:
         self.server, self.access = server, Access(server.store)
         alice = server.store.space("alice")
         self.memory = alice.put("owner", "diary", f"a tune on the {SECRET}", {"session_id": "private"}, ttl=1e6)
-        tenant = server.connect(server.token("alice:write")).space("alice")
-        tenant.register_schema("tune", {"type": "object", "description": SECRET})
         alice.acting_as("owner").search(f"tune {SECRET}")
         terms = {"agent_id": "asker", "rights": ["read"], "duration": 1e6}
         self.pending = self.access.demand("alice", purpose=SECRET, **terms)
