@@ -63,7 +63,7 @@ async def beeai(store, session, text, *calls):
 async def llamaindex(store, session, text, *calls):
     adapter, sent = adapters.LlamaIndexAdapter(store), []
     agent = FunctionAgent(llm=llamaindex_driver.scripted_llm(sent, *calls), tools=adapter.tools())
-    await agent.run(text, memory=adapter.memory(session))
+    await agent.run(text, memory=adapter.memory(session, profile_tokens=0))
     return sent[-1] + repr(
         await adapter.chat_store().get_messages(session)
     )  # a message's text leaves out its tool calls

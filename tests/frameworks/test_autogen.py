@@ -21,7 +21,7 @@ from autogen_core.models import (
 
 from memory_interop import InvalidInput, MemoryStore
 from memory_interop.adapters import AutoGenAdapter, OpenAIAgentsAdapter
-from tests.frameworks.drivers.autogen import scripted, sent
+from tests.frameworks.drivers.autogen import call, scripted, sent
 
 FACT = "The dog is called Biscuit"
 IMAGE = Image(PIL.Image.new("RGB", (2, 2), "red"))
@@ -283,3 +283,19 @@ async def test_an_erased_memory_leaves_no_copy_in_a_teams_search_result(store, a
     assert FACT in sent(models["b"])[-1]
     store.erase(id=fact.id)
     assert FACT not in repr(list(store.replay()))
+
+
+async def test_tools_of_another_space_are_refused_unless_they_are_fixed(store):
+    store.space("ann").remember(FACT)
+    ann, bob = (AutoGenAdapter(store.space(name)) for name in ("ann", "bob"))
+
+    async def found(tools, context):
+        model = scripted(call("search_memory", {"query": "dog"}))
+        return (
+            (await AssistantAgent("a", model, tools=tools, model_context=context).run(task="Go")).messages[-1].content
+        )
+
+    assert "could mix users" in await found(ann.tools(), bob.conversation("s"))
+    assert FACT in await found(ann.tools(fixed=True), bob.conversation("s"))
+    await ann.model_context("cancelled").add_message(CALL)
+    assert await found(AutoGenAdapter(store).tools(), None) == "Nothing was found."

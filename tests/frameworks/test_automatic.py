@@ -8,7 +8,7 @@ from memory_interop.adapters._discovery import _BUILT_IN
 from memory_interop.audit import reads
 from tests.frameworks.drivers import converse
 
-pytestmark = pytest.mark.parametrize("framework", sorted(_BUILT_IN.keys() - {"crewai"}))
+FRAMEWORKS = sorted(_BUILT_IN.keys() - {"crewai"})
 
 ALLERGY = "I am allergic to shellfish."
 TIP = "The restaurant Cervejaria is closed on Mondays."
@@ -18,10 +18,15 @@ KEY = "sk-proj-Zx81kQ0vLm3nB7cD2fG5hJ9aS4"
 BLOCK = re.compile(r"<recalled_memories>.*?</recalled_memories>", re.DOTALL)
 
 
+@pytest.fixture(params=FRAMEWORKS)
+def framework(request):
+    return request.param
+
+
 @pytest.fixture
 def store(open_store):
     store = open_store(space=None, clock=None)  # ADK dates its events by the real one
-    said = [{"role": "user", "content": ALLERGY}, {"role": "assistant", "content": TIP}]
+    said = [{"role": "user", "content": ALLERGY}, {"role": "user", "content": TIP}]
     store.space("ann").add_messages(said, session_id="old")
     return store
 
@@ -53,6 +58,11 @@ def test_a_conversation_is_stored_once_and_without_what_was_recalled(framework, 
     assert [memory.text for memory in spoken(store)] == [FIRST, "Noted.", "Yes", "Noted.", "Yes", "Noted."]
     assert len({memory.context["session_id"] for memory in spoken(store)}) == 1
     assert "recalled_memories" not in repr([(each.value, each.context) for each in store.space("ann").query()])
+
+
+def test_a_first_turn_that_is_said_again_is_stored_again(framework, store):
+    converse(framework, store, "ann", "Yes", "Yes", "Yes")
+    assert [memory.text for memory in spoken(store)] == ["Yes", "Noted."] * 3
 
 
 def test_it_recalls_once_for_each_message_with_the_history(framework, store, monkeypatch):
@@ -94,9 +104,9 @@ def test_a_saved_fact_names_its_session_and_leaves_the_profile_as_it_was(framewo
         assert fact.context["session_id"] == spoken(store)[0].context["session_id"]
 
 
+# Pydantic AI's tools change only its own files.
+@pytest.mark.parametrize("framework", [name for name in FRAMEWORKS if name != "pydantic_ai"])
 def test_what_is_forgotten_in_a_turn_leaves_that_turns_notes(framework, store):
-    if framework == "pydantic_ai":
-        pytest.skip("Its tools cannot change another agent's memory.")
     fact = store.space("ann").remember("Ann lives on Rua Augusta")
     before, after = converse(
         framework, store, "ann", ("Where does Ann live?", ("forget_memory", {"memory_id": fact.id}))

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 from beeai_framework.agents.lite import LiteAgent
@@ -16,7 +17,7 @@ from beeai_framework.backend import (
     UserMessage,
 )
 
-from memory_interop import LimitExceeded
+from memory_interop import StoreUnavailable
 from memory_interop.adapters import BeeAIAdapter, LangGraphAdapter
 from tests.frameworks.drivers.beeai import ScriptedModel
 
@@ -121,16 +122,18 @@ def test_a_run_keeps_what_others_added_corrected_and_erased(store, adapter):
     assert memory.is_empty()
 
 
-def test_a_failed_rewrite_loses_nothing(adapter):
+def test_a_failed_rewrite_loses_nothing(store, adapter, monkeypatch):
     memory = adapter.memory("s")
     asyncio.run(memory.add(UserMessage("kept")))
 
     async def rewrite():
         memory.reset()
-        await memory.add_many([UserMessage("x" * 17_000_000)])
+        await memory.add_many([UserMessage("other")])
 
-    with pytest.raises(LimitExceeded):
+    monkeypatch.setattr(store._engine, "write", Mock(side_effect=StoreUnavailable("The disk is full.")))
+    with pytest.raises(StoreUnavailable):
         asyncio.run(rewrite())
+    monkeypatch.undo()
     assert texts(memory) == texts(adapter.memory("s")) == ["kept"]
 
 
@@ -142,3 +145,20 @@ def test_the_tools_recall_and_their_results_are_not_stored_again(store, adapter)
     store.erase(id=fact.id)
     assert [m.value for m in store.query(kinds=["semantic"])] == ["Ada has a cat."]
     assert "Biscuit" not in repr(list(store.replay()))
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+@pytest.mark.parametrize("kind", [RequirementAgent, LiteAgent])
+def test_the_next_run_is_not_sent_what_was_erased_or_corrected(store, adapter, kind, automatic):
+    model = ScriptedModel()
+    agent = kind(llm=model, memory=adapter.memory("s"), middlewares=[adapter.middleware()] * automatic)
+    run(agent, "locker 4417", "in Berlin", "kept")
+    erased, corrected, _ = store.query({"context.role": "user"})
+    assert store.erase(id=erased.id).complete
+    store.correct(corrected, "in Lisbon")
+    run(agent, "next")
+    assert [word for word in ("locker 4417", "Berlin", "Lisbon", "kept") if word in model.sent[-1]] == [
+        "Lisbon",
+        "kept",
+    ]
+    assert "locker 4417" not in repr(list(store.replay()))

@@ -68,7 +68,7 @@ def test_another_frameworks_memory_is_named_and_not_stored_again(store, memory, 
     store.add_messages([{"role": "system", "content": "Never speak of the Falcon launch."}], session_id="s")
     llm.extracted.append(FACT)
     make_crew(memory, llm, "When is the Falcon launch?").kickoff()
-    assert f"via langgraph] {FACT}" in llm.sent[0]
+    assert f"- {FACT}" in llm.sent[0]
     assert f"{FACT}\n  source_framework: langgraph\n  agent_id: planner" in memory.recall("Falcon launch")[0].format()
     assert "Never speak" not in llm.sent[0]
     assert store.count(kinds=["semantic"]) == 1

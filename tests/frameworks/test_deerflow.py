@@ -146,7 +146,7 @@ def test_injected_context_has_facts_first_and_is_not_stored_again(store, theirs)
     add_thread(document, "old", [HumanMessage(f"Message {number}") for number in range(99)], None)
     add_thread(document, "now", [HumanMessage("Already in the prompt")], None)
     block = document.context(300, "now")
-    assert "via crewai] Ann lives in Paris" in block.partition("</recalled_memories>")[0]
+    assert "- Ann lives in Paris" in block.partition("</recalled_memories>")[0]
     assert "Message 98" in block
     assert "Already" not in block
     assert sum(len(reading.shown) for reading in reads(store)) == block.count("\n- ")

@@ -49,11 +49,11 @@ def test_every_turn_is_captured_once_and_recall_does_not_pile_up(store, adapter,
         else Memory.from_defaults("s", memory_blocks=[adapter.memory_block()])
     )
     sent = converse(memory, "What is the dog called?", "What is the dog called?", "I live in Oslo.")
-    assert [prompt.count(f"via langgraph] {FACT}") for prompt in sent[:2]] == [1, 1]
-    assert "via llamaindex" not in "".join(sent)
+    assert [prompt.count(f"- {FACT}") for prompt in sent[:2]] == [1, 1]
+    assert "- user: " not in "".join(sent)
     assert said(store) == ["What is the dog called?", "Noted."] * 2 + ["I live in Oslo.", "Noted."]
     assert store.head() == 7
-    assert "via llamaindex] user: I live in Oslo." in converse(adapter.memory("t"), "Who can live in Oslo?")[0]
+    assert "- user: I live in Oslo." in converse(adapter.memory("t"), "Who can live in Oslo?")[0]
 
 
 @pytest.mark.parametrize("with_chat_store", [True, False])

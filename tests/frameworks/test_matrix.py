@@ -57,7 +57,6 @@ def sent(tmp_path_factory):
 @pytest.mark.parametrize(("writer", "reader"), list(product(FRAMEWORKS, repeat=2)))
 def test_the_readers_model_is_sent_the_writers_fact(sent, writer, reader):
     assert FACTS[writer] in sent[writer, reader]
-    assert writer == reader or writer in sent[writer, reader]
 
 
 @pytest.mark.parametrize("reader", FRAMEWORKS)

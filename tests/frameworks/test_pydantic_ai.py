@@ -84,7 +84,7 @@ def test_the_stock_capability_finds_others_by_search_and_in_a_read_only_file(sto
         ("write_memory", {"content": "x", "file": "shared-memories.md"}),
     )
     assert "shared-memories.md" in sent[0]
-    assert [prompt.count(f"via langgraph] {FACT}") for prompt in sent] == [0, 1, 2, 2]
+    assert [prompt.count(FACT) for prompt in sent] == [0, 1, 2, 2]
     assert "'file': 'chores.md', 'snippet': 'chores: Walk the dog daily.'" in sent[1]
     assert "read-only" in sent[3]
 
@@ -94,7 +94,7 @@ def test_recall_is_sent_with_the_prompt_and_never_enters_the_history(store, adap
     memory = adapter.memory(profile_tokens=0)
     first, result = run(memory, "What is the dog called?", ("write_memory", {"content": "- The dog is old."}))
     second, result = run(memory, ["And the dog?"], message_history=result.all_messages())
-    assert [prompt.count(f"via langgraph] {FACT}") for prompt in first + second] == [1, 1, 1]
+    assert [prompt.count(FACT) for prompt in first + second] == [1, 1, 1]
     assert second[0].count("The dog is old.") == 1
     assert second[0].index("The dog is old.") < second[0].index("And the dog?") < second[0].index(FACT)
     assert FACT not in run(memory, "Hello")[0][0]

@@ -115,7 +115,7 @@ def test_doctor_shows_frameworks_plugins_and_old_versions(tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     shown = subprocess.check_output(doctor, text=True)
     assert "acme (acme-memory 1.2)\n  from acme_memory import Acme" in shown
-    assert "ADKAdapter(store).memory_service()" in shown
+    assert "ADKAdapter(store).plugin()" in shown
     assert "pip install --upgrade 'memory-interop[autogen]'" in shown
     assert [each["name"] for each in json.loads(subprocess.check_output([*doctor, "--json"]))["frameworks"]] == [*found]
 
@@ -158,3 +158,8 @@ def test_every_adapter_is_exported_and_takes_its_agent_as_a_keyword(name):
 
 def test_a_package_has_no_lazy_names_but_those_that_it_exports():
     assert [hasattr(adapters.adk, name) for name in ("MemoryServiceFromUri", "SharedMemoryService")] == [True, False]
+
+
+def test_a_search_finds_what_an_assistant_said(store):
+    store.add_messages([{"role": "assistant", "content": "Cervejaria is closed on Mondays."}], session_id="s")
+    assert "closed on Mondays" in memory_tools(store)[1]("When is Cervejaria closed?")

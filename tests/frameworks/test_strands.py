@@ -81,11 +81,11 @@ def test_an_entry_returns_with_its_metadata(store, adapter):
 def test_the_conversation_does_not_crowd_out_other_memories(store):
     store.remember(FACT)
     memory_store = StrandsAdapter(store, acting_as="vet").memory_store()
-    asyncio.run(memory_store.add_messages([{"role": "user", "content": [{"text": "The dog!"}]}] * 6))
+    asyncio.run(memory_store.add_messages([{"role": "user", "content": [{"text": "The dog barks!"}]}] * 6))
     asyncio.run(memory_store.search("The dog?", {"max_search_results": 1}))
     assert [known.text for known in knew(store, "vet")] == [FACT]
     entries = asyncio.run(memory_store.search("The dog?", {"max_search_results": 2}))
-    assert [entry.content.rpartition("] ")[2] for entry in entries] == [FACT, "user: The dog!"]
+    assert [entry.content.rpartition("] ")[2] for entry in entries] == [FACT, "user: The dog barks!"]
     assert asyncio.run(memory_store.search("Thanks!")) == []
 
 

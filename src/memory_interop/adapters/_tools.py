@@ -55,7 +55,11 @@ class MemoryTools:
         """
         if not (query := as_query(query)):
             raise InvalidInput("The query is empty. Give a question or a few keywords.")
-        found = self._store.prompt_block(query, top_k=_RESULTS, max_tokens=_RESULT_TOKENS)
+        from ..recall.weights import MIN_RELEVANCE  # it imports NumPy
+
+        find = functools.partial(self._store.prompt_block, query, top_k=_RESULTS, max_tokens=_RESULT_TOKENS)
+        # A block passes over much that nobody asked for, such as an assistant's replies. Here a model has asked.
+        found = find() or find(min_score=MIN_RELEVANCE)
         if found.memories:
             shown = {m.id: m for m in (*found.memories, *corrections(self._store, found.memories).values())}
             return _result(map(result_line, shown.values()))
@@ -105,12 +109,6 @@ def memory_tools(
         _answering(tools.correct_memory),
         _answering(tools.forget_memory),
     ]
-
-
-def async_memory_tools(
-    store: MemoryStore, agent_id: str = "default", *, session_id: str | None = None
-) -> list[Callable[..., Awaitable[str]]]:
-    return [threaded(tool) for tool in memory_tools(store, agent_id, session_id=session_id)]
 
 
 def saved_ids(result: str) -> list[str]:

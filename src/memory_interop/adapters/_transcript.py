@@ -87,10 +87,11 @@ class Transcript(Generic[T]):
         with self._lock:
             self._commit([], self._messages(items))
 
-    def merge(self, items: Iterable[T]) -> None:
+    def merge(self, items: Iterable[T], *, may_be_retry: bool = True) -> None:
         """`append`, for a caller that may send earlier messages again. Those add nothing.
 
-        It raises `InvalidInput` for several turns that cannot be told from a resend.
+        It raises `InvalidInput` for several turns that cannot be told from a resend. A turn that a model has just
+        answered is no retry, whatever it repeats.
         """
         with self._lock:
             messages = self._messages(items)
@@ -101,7 +102,7 @@ class Transcript(Generic[T]):
             if has_turns and messages[0]["content"] and self._can_line_up(messages, colleagues):
                 self._commit([], messages, mode="transcript")
             else:
-                self._commit([], messages[self._repeated(messages) :])
+                self._commit([], messages[self._repeated(messages, may_be_retry) :])
 
     def replace(self, items: Iterable[T], *, may_be_resent: bool = True) -> None:
         """Makes this the whole transcript, and writes only the difference."""
@@ -173,7 +174,7 @@ class Transcript(Generic[T]):
         native = stored_native(entry.memory, self._store)
         return digest(self._codec.dump(entry.item) if native is None else native)
 
-    def _repeated(self, messages: Sequence[dict[str, Any]]) -> int:
+    def _repeated(self, messages: Sequence[dict[str, Any]], may_be_retry: bool) -> int:
         """How many of one turn's first messages the transcript already has."""
         sent = list(map(signature_of, messages))
         named = [place for place, message in enumerate(messages) if self._codec.has_id(message["native"]["item"])]
@@ -182,7 +183,7 @@ class Transcript(Generic[T]):
         repeated = next((size for size in range(len(sent), 0, -1) if stored[-size:] == sent[:size]), 0)
         # Anyone may say the same twice, and get the same answer. A caller that has read the history adds only to it.
         has_calls = any(message["role"] == "tool" or not message["content"] for message in messages[:repeated])
-        is_retry = repeated > 1 and not self._read_last and (has_calls or repeated == len(stored))
+        is_retry = may_be_retry and repeated > 1 and not self._read_last and (has_calls or repeated == len(stored))
         # What came before a known item was stored with it, even if it has been erased since.
         known = (place + 1 for place in named if is_turn and sent[place] in stored)
         return max([repeated if is_retry or any(place < repeated for place in named) else 0, *known])

@@ -28,16 +28,15 @@ def sent(model):
 
 
 async def converse(store, user_id, *turns):
-    model = scripted(*(reply for _, *calls in turns for reply in (*starmap(_call, calls), "Noted.")))
-    adapter = AutoGenAdapter(store.space(user_id))
-    history = adapter.conversation(uuid4().hex)
-    agent = AssistantAgent("helper", model, model_context=history, tools=adapter.tools(), max_tool_iterations=9)
+    model = scripted(*(reply for _, *calls in turns for reply in (*starmap(call, calls), "Noted.")))
+    history, tools = AutoGenAdapter(store.space(user_id)).conversation(uuid4().hex), AutoGenAdapter(store).tools()
+    agent = AssistantAgent("helper", model, model_context=history, tools=tools, max_tool_iterations=9)
     for text, *_ in turns:
         await agent.run(task=text)
     return ["\n".join(str(message.content) for message in call["messages"]) for call in model.create_calls]
 
 
-def _call(name, arguments):
+def call(name, arguments):
     calls, usage = [FunctionCall(uuid4().hex, json.dumps(arguments), name)], RequestUsage(0, 0)
     return CreateResult(finish_reason="function_calls", content=calls, usage=usage, cached=False)
 

@@ -89,7 +89,8 @@ class SharedHistoryProvider(HistoryProvider):
     async def save_messages(
         self, session_id: str | None, messages: Sequence[Message], *, state: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
-        await asyncio.to_thread(self._transcript(session_id).merge, messages)
+        is_in_run = _space.get() is not None
+        await asyncio.to_thread(self._transcript(session_id).merge, messages, may_be_retry=not is_in_run)
 
     async def clear(self, session_id: str | None) -> None:
         """Empties one session. What it wrote is deleted, and stays in the log's history."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import TYPE_CHECKING, Any
 
 from .._extras import lazy_exports, needs
-from .._tools import async_memory_tools
+from .._runs import RunTools
 from ..base import Adapter
 
 if TYPE_CHECKING:
@@ -57,8 +56,11 @@ class AutoGenAdapter(Adapter):
             from .context import SharedContext
         return SharedContext(self, session_id, agent_id, buffer_size)
 
-    def tools(self, *, agent_id: str = "default") -> list[FunctionTool]:
-        """For `AssistantAgent(tools=...)`: remember, search, correct and forget."""
+    def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[FunctionTool]:
+        """For `AssistantAgent(tools=...)`: remember, search, correct and forget.
+
+        They follow the agent's `conversation` or `model_context`. With `fixed`, they stay in this adapter's space.
+        """
         with needs("AutoGenAdapter.tools()", "autogen"):
-            from autogen_core.tools import FunctionTool
-        return [FunctionTool(tool, inspect.getdoc(tool) or "") for tool in async_memory_tools(self, agent_id)]
+            from .tools import MemoryTool
+        return MemoryTool.all_of(RunTools(self, agent_id, fixed))

@@ -19,9 +19,11 @@ from ...model.checks import check_count
 from ...model.memory import Memory
 from ...store.sync import MemoryStore
 from .._recall import is_recall
+from .._runs import Run
 from .._snapshots import RestorableTranscript
 from .._transcript import Codec
 from .config import StoreConfig
+from .tools import note_calls
 
 _MESSAGE: TypeAdapter[LLMMessage] = TypeAdapter(LLMMessage)
 _STOCK_RECALL = ("Relevant memory content", "Relevant memories")  # how AutoGen's own memories begin
@@ -86,6 +88,7 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
             self._since_recall = 0
             return
         await asyncio.to_thread(self._transcript.append, [message])
+        note_calls(message, Run(self._store._space, False, self.session_id))
         self._since_recall += 1
         if isinstance(message, UserMessage):
             self._recalled.clear()

@@ -7,13 +7,14 @@ from weakref import WeakKeyDictionary
 
 from beeai_framework.backend import AnyMessage, ChatModelStartEvent, UserMessage
 from beeai_framework.context import RunContext, RunContextSuccessEvent, storage
-from beeai_framework.emitter import EmitterOptions, EventMeta
+from beeai_framework.emitter import EventMeta
 
 from ...model.checks import optional_name
 from ...store.sync import MemoryStore
 from .._runs import Run, is_same_store, view_for
 from .._turns import Message, Turns, spoken_only, this_turn
 from .codec import CODEC
+from .requests import AWAITED, before_model, splice
 from .session_memory import SessionMemory
 
 _RUN = "memory_interop"  # in a run's context, which its tools inherit
@@ -37,7 +38,7 @@ class MemoryMiddleware:
         ctx.context[_RUN] = Run(view._space, False, session_id)
         said: list[Message] = []
 
-        async def before_model(data: ChatModelStartEvent, _: EventMeta) -> None:
+        async def add_notes(data: ChatModelStartEvent, _: EventMeta) -> None:
             if not (again := bool(said)):
                 given = ctx.run_params["input"]
                 new = _said([UserMessage(given)] if isinstance(given, str) else given)
@@ -56,13 +57,8 @@ class MemoryMiddleware:
             if saves:
                 await asyncio.to_thread(self._turns.save, view, session_id, _said(data.output.output[-1:]))
 
-        def is_own_model(event: EventMeta) -> bool:
-            is_start = event.name == "start" and event.data_type is ChatModelStartEvent
-            return is_start and event.trace is not None and event.trace.parent_run_id == ctx.run_id
-
-        options = EmitterOptions(match_nested=True, is_blocking=True)
-        ctx.emitter.on(is_own_model, before_model, options)
-        ctx.emitter.on(lambda event: event.name == "success" and event.creator is ctx, after_run, options)
+        before_model(ctx, add_notes)
+        ctx.emitter.on(lambda event: event.name == "success" and event.creator is ctx, after_run, AWAITED)
 
     def _session(self, memory: Any) -> str:
         if isinstance(memory, SessionMemory):
@@ -85,9 +81,4 @@ def _said(messages: list[AnyMessage]) -> list[Message]:
 
 
 def _insert(event: ChatModelStartEvent, place: int, text: str) -> None:
-    request = event.input
-    request.messages = [*request.messages[:place], UserMessage(str(text)), *request.messages[place:]]
-    points: list[Any] = getattr(request, "cache_control_injection_points", None) or []
-    for point in points:  # they name messages by their place
-        if point.get("index", -1) >= place:
-            point["index"] += 1
+    splice(event, place, place, [UserMessage(str(text))])

@@ -4,7 +4,9 @@ import asyncio
 import threading
 from collections.abc import Iterable, Sequence
 
-from beeai_framework.backend import AnyMessage
+from beeai_framework.backend import AnyMessage, ChatModelStartEvent
+from beeai_framework.context import storage
+from beeai_framework.emitter import EventMeta
 from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
 from ...store.sync import MemoryStore
@@ -12,6 +14,7 @@ from .._native import digest
 from .._pairs import paired
 from .._transcript import Entry, Transcript
 from .codec import CODEC
+from .requests import before_model, splice
 
 
 class SessionMemory(BaseMemory):
@@ -23,10 +26,13 @@ class SessionMemory(BaseMemory):
         self._entries: list[Entry[AnyMessage]] = []
         self._reset_waits = False
         self._lock = threading.Lock()
+        self._head = 0  # when the copy was read
+        self._watched: str | None = None  # the last run that took the copy
         self._read()
 
     @property
     def messages(self) -> list[AnyMessage]:
+        self._watch_run()
         return [] if self._reset_waits else [entry.item for entry in self._entries]
 
     async def add(self, message: AnyMessage, index: int | None = None) -> None:
@@ -61,6 +67,30 @@ class SessionMemory(BaseMemory):
         await copy.add_many(self.messages)
         return copy
 
+    def _watch_run(self) -> None:
+        """The copy may be older than an erasure or a correction, so it is checked before a model reads it."""
+        run = storage.get(None)
+        if run is None or run.run_id == self._watched or getattr(run.instance, "memory", None) is not self:
+            return
+        self._watched, head = run.run_id, self._head
+        taken = {id(entry.item): entry for entry in self._entries}
+
+        async def update(event: ChatModelStartEvent, _: EventMeta) -> None:
+            if (now := await asyncio.to_thread(self._items_if_changed, head)) is None:
+                return
+            for place, message in reversed(list(enumerate(event.input.messages))):
+                if entry := taken.get(id(message)):
+                    splice(event, place, place + 1, [now[entry.memory.id]] if entry.memory.id in now else [])
+
+        before_model(run, update)
+
+    def _items_if_changed(self, head: int) -> dict[str, AnyMessage] | None:
+        if self._store.head() == head and not self._store._also_read:  # a search's result may show another space
+            return None
+        # Through another transcript, since ours must go on knowing what the agent was handed.
+        other = Transcript(self._store, self._transcript.session_id, CODEC, self._transcript.agent_id)
+        return {memory.id: item for memory, item in paired(other.entries(), self._store, CODEC.from_memory)}
+
     def _add(self, added: list[AnyMessage], start: int | None, rewriting: bool) -> None:
         with self._lock:
             held = [entry.item for entry in self._entries]
@@ -92,5 +122,6 @@ class SessionMemory(BaseMemory):
     def _read(self, given: Sequence[AnyMessage] = ()) -> None:
         """BeeAI compares messages by identity, so each that is unchanged stays the same object."""
         known = {digest(CODEC.dump(item)): item for item in (*(entry.item for entry in self._entries), *given)}
+        self._head = self._store.head()
         entries = paired(self._transcript.entries(), self._store, CODEC.from_memory)
         self._entries = [Entry(memory, known.get(digest(CODEC.dump(item)), item)) for memory, item in entries]
