@@ -39,6 +39,11 @@ export class MemoryStore {
     return this.#view.space;
   }
 
+  /** The agent and the run that `actingAs` gave this view. */
+  get acting(): { agent_id?: string; run_id?: string } {
+    return { agent_id: this.#view.actor, run_id: this.#view.run_id };
+  }
+
   /** The further spaces that `search`, `promptBlock` and `profile` read. */
   get alsoRead(): string[] {
     return [...(this.#view.also_read ?? [])];
@@ -178,6 +183,14 @@ export class MemoryStore {
   /** The lasting things that the user has said, and saved facts, as text for the start of a conversation. */
   async profile(options: T.ProfileOptions = {}): Promise<T.PromptBlock> {
     return this.#post("/v1/profile", { ...options, also_read: this.#view.also_read, ...this.#reader() });
+  }
+
+  /** Records, for `trace`, that this view's agent was shown these memories. Unlike its own reads, it keeps no query. */
+  async recordRead(verb: string, memories: T.Memory[]): Promise<void> {
+    const { actor: agent_id, run_id } = this.#view;
+    if (!agent_id) throw new InvalidInput("Say whose read it is first: store.actingAs('planner').");
+    const shown = memories.map(({ space, id, version, position }) => ({ space, id, version, position }));
+    if (shown.length) await this.#post("/v1/reads", { agent_id, run_id, verb, shown });
   }
 
   /** Each text's cosine with the query, by the server's embedder. Null if it has none, or that fails. */

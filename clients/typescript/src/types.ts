@@ -17,6 +17,8 @@ type AddressField = "agent_id" | "key" | "id";
 
 export type Memory = Schemas["Memory"];
 export type Hit = Schemas["Hit"];
+/** With `readable: true`, it also has the forms that a model may be shown. */
+export type Listed = Schemas["Listed"];
 export type Event = Schemas["Event"];
 export type Change = Schemas["Change"];
 export type ErasureReceipt = Schemas["ErasureReceipt"];
@@ -30,7 +32,7 @@ export type Filter = Record<string, unknown>;
 export type AsOf = number | string | Date;
 export type Hits = Hit[] & Omit<Schemas["Hits"], "hits">;
 /** `cursor` continues the listing, and is null on the last page. */
-export type Page = Schemas["Listed"][] & { cursor: string | null };
+export type Page = Listed[] & { cursor: string | null };
 /** A memory's agent and key, or anything that has its id, and then the verb's own arguments. */
 export type Addressed<Rest extends unknown[] = []> =
   [agent_id: string, key: string, ...Rest] | [memory: { id: string }, ...Rest];

@@ -101,3 +101,25 @@ test("items are shared with LangGraph in Python", async () => {
   );
   await graph.put(namespace, "from-typescript", { font: "mono" });
 });
+
+test("a search masks secrets and leaves out tools' output, and a get is exact", async () => {
+  const [store, key] = [newStore(), "sk-proj-Zx81kQ0vLm3nB7cD2fG5hJ9aS4"];
+  const items = new LangGraphStore(store);
+  await items.put(["memories"], "own", { content: `My token is ${key}` });
+  await store.put("crew", "theirs", { note: `The token is ${key}` });
+  await store.addMessages([{ role: "tool", content: "token: sudo" }], { session_id: "s" });
+  const found = await items.search(["memories"], { query: "token" });
+  assert.deepEqual([found.length, JSON.stringify(found).includes(key)], [2, false]);
+  assert.doesNotMatch(JSON.stringify(await items.search(["memories"])), /sudo/);
+  assert.deepEqual((await items.get(["memories"], "own"))?.value, { content: `My token is ${key}` });
+});
+
+test("a score is the cosine of the best indexed field, and a filter takes infinity", async () => {
+  const store = newStore();
+  const items = new LangGraphStore(store, { index: ["title", "body"] });
+  await items.put(["a"], "1", { title: "red kite", body: "a long story about fishing boats", n: 1 });
+  const [cosine] = (await store.similarities("red kite", ["red kite"]))!;
+  assert.ok(Math.abs((await items.search(["a"], { query: "red kite" }))[0].score! - cosine) < 1e-6);
+  assert.deepEqual(keys(await items.search(["a"], { filter: { n: { $lt: Infinity } } })), ["1"]);
+  assert.deepEqual(await items.search(["a"], { filter: { n: { $lt: -Infinity } } }), []);
+});

@@ -12,10 +12,10 @@ import {
   type SearchOperation,
 } from "@langchain/langgraph-checkpoint";
 import { InvalidInput, LimitExceeded } from "../errors.js";
-import { asQuery, NO_INSTRUCTIONS } from "../recall.js";
+import { asQuery, HAS_TEXT, NO_INSTRUCTIONS } from "../recall.js";
 import type { MemoryStore } from "../store.js";
-import type { Filter, Hit, Kind, Memory, Write } from "../types.js";
-import { isObject, ownFilter, searchedText, sharedFilter, sharedValue } from "./items.js";
+import type { Filter, Hit, Kind, Listed, Write } from "../types.js";
+import { indexedTexts, isObject, ownFilter, searchedText, sharedFilter, sharedValue } from "./items.js";
 import { checkLabels, matches, Router } from "./namespaces.js";
 
 export { label } from "./namespaces.js";
@@ -24,12 +24,14 @@ const ITEM = "langgraph_item"; // in an item's context, which a correction from 
 const HIDDEN = "hidden/";
 const MAX_TOP_K = 1000;
 const KINDS: Kind[] = ["semantic", "episodic", "working", "procedural"];
-const HAS_TEXT = { text: { $ne: "" } };
+const COMPARED = 100; // texts in one request for cosines
+const LONGEST_FIELD = 8000; // characters
 // Other namespaces' items and threads' messages are left out: one space may hold several users' of those.
 const SHARED: Filter = {
   $and: [HAS_TEXT, NO_INSTRUCTIONS],
   [`context.${ITEM}`]: { $exists: false },
   "context.langgraph_channel": { $exists: false },
+  $not: { "context.role": { $in: ["tool", "function"] } },
   kind: { $in: KINDS },
 };
 
@@ -92,12 +94,14 @@ export class LangGraphStore extends BaseStore {
       : [];
     if (value === null) return [...hiding, { operation: "delete", agent_id: this.#agent, key }];
     const text = searchedText(value, index ?? this.#index);
-    return [...hiding, { ...own, key, value, text, kind: "semantic", context: { [ITEM]: { ttl: null } } }];
+    const context = { [ITEM]: { ttl: null, ...(index ? { index } : {}) } };
+    return [...hiding, { ...own, key, value, text, kind: "semantic", context }];
   }
 
   async #get({ namespace, key }: GetOperation): Promise<Item | null> {
     const store = this.#router.storeFor(namespace, true);
-    const memory = await store.get(this.#agent, this.#router.toKey(namespace, key));
+    const own = { agent_id: this.#agent, key: this.#router.toKey(namespace, key) };
+    const [memory] = await store.query(own, { readable: true });
     const found = memory ?? (await this.#sharedMemory(store, key));
     return found ? this.#item(found, namespace) : null;
   }
@@ -113,16 +117,35 @@ export class LangGraphStore extends BaseStore {
       hidden = await this.#hidden(store);
     }
     if (!limit) return [];
-    const found: (Memory & Partial<Hit>)[] = query
-      ? await store.search(query, { top_k: Math.min(end + hidden.size, MAX_TOP_K), filter: { ...filter, ...HAS_TEXT } })
-      : await store.query(filter, { kinds: KINDS, order_by: "-updated", limit: end + hidden.size });
+    const top_k = Math.min(end + hidden.size, MAX_TOP_K);
+    const found: (Listed & Partial<Hit>)[] = query
+      ? await store.search(query, { top_k, filter: { ...filter, ...HAS_TEXT }, tool_output: false, readable: true })
+      : await store.query(filter, { kinds: KINDS, order_by: "-updated", limit: end + hidden.size, readable: true });
     if (query && found.length === MAX_TOP_K && end > MAX_TOP_K) {
       throw new LimitExceeded(`A query ranks at most ${MAX_TOP_K} items. Use a smaller offset and limit.`);
     }
-    return found
-      .filter((memory) => hidden.get(memory.id) !== memory.version)
-      .slice(offset, end)
-      .map((memory) => ({ ...this.#item(memory, coversHome ? home : prefix), score: memory.score }));
+    const page = found
+      .filter((each) => hidden.get(each.id) !== each.version && !each.is_tool_output)
+      .slice(offset, end);
+    const scores = query ? await this.#scores(store, query, page) : null;
+    // A model's search is masked, where a listing is a program's.
+    const shown = asked.query == null ? page : page.map((each) => ({ ...each, value: each.readable_value }));
+    return shown
+      .map((each, place) => ({ ...this.#item(each, coversHome ? home : prefix), score: scores?.[place] ?? each.score }))
+      .sort((one, other) => (other.score ?? 0) - (one.score ?? 0));
+  }
+
+  /** As in LangGraph's stores, the cosine of the best indexed field. Null if the server has no embedder. */
+  async #scores(store: MemoryStore, query: string, hits: Listed[]): Promise<number[] | null> {
+    const fields = hits.map((hit) => indexedTexts(hit, Object(hit.context[ITEM]).index ?? this.#index));
+    const texts = fields.flat().map((text) => asQuery(text, LONGEST_FIELD));
+    const cosines: number[] = [];
+    for (let start = 0; start < texts.length; start += COMPARED) {
+      const some = await store.similarities(query, texts.slice(start, start + COMPARED));
+      if (!some) return null;
+      cosines.push(...some);
+    }
+    return fields.map((each) => Math.max(...cosines.splice(0, each.length)));
   }
 
   async #namespaces({ matchConditions = [], maxDepth, limit = 100, offset = 0 }: ListNamespacesOperation) {
@@ -162,19 +185,19 @@ export class LangGraphStore extends BaseStore {
     return new Map(notes.map((note) => [note.key.slice(HIDDEN.length), note.value]));
   }
 
-  async #sharedMemory(store: MemoryStore, key: string): Promise<Memory | undefined> {
+  async #sharedMemory(store: MemoryStore, key: string): Promise<Listed | undefined> {
     const id = key.replaceAll("-", "").toLowerCase();
     if (!this.#shared || !/^[0-9a-f]{32}$/.test(id)) return undefined;
     for (const view of [store, ...store.alsoRead.map((space) => store.space(space))]) {
-      const memory = await view.get({ id });
-      if (memory && (await view.count({ ...SHARED, agent_id: memory.agent_id, key: memory.key }))) {
+      const [memory] = await view.query({ ...SHARED, id }, { readable: true });
+      if (memory && !memory.is_tool_output) {
         return (await store.get(this.#agent, HIDDEN + id))?.value === memory.version ? undefined : memory;
       }
     }
     return undefined;
   }
 
-  #item(memory: Memory, sharedNamespace: string[]): Item {
+  #item(memory: Listed, sharedNamespace: string[]): Item {
     const isOwn = ITEM in memory.context;
     const uuid = memory.id.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
     return {

@@ -3,7 +3,7 @@
 import { getTextAtPath } from "@langchain/langgraph-checkpoint";
 import { InvalidInput } from "../errors.js";
 import { speakerOf } from "../recall.js";
-import type { Filter, Memory } from "../types.js";
+import type { Filter, Listed } from "../types.js";
 
 type Value = Record<string, unknown>;
 type Condition = [path: string, operator: string, operand: unknown];
@@ -15,15 +15,16 @@ const FIELDS = new Map([
   ["content.content", "text"],
 ]);
 const ALWAYS = { version: { $exists: true } };
+const NEVER = { $not: ALWAYS };
 
 export function isObject(value: unknown): value is Value {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }
 
 /** Another framework's memory as LangMem's manager writes one, beside any fields of its own. */
-export function sharedValue(memory: Memory): Value {
-  const { value, text, source_framework, agent_id } = memory;
-  const fields = isObject(value) ? value : {};
+export function sharedValue(memory: Listed): Value {
+  const { readable_value: value, readable: text, source_framework, agent_id } = memory;
+  const fields = isObject(value) && !("role" in memory.context) ? value : {};
   return { ...fields, kind: KIND, content: { content: text }, source_framework, agent_id, ...speakerOf(memory) };
 }
 
@@ -36,6 +37,12 @@ export function searchedText(value: Value, paths: string[] | false | undefined):
     inner = inner.content;
   }
   return typeof inner === "string" ? inner : undefined;
+}
+
+/** The texts that a search's score is the best of. */
+export function indexedTexts({ value, text }: Listed, paths: string[] | undefined): string[] {
+  const texts = paths && isObject(value) ? paths.flatMap((path) => getTextAtPath(value, path)) : [];
+  return text && texts.join("\n") === text ? texts.filter(Boolean) : [text];
 }
 
 export function ownFilter(filter: Value = {}): Filter[] {
@@ -66,11 +73,17 @@ function term(field: string, operator: string, operand: unknown): Filter {
     const isNull = { $or: [{ [field]: null }, { [field]: { $exists: false } }] };
     return operator === "$eq" ? isNull : { $not: isNull };
   }
+  if (operand === Infinity || operand === -Infinity) {
+    // Every stored number is finite, so it compares with infinity as 0 does.
+    const isNumber = { $or: [{ [field]: { $gte: 0 } }, { [field]: { $lt: 0 } }] };
+    if (/^\$[lg]te?$/.test(operator)) return operator.startsWith("$lt") === operand > 0 ? isNumber : NEVER;
+    if (operator === "$eq" || operator === "$ne") return operator === "$ne" ? ALWAYS : NEVER;
+  }
   return { [field]: { [operator]: operand } };
 }
 
 function fixedKind(operator: string, operand: unknown): Filter {
   const isNamed = [operand].flat().includes(KIND);
   const fits = operator === "$exists" ? operand : isNamed !== ["$ne", "$nin"].includes(operator);
-  return fits ? ALWAYS : { $not: ALWAYS };
+  return fits ? ALWAYS : NEVER;
 }
