@@ -11,6 +11,7 @@ from memory_interop.log import checksums
 from memory_interop.log.sql import EVENT_COLUMNS
 from memory_interop.testing import FakeBackend
 from memory_interop.transfer import backup_store, copy_store, restore_store, verify_store
+from tests.release.freeze import thaw
 from tests.transfer.sample import SECRET, contents, fill
 
 DEFAULT = "space = 'default'"
@@ -226,3 +227,9 @@ def test_receipts_stop_naming_a_backend_once_it_is_retired(store, open_store, lo
     assert "in 2 spaces" in cli("retire-backend", destroyed.name, "--location", location).stdout
     for space in ("alice", "bob"):
         assert [kept.name in sentence for sentence in store.space(space).erase_space().pending] == [True]
+
+
+def test_restoring_leaves_a_backup_in_the_format_of_its_release(store, tmp_path):
+    (backup := tmp_path / "old #1.db").write_bytes(before := thaw("1", "sqlite.db"))
+    assert restore_store(backup, store).added > 0
+    assert backup.read_bytes() == before

@@ -90,6 +90,14 @@ def recover_file(path: str) -> int | None:
         raise translate(error, path) from error
 
 
+def is_older(file: Path) -> bool:
+    """Whether opening it would upgrade it. This changes nothing, and leaves any fault for the opening to name."""
+    address, flags = f"{file.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    with contextlib.suppress(*FAILURES), contextlib.closing(apsw.Connection(address, flags)) as connection:
+        return 0 < int(connection.pragma("user_version")) < len(sql.MIGRATIONS)
+    return False
+
+
 def has_state(connection: apsw.Connection) -> bool:
     """Only a file that has page checksums has this table."""
     return bool(connection.execute("SELECT count(*) FROM sqlite_schema WHERE name = 'file_state'").get)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
 
+from ..log.sqlite_opening import is_older
 from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, StoreUnavailable
 from ..model.memory import Residue
@@ -114,7 +115,8 @@ def backup_path(path: str | os.PathLike[str]) -> Path:
 def _opened(file: Path) -> Iterator[MemoryStore]:
     check_exists(file)
     with ExitStack() as stack:
-        if not os.access(file.parent, os.W_OK):  # even to read it, SQLite makes files beside it
+        # Even to read it, SQLite makes files beside it. And an upgraded backup is no way back to its own release.
+        if not os.access(file.parent, os.W_OK) or is_older(file):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             for part in (file, Path(f"{file}-wal"), Path(f"{file}-ack")):
                 if part.exists():
