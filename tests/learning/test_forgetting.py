@@ -61,6 +61,31 @@ def test_a_rule_for_state_leaves_the_progress_of_distillation(store):
     assert distill(store, "s", llm=Script()).turns == 0
 
 
+@pytest.mark.parametrize("action", ["expire", "erase"])
+@pytest.mark.parametrize("limit", [{"max_count": 1}, {"max_age": 25}])
+def test_a_threads_checkpoints_stay_or_go_together(store, clock, limit, action):
+    for key in ("busy/1", "idle/1", "idle/2", "busy/2"):
+        clock.advance(30)
+        store.put("graph", key, 1, {"session_id": key[:4]}, kind="state")
+    apply_retention(store, Retention("state", action=action, **limit))
+    assert keys(store) == ["busy/1", "busy/2"]
+
+
+def test_a_thread_that_is_resumed_during_the_sweep_stays_whole(store, open_store, clock, monkeypatch):
+    store.put("graph", "1", 1, {"session_id": "s"}, kind="state")
+    clock.advance(60)
+    other, events = open_store(), store._engine.events
+
+    def interfere(*arguments):
+        monkeypatch.setattr(store._engine, "events", events)
+        other.put("graph", "2", 1, {"session_id": "s"}, kind="state")
+        return events(*arguments)
+
+    monkeypatch.setattr(store._engine, "events", interfere)
+    apply_retention(store, Retention("state", max_age=30, action="erase"))
+    assert keys(store) == ["1", "2"]
+
+
 def test_a_memory_written_during_the_sweep_stays(store, open_store, monkeypatch):
     store.put("a", "one", 1), store.put("a", "two", 1)
     other, write = open_store(), store._engine.write

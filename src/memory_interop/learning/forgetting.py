@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import chain
 from typing import Any, Literal
 
 from ..model.checks import KINDS, brief, check_count, check_name
 from ..model.errors import InvalidInput, MemoryInteropError, VersionConflict
-from ..model.memory import ErasureReceipt, Residue
+from ..model.memory import ErasureReceipt, Event, Residue
 from ..model.names import PROGRESS_AGENT
 from ..model.records import Record
 from ..model.reports import Report
@@ -31,13 +31,16 @@ ACTOR = "retention"
 _READS = "reads"
 _PER_COMMIT = 256
 
+_Whole = tuple[Literal["session", "memory"], str]
+
 
 @dataclass(frozen=True)
 class Retention:
     """A limit on one kind of memory, or on `"reads"` (read records), in the spaces that fit a pattern with `*`.
 
     Age counts from the last write or `touch`, and with `renew_on_use` from the last recorded read too. An erasure
-    leaves what was derived, such as a message's facts, unless `with_derived` is set.
+    leaves what was derived, such as a message's facts, unless `with_derived` is set. A session's `state` counts as one
+    memory, as old as its newest part.
     """
 
     kind: str
@@ -154,9 +157,6 @@ def _apply(view: MemoryStore, every_rule: list[Retention], dry_run: bool) -> For
     receipts = []
     for with_derived in (True, False):
         if doomed := memories.past_limits("erase", with_derived):
-            # The walk may have been long, and an erasure cannot be taken back.
-            doomed -= {event.id for event in events_between(engine, space, head, store.head())}
-        if doomed:
             receipts.append(store.erase_where(ids=sorted(doomed), dry_run=dry_run, keep_derived=not with_derived))
     receipt = ErasureReceipt.of(receipts)
     erased, pending = tuple(dict.fromkeys(receipt.ids)), receipt.pending
@@ -173,9 +173,12 @@ class _Memories:
     """Every memory of a space that has not been erased, with when it was last written and last shown."""
 
     def __init__(self, store: MemoryStore, head: int, now: int, rules: list[Retention]) -> None:
+        self._store = store
+        self._head = head
         self._rules = rules
         self._now = now
         self.states: dict[str, Record] = {}
+        self._wholes: dict[str, _Whole] = {}
         self._written: dict[str, tuple[int, int]] = {}
         self._shown: dict[str, tuple[int, int]] = {}
         for event in events_between(store._engine, store._scope(), 0, head if rules else 0):
@@ -184,6 +187,8 @@ class _Memories:
                 self.states.pop(event.id, None)
                 continue
             state = self.states[event.id] = state_after(self.states.get(event.id), event)
+            if event.operation == "put":
+                self._wholes[event.id] = _whole(event)
             if event.operation == "put" or (event.operation == "touch" and state.is_live(state.recorded_at)):
                 self._written[event.id] = state.recorded_at, state.position
         if any(rule.renew_on_use for rule in rules):
@@ -193,20 +198,42 @@ class _Memories:
 
     def past_limits(self, action: str, with_derived: bool = False) -> set[str]:
         rules = (rule for rule in self._rules if (rule.action, rule.with_derived) == (action, with_derived))
-        return {id for rule in rules for id in self._past(rule)}
+        past = {id for rule in rules for id in self._past(rule)}
+        if not past:
+            return past
+        # The walk may have been long, and what has been written since is no longer old.
+        since = list(events_between(self._store._engine, self._store._scope(), self._head, self._store.head()))
+        past -= {event.id for event in since}
+        resumed = set(map(_whole, since))
+        return {id for id in past if self._wholes[id] not in resumed}
 
     def _past(self, rule: Retention) -> Iterable[str]:
-        def freshness(id: str) -> tuple[int, int]:
-            return max(self._written[id], self._shown.get(id, (0, 0))) if rule.renew_on_use else self._written[id]
+        def freshness(ids: list[str]) -> tuple[int, int]:
+            shown = self._shown if rule.renew_on_use else {}
+            return max(max(self._written[id], shown.get(id, (0, 0))) for id in ids)
 
-        of_kind = sorted((id for id, state in self.states.items() if state.kind == rule.kind), key=freshness)
-        live = [id for id in of_kind if self.states[id].is_live(self._now)]
+        wholes: dict[_Whole, list[str]] = {}
+        absent = []
+        for id, state in self.states.items():
+            if state.kind == rule.kind and state.is_live(self._now):
+                wholes.setdefault(self._wholes[id], []).append(id)
+            elif state.kind == rule.kind:
+                absent.append([id])
+        newest_first = sorted(wholes.values(), key=freshness, reverse=True)
         if rule.max_count is not None:
-            yield from islice(reversed(live), rule.max_count, None)
+            yield from chain.from_iterable(newest_first[rule.max_count :])
         if rule.max_age is not None:
             # A deleted or expired memory still has its history, which only an erasure removes.
             oldest = self._now - micros(rule.max_age, "max_age")
-            yield from (id for id in (of_kind if rule.action == "erase" else live) if freshness(id)[0] <= oldest)
+            for ids in newest_first + (absent if rule.action == "erase" else []):
+                if freshness(ids)[0] <= oldest:
+                    yield from ids
+
+
+def _whole(event: Event) -> _Whole:
+    """What stays or goes together. A thread's newest checkpoint needs values that its oldest ones wrote."""
+    session = event.context.get("session_id")
+    return ("session", session) if event.kind == "state" and isinstance(session, str) else ("memory", event.id)
 
 
 def _expire(store: MemoryStore, states: list[Record], now: int) -> list[str]:
