@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -141,3 +142,18 @@ def test_bad_input_is_refused(store, options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InvalidInput):
         add_document(store, **options)
+
+
+@pytest.mark.parametrize(("source", "removed", "left"), [(None, 1, ["new.md"]), ("wiki", 0, ["old.md", "new.md"])])
+def test_a_file_that_left_its_folder_is_named_and_not_cited_again(store, tmp_path, source, removed, left):
+    for folder in ("docs", "docs-2"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "old.md").write_text(f"Roll back the {folder}.")
+    import_file(store, tmp_path / "docs-2")
+    import_file(store, folder := tmp_path / "docs", source=source)
+    (tmp_path / "docs-2/old.md").unlink()
+    (folder / "old.md").rename(folder / "new.md")
+    for dry_run in (True, False):
+        report = import_file(store, folder, source=source, dry_run=dry_run)
+        assert (report.removed, ["old.md" in note for note in report.notes]) == (removed, [True])
+    assert [Path(chunk.context["source"]).name for chunk in store.query()] == ["old.md", *left]

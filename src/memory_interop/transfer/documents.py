@@ -161,6 +161,14 @@ def remove_document(store: AnyStore, source: str | os.PathLike[str]) -> int:
     return _replace(store, name, []).removed or _replace(store, source_of(name), []).removed
 
 
+def vanished(store: MemoryStore, folder: Path, source: str | None) -> list[str]:
+    """The stored documents whose files a folder no longer has. `source` stands for the folder's path."""
+    prefix = os.path.join(source_of(folder), "") if source is None else f"{source.rstrip('/')}/"
+    chunks = unrecorded(store).query({"context.source": {"$contains": prefix}}, kinds=["document"])
+    names = {name for chunk in chunks if chunk.key.startswith(_prefix(name := str(chunk.context["source"])))}
+    return sorted(name for name in names if name.startswith(prefix) and not (folder / name[len(prefix) :]).exists())
+
+
 def source_of(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"path must name a file, not {brief(path)}.")

@@ -16,7 +16,7 @@ from ..store.engine import Progress
 from ..store.given import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from .dates import Dates
-from .documents import SUFFIXES, Document, read_document
+from .documents import SUFFIXES, Document, read_document, remove_document, vanished
 from .doubts import Consent, Doubts, outline_of
 from .exporting import Export
 from .formats import langgraph, mem0, notebook, notes, shapes, table
@@ -92,6 +92,8 @@ def import_file(
                     reports.append(_import_document(target, document, include_withheld))
                 if progress:
                     progress(len(reports), len(sources))
+            if found == "folder":
+                reports += [_follow_removal(target, name, source) for name in vanished(target, file, source)]
         report = combined(reports)
     else:
         read = partial(langgraph.read, template=namespace) if found == "langgraph" else _FORMATS[found]
@@ -185,3 +187,11 @@ def _import_document(store: MemoryStore, document: Document, consent: Consent) -
         Counter({space: added + report.unchanged + report.withheld}), Counter({space: added}),
         removed=report.removed, withheld=tuple(withheld), withheld_new=may_be_new, documents=1,
     )  # fmt: skip
+
+
+def _follow_removal(store: MemoryStore, name: str, folder_source: str | None) -> ImportReport:
+    if folder_source is not None:  # several folders may share that name, so the file may be in another
+        note = f"{name} is not in this folder, and stays. If it is gone, remove it with remove_document."
+        return report_of(Counter(), Counter(), notes=(note,))
+    note = f"{name} is no longer in the folder, so its chunks are deleted."
+    return report_of(Counter(), Counter(), removed=remove_document(store, name), notes=(note,))
