@@ -1,4 +1,5 @@
 import json
+import re
 
 import httpx
 import pytest
@@ -6,6 +7,7 @@ from typer.testing import CliRunner
 
 from memory_interop import MemoryStore, PermissionDenied
 from memory_interop.cli import app
+from memory_interop.server.access.tokens import Tokens
 from tests.service.process import ServerProcess
 
 
@@ -36,6 +38,17 @@ def test_an_admin_token_from_the_environment_is_not_printed(location):
     with ServerProcess(location, env={"MEMORY_INTEROP_ADMIN_TOKEN": "s" * 32}) as server:
         assert "*:admin" in cli(server.url, "token", "list", token="s" * 32)
         assert server.stdout == ""
+
+
+def test_a_changed_admin_token_names_the_earlier_one_until_that_is_revoked(location):
+    with MemoryStore(location, embedder="none") as store:
+        earlier = Tokens(store).first_admin("e" * 32)
+    with ServerProcess(location, env={"MEMORY_INTEROP_ADMIN_TOKEN": "s" * 32}) as server:
+        assert re.findall(r"token revoke (\w+)", server.stderr) == [earlier.id]
+        cli(location, "token", "revoke", earlier.id)
+        server.kill()
+        server.start()
+        assert "token revoke" not in server.stderr
 
 
 def test_the_openapi_file_needs_no_server(server, location):

@@ -55,6 +55,9 @@ def serve(
     if (chosen or admin_token) and (admin := app.state.service.tokens.first_admin(chosen)) and not chosen:
         note("This is the admin token. Keep it: it is stored only as a hash, and is not shown again.")
         typer.echo(admin.secret)
+    # Not revoked here, since every token that it minted would end with it.
+    for id in app.state.service.tokens.earlier_admins(chosen) if chosen else ():
+        note(f"Warning: an earlier admin token still works. End it with `memory-interop token revoke {id}`.")
     note(f"Serving {app.state.service.tokens.engine.log.name} at {server.url}")
     note(f"The console is at {server.url}/console/, and MCP at {server.url}/mcp")
     for ending in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at its end, before the store is closed

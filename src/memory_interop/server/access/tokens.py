@@ -165,6 +165,11 @@ class Tokens:
             return None
         return replace(draft, id=item["key"], secret=secret)
 
+    def earlier_admins(self, chosen: str) -> list[str]:
+        """The ids of the other admin tokens that servers' starts have made, as far as they still work."""
+        made = dict.fromkeys(event.value for event in self.system.history(*_FIRST_START))
+        return [id for id in made if id and id != as_id(chosen) and self.system.get(TOKENS, id)]
+
     def _item(self, caller: Token, draft: Token, secret: str) -> dict[str, Any]:
         digest = _digest(secret)
         return {
