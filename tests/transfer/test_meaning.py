@@ -219,3 +219,48 @@ def test_conversations_without_ids_stay_apart_when_they_move(store, tmp_path):
         ("a-4", "On c"),
         ("a", "Bye"),
     ]
+
+
+def _loose(path, *texts):
+    return save(path, json.dumps([said(text) for text in texts]))
+
+
+def _sessions(store):
+    return [(memory.context["session_id"], memory.value) for memory in store.query()]
+
+
+@pytest.mark.parametrize(
+    ("folder", "texts"),
+    [
+        ("b", ["Hi", "Help me", "With Rust"]),
+        ("b", ["Unrelated"]),
+        ("b", ["Hi", "Help me"]),
+        ("b", ["Hi", "Help me", "With tax", "In Peru"]),
+        ("a", ["Hi", "Help me", "With Rust"]),
+    ],
+)
+def test_another_conversation_under_a_files_name_needs_a_session(store, tmp_path, folder, texts):
+    first = ["Hi", "Help me", "With tax"]
+    import_file(store, _loose(tmp_path / "a/chat.json", *first))
+    other = _loose(tmp_path / folder / "chat.json", *texts)
+    for dry_run in (True, False):
+        with pytest.raises(InvalidInput, match=r"no ids or session.*'chat'.*--session"):
+            import_file(store, other, dry_run=dry_run)
+    assert store.head() == 3
+    assert [import_file(store, other, session_id="other").added for _ in range(2)] == [len(texts), 0]
+    assert _sessions(store) == [*(("chat", text) for text in first), *(("other", text) for text in texts)]
+
+
+def test_loose_messages_are_known_again_when_their_file_grows_or_moves(store, tmp_path):
+    def added(folder, *texts, **options):
+        return import_file(store, _loose(tmp_path / folder / "chat.json", *texts), **options).added
+
+    texts = ["Hi", "yes", "Call Ann Lee", "yes", "More", "Bye"]
+    assert [added("a", *texts[:3]), added("a", *texts[:3]), added("copy", *texts[:3])] == [3, 0, 0]
+    hi, yes, _ = store.query()
+    store.correct(hi, "Hello")
+    store.delete(id=yes.id)
+    assert [added("a", *texts[:4]), added("b", *texts[:5], session_id="chat"), added("b", *texts)] == [1, 1, 1]
+    store.redact("Ann Lee")
+    assert added("b", *texts) == 0
+    assert sorted(values(store)) == ["Bye", "Call [redacted]", "Hello", "More", "yes"]

@@ -139,6 +139,7 @@ def import_checked(
     if findings.settle():
         kept = list(items()) if keep else None
         plan = Plan(kept or items())
+    findings.namesakes.check(findings.doubts)
     with _target(store, plan.totals, dry_run) as target:
         return store_items(target, kept or items(), plan, findings.doubts, progress)
 

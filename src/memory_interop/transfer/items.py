@@ -21,6 +21,7 @@ from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Seat, Sto
 from .dates import Dates
 from .doubts import Doubts, KnownBy, maybe_erased
 from .identities import Tally, import_id
+from .namesakes import RUN_PREFIX, Namesakes
 from .numbering import Numbering, RowNumbering
 from .traces import may_have_erasures, was_erased
 from .unnamed import UnnamedSessions
@@ -65,6 +66,7 @@ class Findings:
     dates: Dates = field(default_factory=Dates)
     users: Users = field(default_factory=Users)
     stored: Stored = field(default_factory=Stored)
+    namesakes: Namesakes = field(default_factory=Namesakes)
 
     def settle(self) -> bool:
         """Returns whether the first pass may have been wrong."""
@@ -104,7 +106,7 @@ class ItemReader:
         self.dates, self.doubts, self._users = findings.dates, findings.doubts, findings.users
         self.tally = Tally()
         # By this, a later import of the file tells its own versions from other writers'.
-        self.run_id = store._stamp.run_id or f"import-{import_id(os.path.abspath(self.path))[:12]}"
+        self.run_id = store._stamp.run_id or RUN_PREFIX + import_id(os.path.abspath(self.path))[:12]
         self._store = self._last_view = unrecorded(store)
         self._conversations = Conversations(self.doubts, findings.stored, self.tally)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
@@ -112,7 +114,9 @@ class ItemReader:
         self._schemas: dict[str, dict[str, dict[str, Any]]] = {}
         self._only_user: str | None = None
         self._last_time: tuple[tuple[str, str], datetime | None] | None = None
+        self._is_session_chosen, self._findings = bool(session_id), findings
         self._users.start_pass()
+        findings.namesakes.start_pass()
 
     def numbering(self, space: str, agent_id: str, prefix: str, kind: type[N]) -> N:
         if (space, agent_id, prefix) not in self._lists:
@@ -266,9 +270,12 @@ class ItemReader:
             Seat(self._store.space(plain_space), plain) if plain_space and (plain_space, plain) != where else None
         )
         known_by: KnownBy | None = None if named else "place" if within.session_id else "name"
+        is_loose = known_by == "name"
+        if is_loose and not self._is_session_chosen:
+            self._findings.namesakes.meet(message, seat, self.run_id, self._findings.stored)
         verdict = self._conversations.judge(message, seat, elsewhere, known_by, place)
         return Item(
-            *where, agent_id, verdict.message,
+            *where, agent_id, verdict.message, run_id=self.run_id if is_loose else None,
             place=place, withheld=verdict.withheld, note=verdict.note, is_new=verdict.is_new,
         )  # fmt: skip
 
