@@ -95,6 +95,12 @@ def test_a_relative_date_in_a_query_counts_from_the_moment_that_is_searched(stor
     assert "backups" in store.search("What did we decide yesterday?", as_of=then)[0].text
 
 
+def test_a_date_outweighs_likeness_when_it_is_most_of_the_query(store, clock):
+    store.remember("Decided", valid_from=clock.now - timedelta(90))
+    store.remember("The team decided on a queue with retries, replacing cron", valid_from=clock.now - timedelta(1))
+    assert "queue" in store.search("What did we decide yesterday?")[0].text
+
+
 def test_a_day_is_found_in_a_message_that_called_it_tomorrow(store):
     for day, whom in ((2, "dentist"), (9, "physio"), (16, "optician")):
         say(store, whom, f"Ann: I see the {whom} tomorrow.", when=f"2023-03-{day:02}")

@@ -34,6 +34,7 @@ class Query:
     words: list[str]  # any of which may be a speaker's name
     periods: list[Period]
     relatives: list[Relative]  # those that say when something happened
+    subject: list[int]  # the terms that are no part of a date
     language: int
     is_about_self: bool
     looks_back: bool  # it asks what happened, or what was said
@@ -49,6 +50,7 @@ def analyse(text: str, today: date) -> Query:
     relatives = [] if periods else list(islice(relatives_in(text, today), MAX_DATES))
     # "Dinner tonight" is not about what was said today, but a plan for today may have been made earlier.
     days = [facets.day(relative.days[0]) for relative in relatives if len(relative.days) == 1]
+    of_dates = {term for period in periods for term in period.terms}.union(*(terms(each.words) for each in relatives))
     return Query(
         text,
         (wanted or found) + days,
@@ -56,6 +58,7 @@ def analyse(text: str, today: date) -> Query:
         [word for word in dict.fromkeys(plain_words(text)) if word not in STOP_WORDS][:_MAX_NAMES],
         periods,
         [relative for relative in relatives if relative.last < today or (looks_back and relative.first <= today)],
+        [term for term in wanted if term not in of_dates],
         language,
         not FIRST_PERSON.isdisjoint(found),
         looks_back,

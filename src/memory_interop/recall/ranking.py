@@ -90,7 +90,7 @@ class Ranking:
         view, weights = self._view, self._weights
         names = self._fit_speaker(query)
         self.names_speaker = bool(names)
-        self._fit_time(query)
+        self._fit_time(query, len(set(query.subject) - names))
         wanted = [term for term in query.terms if term not in names] or query.terms
         keywords = self._keywords = _Keywords(view, wanted, weights)
         self.matched = keywords.sums > 0
@@ -170,7 +170,7 @@ class Ranking:
             self._fits["speaker"] = 1 - view["replies"] * np.float32(1 - weights.not_the_user)
         return names
 
-    def _fit_time(self, query: Query) -> None:
+    def _fit_time(self, query: Query, other_words: int) -> None:
         view, weights = self._view, self._weights
         if not (query.periods or query.relatives) or not view.visible.any():
             return
@@ -188,7 +188,9 @@ class Ranking:
         near[view.holding([facets.day(_EPOCH + day) for day in days])] = 1
         self.in_period = near == 1
         best = near.max(where=view.visible, initial=0)
-        self._fits["time"] = 1 - (best - near).clip(0) * np.float32(1 - weights.other_time)
+        # In "What did we decide yesterday?", the date is most of what is asked.
+        kept = weights.other_time if other_words > 1 else weights.other_time_alone
+        self._fits["time"] = 1 - (best - near).clip(0) * np.float32(1 - kept)
 
     def _lift(self, scores: Scores, query: Query, whole_matches: Rows | None) -> None:
         view = self._view

@@ -27,7 +27,7 @@ class Weights:
     spread: float = 0.3
 
     # What a word counts for when it is not in a message, but this far before or after it.
-    one_before: float = 0.6
+    one_before: float = 0.65
     two_before: float = 0.5
     one_after: float = 0.45
     two_after: float = 0.3
@@ -40,7 +40,8 @@ class Weights:
     later_named_speaker: float = 0.88
     mentions_speaker: float = 0.85
     not_the_user: float = 0.88
-    other_time: float = 0.5
+    other_time: float = 0.6
+    other_time_alone: float = 0.1  # for a query with at most one word besides its date
     undated: float = 0.82  # for a query that asks when
     days_to_half: float = 5.0
 
