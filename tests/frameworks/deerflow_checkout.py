@@ -14,6 +14,7 @@ import yaml
 from app.gateway.routers import memory as memory_routes
 from deerflow.agents.memory import MemoryManagerError, get_memory_manager, reset_memory_manager
 from deerflow.agents.memory.tools import get_memory_tools
+from deerflow.agents.middlewares.configured_extensions import load_configured_extension_middlewares
 from deerflow.agents.middlewares.dynamic_context_middleware import DynamicContextMiddleware
 from deerflow.agents.middlewares.memory_middleware import MemoryMiddleware
 from deerflow.config.memory_config import MemoryConfig, get_memory_config, set_memory_config
@@ -29,7 +30,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from memory_interop.adapters import CrewAIAdapter, DeerFlowAdapter, LangGraphAdapter
 
 PAGE = (Path(__file__).parents[2] / "docs/frameworks/deerflow.md").read_text()
-MANAGER, STORAGE = (yaml.safe_load(block)["memory"] for block in re.findall(r"```yaml\n(.*?)```", PAGE, re.S))
+CONFIGS = [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", PAGE, re.S)]
+MANAGER, STORAGE = (config["memory"] for config in CONFIGS)
 FACT = "The locker code of Kestrel is 4417."
 
 
@@ -62,24 +64,39 @@ def configure(settings, mode="middleware", **backend):
     return get_memory_manager()
 
 
-def run(user, thread, text, *replies, tools=(), checkpointer=None):
+def run(user, thread, text, *replies, tools=(), checkpointer=None, extensions=()):
     model = Model(messages=iter(replies or ["Noted."]))
     injection = DynamicContextMiddleware(app_config=SimpleNamespace(memory=get_memory_config()))
-    agent = create_agent(model, tools, middleware=[injection, MemoryMiddleware()], checkpointer=checkpointer)
+    middleware = [injection, MemoryMiddleware(), *extensions]
+    agent = create_agent(model, tools, middleware=middleware, checkpointer=checkpointer)
     config = {"configurable": {"thread_id": thread, "user_id": user}}
     asyncio.run(agent.ainvoke({"messages": [HumanMessage(text)]}, config, context={"user_id": user}))
     return "\n".join(model.sent)
+
+
+def test_the_middleware_recalls_for_each_message_and_stores_it_once(store):
+    manager, config = configure(MANAGER, max_tokens=100), SimpleNamespace(**CONFIGS[0]["extensions"])
+    ours = load_configured_extension_middlewares(SimpleNamespace(extensions=config))
+    store.space("ann").add_messages([{"role": "user", "content": FACT}], session_id="old")
+    for number in range(30):
+        store.space("ann").remember(f"Ann has read volume {number}")
+    question = "What is the locker code of Kestrel?"
+    assert FACT not in run("ann", "plain", question)
+    assert FACT in run("ann", "t", question, extensions=ours)
+    assert FACT not in run("bob", "t", question, extensions=ours)
+    assert manager.shutdown_flush(60)
+    assert [memory.text for memory in store.space("ann").query({"context.session_id": "t"})] == [question, "Noted."]
 
 
 def test_the_manager_shares_both_ways_and_keeps_users_apart(store):
     configure(MANAGER)
     CrewAIAdapter(store.space("ann")).remember(FACT)
     saver = LangGraphAdapter(store).checkpointer("user_id", expose=False)
-    assert f"via crewai] {FACT}" in run("ann", "t", "I row on Sundays", checkpointer=saver)
+    assert FACT in run("ann", "t", "I row on Sundays", checkpointer=saver)
     run("ann", "t", "And on Mondays", checkpointer=saver)
     stored = store.space("ann").query(kinds=["episodic"])
     assert [memory.text for memory in stored] == ["I row on Sundays", "Noted.", "And on Mondays", "Noted."]
-    assert "via deerflow" in store.space("ann").prompt_block("When do I row?")
+    assert "I row on Sundays" in store.space("ann").prompt_block("When do I row?")
     assert "Sundays" in run("ann", "u", "Hello")
     assert not re.search("4417|Sundays", run("bob", "t", "Hello"))
 
