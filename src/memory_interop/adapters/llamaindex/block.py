@@ -49,6 +49,8 @@ class RecallBlock(BaseMemoryBlock[str]):
             await asyncio.to_thread(self._capture, _plain(messages), session_id, False)
 
     def notes(self, history: list[dict[str, Any]], session_id: str | None) -> Notes:
+        if len(history) > 1 and history[-1] == history[-2] and history[-1]["role"] == "user":
+            history = history[:-1]  # after a tool's result, an agent shows its blocks the prompt again
         if session_id:
             # Whole turns only: a last user message may be a question that is not yet, or is already, in the history.
             replies = [place for place, message in enumerate(history, 1) if message["role"] == "assistant"]
