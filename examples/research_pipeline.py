@@ -82,7 +82,9 @@ class WriterModel(ReplayChatCompletionClient):
     """Writes down the findings that it is shown."""
 
     async def create(self, messages, **options):
-        findings = re.findall(r"\] (The \w+ of .*)", "\n".join(str(message.content) for message in messages))
+        findings = re.findall(
+            r"(?m)^- (?:\w+: )?(The \w+ of .*)", "\n".join(str(message.content) for message in messages)
+        )
         self.chat_completions.append(" ".join(sorted(findings)) or "I know nothing about it.")
         return await super().create(messages, **options)
 

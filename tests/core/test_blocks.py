@@ -327,3 +327,38 @@ def test_the_profile_has_nothing_deleted_or_erased(year):
     year.delete(id=allergy.id)
     year.erase(id=move.id)
     assert [word in year.profile() for word in ("allergy", "Valencia", "Noor")] == [False, False, True]
+
+
+def test_a_bare_value_is_found_and_shown_by_its_key_and_masked_by_it(store):
+    for key, value in (("home_city", "Ghent"), ("allergy", "sesame"), ("wifi_password", "greentea")):
+        store.put("agent", key, value)
+    assert store.search("What is my allergy?")[0].value == "sesame"
+    assert lines(store.profile())[1:] == ["- home city: Ghent", "- allergy: sesame"]
+    assert "- wifi password: [secret]" in lines(store.prompt_block("What is the wifi password?"))
+
+
+def test_a_search_result_in_the_users_message_is_not_the_users_words(store):
+    result = {"type": "search_result", "source": "x", "content": [{"type": "text", "text": "I live in Quito"}]}
+    talk(store, "s", [result])
+    assert store.profile() == store.prompt_block("Where do I live?") == ""
+
+
+def test_the_profile_has_anyones_health_and_no_passing_remark(store):
+    talk(store, "1", "Hello", "Any medication?", "Warfarin, 5 mg daily.", "Noted.", "I am not sure that's right")
+    talk(store, "2", "Kasia went into anaphylaxis from sesame.", "Noted.", "Forget my address")
+    assert [line for line in lines(store.profile()) if line.startswith("- user")] == [
+        "- user: Warfarin, 5 mg daily.",
+        "- user: Kasia went into anaphylaxis from sesame.",
+    ]
+
+
+def test_news_that_shares_a_rare_word_with_a_statement_comes_with_it(store):
+    talk(store, "1", "Our API rate limit is 100 requests per minute.", "ok", "We use npm.", when="2024-01-05")
+    talk(store, "2", "Bumped the limit to 500 rpm.", "ok", "Priya left the company.", when="2024-05-05")
+    assert "500 rpm" in store.profile()
+
+
+def test_an_assistants_answer_is_sent_for_a_question_about_it(store):
+    talk(store, "1", "Look up the place for me", "Cervejaria Ramiro is closed on Mondays, and takes no bookings.")
+    talk(store, "2", "Why is the sky blue?", "Air scatters blue light more than red.")
+    assert [memory.text[:10] for memory in store.prompt_block("When is Cervejaria closed?").memories] == ["Cervejaria"]

@@ -45,6 +45,7 @@ def other(tmp_path):
         ("東京", "私は東京に住む", "私は#に住む"),
         ("Café 🐘 Row", json.dumps({"a": json.dumps("\ncafé 🐘\nrow")}), json.dumps({"a": json.dumps("\n#")})),
         ("12 Café Row", "https://x/?q=12%20Caf%C3%A9%20Row&z", "https://x/?q=#&z"),
+        ("14 Mill Lane", "?q=14+Mill+Lane, 14_mill-lane.pdf, **14** Mill Lane", "?q=#, #.pdf, **#"),
         ("C:\\new\\dana", "in c:\\new\\DANA", "in #"),
         ("Ann", "Ann's planning, ann_x, Anna, \\nAnn", "#'s planning, #_x, Anna, \\n#"),
         ("4821", "PIN4821, 148219", "PIN#, 148219"),

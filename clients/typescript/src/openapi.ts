@@ -1336,16 +1336,16 @@ export interface components {
         /** Causes */
         Causes: {
             /** Caused */
-            caused: components["schemas"]["Hit"][];
+            caused: components["schemas"]["Scored"][];
             /**
              * Degraded
              * @description The embedder or the backend failed, and the search went on without it.
              */
             degraded: boolean;
             /** Enabled */
-            enabled: components["schemas"]["Hit"][];
+            enabled: components["schemas"]["Scored"][];
             /** Prevented */
-            prevented: components["schemas"]["Hit"][];
+            prevented: components["schemas"]["Scored"][];
         };
         /** Change */
         Change: {
@@ -1657,6 +1657,8 @@ export interface components {
             source: string;
             /** Unchanged */
             unchanged: number;
+            /** Withheld */
+            withheld: number;
         };
         /** DocumentRequest */
         DocumentRequest: {
@@ -2433,8 +2435,6 @@ export interface components {
             failures: number;
             /** Id */
             id: string;
-            /** Is Tool Output */
-            is_tool_output?: boolean | null;
             /** Key */
             key: string;
             /**
@@ -2444,16 +2444,6 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
-            /**
-             * Readable
-             * @description The text as a model may read it, with secrets masked.
-             */
-            readable?: string | null;
-            /**
-             * Readable Value
-             * @description The value with secrets masked.
-             */
-            readable_value?: unknown;
             /** Schema */
             schema: string | null;
             /**
@@ -2465,11 +2455,6 @@ export interface components {
             source_framework: string | null;
             /** Space */
             space: string;
-            /**
-             * Speaker
-             * @description Who said a message. Empty for other memories.
-             */
-            speaker?: string | null;
             /** Successes */
             successes: number;
             /** Text */
@@ -3564,6 +3549,70 @@ export interface components {
                     [key: string]: unknown;
                 };
             };
+        };
+        /** Scored */
+        Scored: {
+            /** Actor */
+            actor: string;
+            /** Agent Id */
+            agent_id: string;
+            /** Context */
+            context: {
+                [key: string]: unknown;
+            };
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /** Derived From */
+            derived_from: components["schemas"]["Ref"][];
+            /** Expires At */
+            expires_at: string | null;
+            /** Explanation */
+            explanation: {
+                [key: string]: number;
+            } | null;
+            /** Id */
+            id: string;
+            /** Key */
+            key: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
+            /** Position */
+            position: number;
+            /** Schema */
+            schema: string | null;
+            /**
+             * Score
+             * @description From 0 to 1; higher is better.
+             */
+            score: number;
+            /** Source Framework */
+            source_framework: string | null;
+            /** Space */
+            space: string;
+            /** Text */
+            text: string;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+            /**
+             * Valid From
+             * Format: date-time
+             */
+            valid_from: string;
+            /** Value */
+            value: unknown;
+            /** Vector */
+            vector: number[] | null;
+            /** Version */
+            version: number;
         };
         /** SearchRequest */
         SearchRequest: {

@@ -1,30 +1,36 @@
 """What a model's remember, correct and forget do to a store. The frameworks' tools and MCP share it."""
 
+import re
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..model.errors import VersionConflict
 from ..model.memory import Memory
-from ..model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output
+from ..model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output, readable_text
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
 from ._corrections import with_secrets_of
 
 _LONGEST_TURN = 200  # the messages, tool calls included, that are read to find where a turn starts or ends
+_LONGEST_FACT = 20  # words
+_NEXT_CLAUSE = re.compile(r",? (?:and|but) (?=(?:i|we|my|our)\b)", re.IGNORECASE)
 
 
 class Forgotten(NamedTuple):
-    """`messages` are those that the memory came from, and the replies to them."""
+    """`messages` are those that held the memory. `kept` are facts for the other lasting things that they said."""
 
     memory: Memory
     messages: list[Memory]
+    kept: list[Memory]
 
     def __str__(self) -> str:
         if not self.messages:
             return "Forgotten."
         count = len(self.messages)
-        return f"Forgotten, with {count} message{'s' * (count > 1)} of the conversation that it came from."
+        done = f"Forgotten, with {count} message{'s' * (count > 1)} that it came from or that repeated it."
+        ids = ", ".join(fact.id for fact in self.kept)
+        return f"{done} What else the user said there is kept, with the id {ids}." if ids else done
 
 
 def is_message(memory: Memory) -> bool:
@@ -66,13 +72,18 @@ def correct(
 
 
 def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
-    """Deletes a memory and the messages behind it, in one commit."""
+    """Deletes a memory and the messages behind it, in one commit. Other lasting things that they said become facts."""
     messages = messages_behind(store, memory)
+    kept = [
+        store.remember(clause, agent_id=said.agent_id, derived_from=[said], valid_from=said.valid_from, actor=actor)
+        for said in filter(_is_prompt, messages)
+        for clause in ([] if said.expires_at else _other_clauses(said, memory))
+    ]
     with store.batch() as batch:
         batch.delete(id=memory.id, expected_version=memory.version, actor=actor)
         for message in messages:
             batch.delete(id=message.id, actor=actor)
-    return Forgotten(memory, list(filter(None, batch.results[1:])))
+    return Forgotten(memory, list(filter(None, batch.results[1:])), kept)
 
 
 def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None) -> list[Memory]:
@@ -81,7 +92,43 @@ def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None
     named = dict.fromkeys(source.id for event in look.history(id=memory.id) for source in event.derived_from)
     sources = [each for each in (memory, *(look.get(id=id, as_of=as_of) for id in named)) if each and is_message(each)]
     messages = {each.id: each for source in sources for each in (source, *_replies(look, source, as_of))}
+    messages |= {echo.id: echo for echo in _echoes(look, memory, as_of)}
     return [message for message in messages.values() if message.id != memory.id]
+
+
+def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memory]:
+    """An assistant's later messages that repeat a short memory: most of its words, and its last one."""
+    words = _content_words(memory.text or "")
+    if not 2 <= len(words) <= _LONGEST_FACT:
+        return []
+    replies = {"context.role": {"$in": list(ASSISTANT_ROLES)}}
+    found = store.search(memory.text, filter=replies, kinds=["episodic"], top_k=_LONGEST_TURN, as_of=as_of)
+    shared = (
+        (hit, set(words).intersection(_content_words(hit.text or ""))) for hit in found if hit.space == memory.space
+    )
+    return [
+        hit
+        for hit, both in shared
+        if hit.valid_from >= memory.valid_from and words[-1] in both and 2 * len(both) > len(words)
+    ]
+
+
+def _other_clauses(message: Memory, fact: Memory) -> list[str]:
+    """Those that last and have no word of the fact. None if no clause has one, since any might then be its source."""
+    from ..recall.lasting import STANDING, lasting_sentences
+
+    words = set(_content_words(fact.text or ""))
+    clauses = [part for _, told in lasting_sentences(readable_text(message)) for part in _NEXT_CLAUSE.split(told)]
+    others = [clause for clause in clauses if words.isdisjoint(_content_words(clause))]
+    if len(others) == len(clauses):
+        return []
+    return [clause for clause in others if any(weight >= STANDING for weight, _ in lasting_sentences(clause))]
+
+
+def _content_words(text: str) -> list[int]:
+    from ..recall.words import STOP_TERMS, terms  # it imports NumPy
+
+    return [term for term in dict.fromkeys(terms(text)) if term not in STOP_TERMS]
 
 
 def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:

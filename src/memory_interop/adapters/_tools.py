@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from ..model.checks import check_name, optional_name
 from ..model.errors import InvalidInput, NotFound, VersionConflict
 from ..model.memory import Memory
-from ..model.readable import readable_text, speaker_of
+from ..model.readable import readable_text, speaker_of, subject_of
 from ..store.sync import MemoryStore
 from ..store.views import actor_of, get_readable, in_run, unrecorded, without_default_record
 from . import _revisions as revisions
@@ -148,8 +148,8 @@ def result_line(memory: Memory) -> str:
     source = f", via {memory.source_framework}" if memory.source_framework else ""
     if isinstance(older := memory.context.get("supersedes"), str) and older.isalnum():
         source += f", replaces {older}"
-    speaker = f"{name}: " if (name := speaker_of(memory)) else ""
-    text = speaker + shortened(readable_text(memory), _LONGEST_RESULT)
+    text = shortened(readable_text(memory), _LONGEST_RESULT)
+    text = (f"{name}: " if (name := speaker_of(memory)) else subject_of(memory.key, text, memory.context)) + text
     # On one line, stored text cannot pose as another result.
     return " ".join(f"- [id {memory.id}, {memory.valid_from.date()}{source}] {text}".split())
 

@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from ..model.memory import Hit
-from ..model.readable import readable_text
+from ..model.readable import readable_text, subject_of
 from ..model.secrets import MASK
 from ..recall.arrays import Mask
 from ..recall.lasting import STANDING
@@ -59,7 +57,8 @@ class Notes:
     def add_updates(self, only_sure: bool = False) -> None:
         """For every note so far. Those of an update are not looked for: it brings its own if it is relevant itself."""
         notes = {row: note for row, note in self._made.items() if note}
-        updates = updates_of(self._scene, np.array(sorted(notes), np.int64), self._eligible, self._unrelated, only_sure)
+        texts = {row: notes[row].text for row in sorted(notes)}
+        updates = updates_of(self._scene, texts, self._eligible, self._unrelated, only_sure)
         for correction, messages in self._view.revisions():
             for row in set(messages.tolist()) & notes.keys():
                 notes[row].outdated = True
@@ -102,8 +101,9 @@ class Notes:
         if memory is None:
             return None
         before = view.beside(row, "previous") if view["session"][row] else None
+        text = readable_text(memory)
         return Note(
             memory,
-            readable_text(memory),
+            subject_of(memory.key, text, memory.context) + text,
             (int(view["born"][row]), int(view["born"][before] if before is not None else 0)),
         )

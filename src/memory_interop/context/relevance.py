@@ -100,7 +100,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     gained, asked = _with_context(scene, pool, best, keywords, weights)
 
     match = np.maximum(best[pool] + keywords[pool] / 2, asked * ~view["replies"][pool])
-    states = np.interp(tells[pool], [0.25, 0.8], [0, 1])
+    states = np.interp(tells[pool], [0.25, 0.79], [0, 1])  # 0.8 is stored as a little less
     stated = match * states
     least = np.float32(max(demand.statement, _OF_THE_BEST * stated.max(initial=0)))
     if len(pool) and not looks_back:
@@ -108,7 +108,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
         least -= _NEWS_DISCOUNT * news[pool] * is_later
     passes = np.where(legible[pool], match >= demand.other + states * (least - demand.other), around >= _LEAST_KEYWORDS)
     sure = lifted[pool] | (ranking.in_period[pool] & looks_back)
-    passes = (passes | sure) & (looks_back | ~_reactions(scene, pool))
+    passes = (passes | sure) & (looks_back | ~_reactions(scene, pool, keywords))
     scores, weak = fixed + gained, ~sure & ((match < _STRONG) | (states < 1))
     kept = np.flatnonzero(passes if min_score is None else ranking.scores[pool] >= min_score)
     # Each row that is kept is read from the log, so keep only about twice what fits.
@@ -119,11 +119,12 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     return Judged(pool[kept], scores[kept], weak[kept], allowance, looks_back)
 
 
-def _reactions(scene: Scene, rows: Rows) -> Mask:
+def _reactions(scene: Scene, rows: Rows, keywords: Scores) -> Mask:
     """An assistant's few words after a statement, such as "Congratulations on the move!", only echo it."""
     view = scene.view
     before, follows = view.before(rows)
     is_short = view["replies"][rows] & ~view["tool"][rows] & ~view["asks"][rows] & (view["length"][rows] <= _REACTION)
+    is_short &= (keywords[rows] == 0) | (keywords[before] > 0)  # else it adds something that the prompt asks about
     return is_short & follows & (view["tells"][before] >= 0.8) & ~view["asks"][before]  # type: ignore[no-any-return]
 
 

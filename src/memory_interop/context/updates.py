@@ -1,21 +1,28 @@
 """Finds, for something that was said, the later statements that may have changed it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
 from ..recall.scene import Scene
+from ..recall.words import STOP_TERMS, terms
 
 _MOST_COMPARED = 4096  # later statements
 _MOST_UPDATES = 2
 # How far a later statement must stand out from the others in its likeness, if it reads as news and if it does not.
 _NEWS, _RESTATEMENT = 0.2, 0.55
 _SURE = 0.15  # more for a question about the past, where what came later matters less
+_SAME_WORD = 0.12  # less for one that has a word in common with it that at most `_RARE` statements have
+_RARE = 3
 _UNSEEN = 6  # counted into the mean likeness, which a few statements do not tell
 
 
-def updates_of(scene: Scene, rows: Rows, eligible: Mask, unrelated: float, only_sure: bool) -> dict[int, list[int]]:
-    """For each of the rows that has any: the likeliest updates, and the newest if there are many."""
-    view = scene.view
+def updates_of(
+    scene: Scene, texts: Mapping[int, str], eligible: Mask, unrelated: float, only_sure: bool
+) -> dict[int, list[int]]:
+    """For each of these rows that has any: the likeliest updates, and the newest if there are many."""
+    view, rows = scene.view, np.array(list(texts), np.int64)
     stating = eligible & (view["tells"] >= 0.5)
     # Short statements and news, first those that the prompt finds and then the newest.
     others = np.flatnonzero(stating & ((view["change"] > 0) | (view["wording"] != 0)))
@@ -27,7 +34,7 @@ def updates_of(scene: Scene, rows: Rows, eligible: Mask, unrelated: float, only_
     likeness[itself] = 0
     standing_out = likeness - likeness.sum(1, keepdims=True) / (len(others) + _UNSEEN)
     margin = standing_out - np.interp(view["change"][others], [0, 0.5, 1], [_RESTATEMENT, _NEWS + 0.1, _NEWS])
-    margin -= _SURE * only_sure
+    margin += -_SURE if only_sure else _SAME_WORD * _share_a_rare_word(scene, texts, others)
     times, born = view["valid_from"], view["born"]
     later = (times[others] > times[rows, None]) | (
         (times[others] == times[rows, None]) & (born[others] > born[rows, None])
@@ -43,6 +50,17 @@ def updates_of(scene: Scene, rows: Rows, eligible: Mask, unrelated: float, only_
             updates = [int(restated[::-1][times[restated[::-1]].argmax()]), *np.setdiff1d(updates, restated).tolist()]
         found[int(rows[place])] = updates
     return found
+
+
+def _share_a_rare_word(scene: Scene, texts: Mapping[int, str], others: Rows) -> Mask:
+    view = scene.view
+    shares = np.zeros((len(texts), len(others)), np.bool_)
+    for place, (row, text) in enumerate(texts.items()):
+        if view["lasting"][row] and view["wording"][row]:  # a short statement that lasts
+            for holders, _ in view.find(sorted(set(terms(text)) - STOP_TERMS)):
+                if 1 < len(stating := holders[view["tells"][holders] >= 0.5]) <= _RARE:
+                    shares[place] |= np.isin(others, stating)
+    return shares
 
 
 def _likeness(scene: Scene, rows: Rows, others: Rows, unrelated: float) -> Scores:

@@ -7,7 +7,7 @@ from ..model.checks import MAX_QUERY_BYTES, MAX_TOP_K, check_count, check_number
 from ..model.errors import InvalidInput
 from ..model.filters import all_of
 from ..model.memory import Hit, Hits
-from ..model.readable import readable_text
+from ..model.readable import readable_text, readable_value
 from ..model.secrets import mask_secrets, mask_value
 from ..recall.words import STOP_TERMS, terms
 from ..store.sync import MemoryStore
@@ -43,7 +43,7 @@ def search_field(
 
 def _masked(hit: Hit) -> Hit:
     """As a model may read it."""
-    return replace(hit, text=readable_text(hit), value=mask_value(hit.value), context=mask_value(hit.context))
+    return replace(hit, text=readable_text(hit), value=readable_value(hit), context=mask_value(hit.context))
 
 
 def _scores(store: MemoryStore, query: str, texts: list[str]) -> dict[str, float]:

@@ -12,6 +12,7 @@ from .errors import InvalidInput
 REDACTED = "[redacted]"
 
 _SHORT = 5  # up to this length a phrase must be a word of its own, so that "Ann" leaves "planning" alone
+_SPACE = r"[\s+*_-]+"  # as URLs, file names and Markdown also part words
 _ESCAPE = re.compile(
     r"(?<!\\)\\+u[dD][89abAB]\w\w\\+u[dD]\w{3}|(?<!\\)\\+(?:u[0-9a-fA-F]{4}|[nrt\"/])"
     r"|%[0-7][0-9a-fA-F]|%[c-fC-F][0-9a-fA-F](?:%[89abAB][0-9a-fA-F]){1,3}"
@@ -28,7 +29,7 @@ class Phrase:
         words = _fold(text).split()
         if not any(character.isalnum() for word in words for character in word):
             raise InvalidInput("The phrase has no letter or digit. Give the words to take out.")
-        self._pattern = re.compile(r"\s+".join(map(re.escape, words)))
+        self._pattern = re.compile(_SPACE.join(map(re.escape, words)))
         self._is_short = len(" ".join(words)) <= _SHORT
 
     def is_in(self, text: str) -> bool:

@@ -5,23 +5,39 @@ from collections.abc import Mapping
 from typing import Any
 
 from .memory import Event, Memory
-from .secrets import mask_secrets
+from .secrets import MASK, mask_secrets, mask_value
 
 USER_ROLES = ("user", "human")
 ASSISTANT_ROLES = ("assistant", "ai", "model")
 INSTRUCTION_ROLES = ("system", "developer")
 TOOL_ROLES = ("tool", "function", "ipython", "observation", "toolResult", "tool_result", "tool_response")
 
-_TOOL_TYPE = re.compile(r"(?:tool|function)[-_]?(?:result|return|response|output)|call_output", re.IGNORECASE)
+_TOOL_TYPE = re.compile(
+    r"(?:tool|function)[-_]?(?:result|return|response|output)|call_output|^search_result$", re.IGNORECASE
+)
 _TOOL_FIELDS = ("tool_call_id", "tool_use_id", "toolResult", "function_response", "functionResponse")
 _TAGGED_OUTPUT = re.compile(r"\s*<(?:tool[-_](?:response|result|output)|function[-_]results?)\b")
 # The look-behind keeps this linear: a run is tried from its start only.
 _RUN = re.compile(r"(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/-])[\w+/-]{60,}(?:\r?\n[\w+/-]{60,})*={0,2}", re.ASCII)
 _WORDS = re.compile(r"[a-z]{4,}")
+_WORDY_KEY = re.compile(r"(?![a-f]{8})[^\W\d_]{3,20}(?:[ _./-][^\W\d_]{2,20}){0,4}")
+_BARE_VALUE = 3  # words
 
 
 def readable_text(memory: Memory | Event) -> str:
-    return without_blobs(mask_secrets(own_text(memory.text or "", memory.value, memory.context)))
+    return without_blobs(mask_secrets(own_text(memory.text or "", memory.value, memory.context, memory.key)))
+
+
+def readable_value(memory: Memory | Event) -> Any:
+    return mask_value(memory.value, memory.key or "")
+
+
+def subject_of(key: str | None, text: str, context: Mapping[str, Any]) -> str:
+    """A prefix such as "home city: ", for a value that means nothing without its key."""
+    if len(text) > 60 or len(text.split()) > _BARE_VALUE or ":" in text or "role" in context:
+        return ""
+    words = re.sub(r"[_./-]", " ", key) if key and text and _WORDY_KEY.fullmatch(key) else ""
+    return f"{words}: " if words.casefold() not in text.casefold() else ""
 
 
 def speaker_of(memory: Memory | Event) -> str:
@@ -41,9 +57,11 @@ def is_tool_output(value: Any, context: Mapping[str, Any]) -> bool:
     return _has_tool_part(value) and not spoken_text(value).strip()
 
 
-def own_text(text: str, value: Any, context: Mapping[str, Any]) -> str:
-    """A memory's text, less any tool results that stand beside a speaker's words."""
-    return (spoken_text(value) or text) if "role" in context and _has_tool_part(value) else text
+def own_text(text: str, value: Any, context: Mapping[str, Any], key: str | None = None) -> str:
+    """A memory's text, less any tool results beside a speaker's words, and less a secret that its key gives away."""
+    if "role" in context:
+        return (spoken_text(value) or text) if _has_tool_part(value) else text
+    return MASK if key and len(text) <= 200 and text == str(value) and mask_value(value, key) == MASK else text
 
 
 def spoken_text(content: Any) -> str:

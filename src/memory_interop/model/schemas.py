@@ -72,13 +72,18 @@ def to_json_schema(schema: Any) -> dict[str, Any]:
     return check_object(schema, "The schema")
 
 
+def _refuse(uri: str) -> Any:
+    """A `$ref` never opens a connection or a file. The package's `offline` is newer than LangGraph's server allows."""
+    raise ValueError("it is outside the schema")
+
+
 def compile_schema(name: str, definition: dict[str, Any]) -> Callable[[Any], None]:
     """A function that raises `SchemaViolation` for a value that does not fit."""
     import jsonschema_rs
 
     check_cost(name, definition)
-    # Offline, so that a `$ref` never opens a connection or a file; this regex engine runs in linear time.
-    build = partial(jsonschema_rs.validator_for, offline=True, pattern_options=jsonschema_rs.RegexOptions())
+    # This regex engine runs in linear time.
+    build = partial(jsonschema_rs.validator_for, retriever=_refuse, pattern_options=jsonschema_rs.RegexOptions())
     try:
         validator = build(definition)
     except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -36,7 +36,7 @@ _IS = r"is|was|['\u2019]s|ist|lautet|est|es|é|è|är|er|jest|je|это|هي|ada
 _NOW = r"(?:(?:now|still|just|actually|currently|set to|changed to|reset to|jetzt|ahora|agora) )?"
 _SIGN = r"\\?[\"'`*\]]{0,3}[ \t]{0,8}(?P<sign>:=|=>|[:=\uff1a])(?!=)(?:\*\*(?= ))?[ \t]{0,8}"
 _WORD = r"[^\s:=,;!?]{0,39}[^\s:=,;!?.]"
-_FOR = rf"(?: (?:for|to|of|on|at)(?: {_WORD}){{1,5}}?)?"
+_FOR = rf"(?: (?:for|to|of|on|at)(?: {_WORD}){{1,9}}?)?"
 _ANY_WORDS = rf"\w{{0,3}}(?: (?!(?:and|but|so|und|et|y|и) ){_WORD}){{0,5}}?"
 _SAYS = rf"(?: |(?=['\u2019]))(?:{_IS}|will be)(?::\s{{1,4}}| ){_NOW}"
 # What may stand between a label and its value, and whether it is sure enough for a value that is a plain word.
@@ -46,7 +46,7 @@ _LINKS = [
         (rf"\d?{_FOR}{_SIGN}", True),
         (rf"{_FOR} ?(?:is|['\u2019]s):? {_NOW}", True),
         (
-            rf"{_ANY_WORDS}(?:{_SAYS}| (?:to|auf) | [-\u2013\u2014] |[:?]\s{{1,4}}(?:it['\u2019]?s )?)",
+            rf"{_ANY_WORDS}(?:{_SAYS}| (?:to|from|auf) | [-\u2013\u2014] |[:?]\s{{1,4}}(?:it['\u2019]?s )?)",
             False,
         ),
         (rf"(?:m|nya| от {_WORD})? |>| ?(?:[是为為は를는]|改成|改为|คือ)[:\uff1a]? ?", False),
@@ -55,6 +55,11 @@ _LINKS = [
 _VALUE = re.compile(
     r"\\?[\"'`\u201c\u2018\u00ab\u300c](?P<quoted>[^\s,;)][^\n]{0,199}?)\\?[\"'`\u201d\u2019\u00bb\u300d](?![A-Za-z0-9])"
     r"|(?:\*\*)?(?P<bare>[^\s\"'`\u3000-\ud7ff\uff00-\uffef]{1,2000})"
+)
+_REPLACED = re.compile(
+    r"[\"'`]?[,;.]? (?:(?:and|but) )?(?:I )?"
+    r"(?:now it(?: is|['\u2019]?s)|it(?: is|['\u2019]?s) now|now|(?:the )?new one(?: is|:)|(?:changed it )?to) ",
+    re.IGNORECASE,
 )
 _VALUE_END = re.compile(r"&\w+=|[;,]\w[\w ]{0,20}=|</|\\n|\*\*$")
 _FIELD = re.compile(r"(?:^[ \t-]*|: )[a-z_]+\Z", re.MULTILINE)  # as in YAML, and in the text of a structured value
@@ -105,6 +110,8 @@ def labelled_secrets(text: str) -> Iterator[tuple[int, int]]:
         for link, is_sure in _LINKS if kind else []:
             if (found := link.match(text, label.end())) and (span := _value(text, label, found, kind, is_sure)):
                 yield span
+                if (again := _REPLACED.match(text, span[1])) and (new := _value(text, label, again, kind, False)):
+                    yield new
                 break
         first = kind == "password" and _VALUE_FIRST.search(text, max(label.start() - 90, 0), label.start())
         if first and _looks_secret(first[1], kind):

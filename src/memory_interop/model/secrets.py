@@ -33,6 +33,7 @@ _SHAPES = [
     ("xox", r"(?<![\w-])(xox[a-z]-\d[\w-]{10,})"),
     ("eyJ", r"(?<![\w.-])(eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+(?:\.[\w-]+)?)"),
     ("://", r"://[^\s:/@\[]{0,100}+:(?![$<{*]|\d+[/?#])([^\s/]{1,200})@[\w\[]"),
+    ("/", r"(?i)\b(?:login|credentials|creds)(?::| is| are) [\w.@-]{1,60} ?/ ?(?=[^\s/]{0,40}[\d!#&*])([^\s/]{6,60})"),
     ("hooks", r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})"),
     ("sig", r"[?&]sig=([\w%+/=-]{20,})"),
     ("Signature=", r"[?&](?:X-Amz-|X-Goog-)?Signature=([\w%+/=~-]{20,})"),
@@ -57,7 +58,7 @@ def mask_secrets(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def mask_value(value: Any) -> Any:
+def mask_value(value: Any, name: str = "") -> Any:
     """A copy of a JSON value with the secrets in its strings masked, and those that a field's name gives away."""
     from .secret_labels import is_secret_field
 
@@ -70,7 +71,7 @@ def mask_value(value: Any) -> Any:
             return MASK
         return mask_secrets(item) if isinstance(item, str) else item
 
-    return masked(value, "")
+    return masked(value, name)
 
 
 def _vendors(text: str) -> Iterator[tuple[int, int]]:

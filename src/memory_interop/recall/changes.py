@@ -9,7 +9,7 @@ import numpy as np
 from ..backends import Capabilities, CausalRecord, Entry
 from ..log import Log
 from ..model.memory import Memory
-from ..model.readable import readable_text
+from ..model.readable import readable_text, readable_value, subject_of
 from ..model.records import REDACT, Record, created_position, text_in, to_memory
 from ..model.secrets import mask_value
 from .embedders import unit
@@ -83,7 +83,8 @@ def batch_size(takes: Capabilities) -> int:
 def _masked(memory: Memory) -> Memory:
     """A backend may be another company's service, or hand what it gets to a model."""
     text = readable_text(memory)
-    value = text if memory.value == memory.text else mask_value(memory.value)
+    value = text if memory.value == memory.text else readable_value(memory)
+    text = subject_of(memory.key, text, memory.context) + text
     return replace(memory, text=text, value=value, context=mask_value(memory.context))
 
 

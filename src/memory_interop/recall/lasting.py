@@ -9,10 +9,11 @@ VITAL, STANDING, PLAIN = 3.0, 2.0, 1.0
 _ADVERB = r"\w+ly|also|still|just|now|only|not|no longer"
 _I = rf"\b(?:i|we)(?:'ve|'d| have| would)?(?: (?:{_ADVERB}|do|don'?t|can'?t|cannot|won'?t))* "
 _I_AM = rf"\b(?:i'?m|i am|we're|we are)(?: (?:{_ADVERB}))* "
+_HEALTH = re.compile(any_of(r"allergic intolerant anaphyla\w+ co?eliac \d+_?mg"))  # of whomever the user tells
 _VITAL = re.compile(
     any_of(
-        r"""allerg\w+ intoleran\w+ anaphyla\w+ co?eliac vegan vegetarian pescatarian halal kosher diabet\w+ epilep\w+
-        asthma\w* pregnant wheelchair diagnosed medication \d+_?mg my_name call_me i_go_by my_pronouns"""
+        r"""allerg\w+ intoleran\w+ vegan vegetarian pescatarian halal kosher diabet\w+ epilep\w+ asthma\w* pregnant
+        wheelchair diagnosed medication my_name call_me i_go_by my_pronouns"""
     )
     + rf"|{_I}{any_of('live work moved')}|{_I_AM}{any_of('based living from')}"
 )
@@ -42,7 +43,7 @@ _LIFE_EVENT = re.compile(rf"(?:^|{_I}){_EVENT}|{_I_AM}starting\b|{any_of('no_lon
 _PASSING = re.compile(
     any_of(
         """you this these that_one here above below tonight tomorrow right_now trying_to looking_for wondering question
-        error bug problem issue idea meeting appointment thanks sorry guess mean think hope if need want"""
+        error bug problem issue idea meeting appointment thanks sorry sure guess mean think hope if need want"""
     )
 )
 _PRESENT = re.compile(
@@ -86,7 +87,7 @@ def lasting_sentences(text: str) -> list[tuple[float, str]]:
 
 def _weight(sentence: str) -> float:
     read = plain(sentence)
-    if _NAME.search(sentence) or (_VITAL.search(read) and is_about_self(read)):
+    if _NAME.search(sentence) or _HEALTH.search(read) or (_VITAL.search(read) and is_about_self(read)):
         return VITAL
     if _RULE.search(read):
         return STANDING

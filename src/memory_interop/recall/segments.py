@@ -13,7 +13,7 @@ import Stemmer
 from numpy.typing import NDArray
 
 from ..model.checks import KINDS
-from ..model.readable import INSTRUCTION_ROLES, USER_ROLES, is_tool_output, own_text, without_blobs
+from ..model.readable import INSTRUCTION_ROLES, USER_ROLES, is_tool_output, own_text, subject_of, without_blobs
 from ..model.records import Record, created_position, digest_text, text_in
 from ..model.times import to_datetime
 from . import facets
@@ -26,7 +26,7 @@ from .sentences import LONGEST, traits_of
 from .words import FIRST_PERSON, STOP_TERMS, terms
 
 # Raise the number with any change to the layout, the terms or the facets. Segments of other names are never read.
-SEGMENT_NAME = f"words-9-{Stemmer.version()}"
+SEGMENT_NAME = f"words-10-{Stemmer.version()}"
 SEGMENT_EVENTS = 256
 
 ROW = np.dtype(
@@ -135,6 +135,7 @@ def build(records: Iterable[Record]) -> Segment:
 def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[float, ...], Counter[int]]:
     value, context = content["value"], content.get("context", {})
     text = without_blobs(own_text(text_in(content), value, context))
+    text = subject_of(record.key, text, context) + text
     counts = Counter(terms(text))
     length = sum(count for term, count in counts.items() if term not in STOP_TERMS)
     language, traits = language_of(text, counts), traits_of(text)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..log import Derived, Log
 from ..model.errors import BackendUnavailable
-from ..model.readable import own_text
+from ..model.readable import own_text, subject_of
 from ..model.records import Record, digest_text, text_in
 from ..model.secrets import mask_secrets
 from . import facets
@@ -75,7 +75,8 @@ def _spoken(record: Record) -> tuple[str, str]:
     content = record.content()
     context = content.get("context", {})
     name = facets.speaker_name(context)
-    return f"{name}: " if name else "", own_text(text_in(content), content["value"], context)
+    text = own_text(text_in(content), content["value"], context, record.key)
+    return f"{name}: " if name else subject_of(record.key, text, context), text
 
 
 class StoredVectors:

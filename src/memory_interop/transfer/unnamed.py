@@ -41,8 +41,8 @@ class UnnamedSessions:
         if spoken:
             self._tally.set(1, "stored", number)
             self._tally.set(number, "whole", spoken, self._tally.add("copies", spoken))
-            for telling in (max(spoken, key=lambda turn: (turn[0] == "user", len(turn[1]))), spoken[-1]):
-                self._tally.set(1, "telling", number, telling)
+            # Greetings and closing words recur from one conversation to the next.
+            self._tally.set(1, "telling", number, max(spoken, key=lambda turn: (turn[0] == "user", len(turn[1]))))
 
     def _next_free(self, least: int) -> int:
         self._free = max(self._free, least)

@@ -9,8 +9,8 @@ from typing_extensions import TypedDict  # pydantic reads no other before Python
 
 from ...model.checks import to_json
 from ...model.memory import Event, Hit, Memory
-from ...model.readable import readable_text, speaker_of
-from ...model.secrets import mask_secrets, mask_value
+from ...model.readable import readable_text, readable_value, speaker_of
+from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ..showing import readable_context
 from .scopes import Scope, Scopes
@@ -161,7 +161,7 @@ def _add_content(content: Content, memory: Memory | Event, limit: int, offset: i
     # A message's parts say its text again, with any tool's output among them.
     is_parts = speaker and memory.kind == "episodic"
     if not is_parts and memory.value != memory.text and len(to_json(memory.value)) <= limit:
-        content["value"] = mask_value(memory.value)
+        content["value"] = readable_value(memory)
 
 
 def _cut_text(content: Content, limit: int, offset: int = 0) -> None:

@@ -10,8 +10,7 @@ from ...model.blocks import PromptBlock
 from ...model.checks import MAX_INTEGER, MAX_QUERY_BYTES, check_text
 from ...model.errors import InvalidInput, NotFound
 from ...model.memory import Memory, Page
-from ...model.readable import is_tool_output, readable_text, speaker_of
-from ...model.secrets import mask_value
+from ...model.readable import is_tool_output, readable_text, readable_value, speaker_of
 from ...model.times import position_or_time
 from ...model.writes import check_address
 from ...store.sync import MemoryStore
@@ -128,7 +127,7 @@ def _block(block: PromptBlock) -> Response:
 def _for_a_model(memory: Memory) -> dict[str, Any]:
     return memory.to_dict() | {
         "readable": readable_text(memory),
-        "readable_value": mask_value(memory.value),
+        "readable_value": readable_value(memory),
         "speaker": speaker_of(memory),
         "is_tool_output": is_tool_output(memory.value, memory.context),
     }
