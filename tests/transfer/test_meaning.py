@@ -264,3 +264,10 @@ def test_loose_messages_are_known_again_when_their_file_grows_or_moves(store, tm
     store.redact("Ann Lee")
     assert added("b", *texts) == 0
     assert sorted(values(store)) == ["Bye", "Call [redacted]", "Hello", "More", "yes"]
+
+
+def test_two_conversations_that_open_and_close_alike_stay_apart(store, tmp_path):
+    for folder, question in (("a", "Help with tax"), ("b", "Help with Rust")):
+        conversation = {"messages": [said(text) for text in ("Hi", question, "Bye")]}
+        assert import_file(store, save(tmp_path / folder / "chat.json", json.dumps(conversation))).added == 3
+    assert [session for session, _ in _sessions(store)] == ["chat"] * 3 + ["chat-2"] * 3
