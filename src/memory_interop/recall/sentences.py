@@ -28,9 +28,10 @@ _QUESTION = re.compile(
 _TASK = any_of(
     """act add analy[sz]e answer assume book calculate change check classify comment compare complete compose consider
     continue convert correct create define describe design draft draw edit elaborate enumerate expand explain extract
-    find fix forget generate give go_on help identify imagine implement improve let'?s list look_up make name order paraphrase plan
-    pretend print proofread provide recommend rephrase reply respond review rewrite say show simulate solve suggest
-    summari[sz]e suppose teach tell translate try write you(?:_are|'re|_will) i(?:'d|_would)?_(?:want|need|like)_you"""
+    find fix forget generate give go_on help identify imagine implement improve let'?s list look_up make name order
+    paraphrase plan pretend print proofread provide recommend rephrase reply respond review rewrite say show simulate
+    solve suggest summari[sz]e suppose teach tell translate try write you(?:_are|'re|_will)
+    i(?:'d|_would)?_(?:want|need|like)_you"""
 )
 _ORDER = re.compile(rf"{_LEAD_IN}{_TASK}(?! (?:is|are|was|has)\b)")
 _CODE = re.compile(r"```|[{}]|;\s*\n|\w\(\)|==|=>|</\w")
