@@ -362,3 +362,15 @@ def test_an_assistants_answer_is_sent_for_a_question_about_it(store):
     talk(store, "1", "Look up the place for me", "Cervejaria Ramiro is closed on Mondays, and takes no bookings.")
     talk(store, "2", "Why is the sky blue?", "Air scatters blue light more than red.")
     assert [memory.text[:10] for memory in store.prompt_block("When is Cervejaria closed?").memories] == ["Cervejaria"]
+
+
+def test_an_allergy_is_sent_when_something_is_to_be_chosen(store):
+    store.remember("I am allergic to peanuts and shellfish")
+    assert "shellfish" in store.prompt_block("Book me a restaurant")
+    assert store.prompt_block("Explain how TCP works") == ""
+
+
+@pytest.mark.parametrize("said", ["Vivo en Sevilla.", "我住在上海。"])
+def test_a_short_statement_in_another_language_is_in_the_profile(store, said):
+    talk(store, "s", said)
+    assert said in store.profile()

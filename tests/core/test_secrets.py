@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 
 import pytest
 from hypothesis import given
@@ -172,3 +173,10 @@ def test_a_field_is_masked_by_its_name_or_its_text():
         "tokens": ["[secret]"],
     }
     assert value["password"] == "x"
+
+
+def test_a_value_is_masked_by_the_name_beside_it():
+    pairs = [{"name": "DB_PASSWORD", "value": "hunter2"}, {"name": "DB_PORT", "value": "5432"}]
+    assert [pair["value"] for pair in mask_value(pairs)] == ["[secret]", "5432"]
+    for text in (json.dumps(pairs), "name: DB_PASSWORD\nvalue: hunter2"):
+        assert mask_secrets(text) == text.replace("hunter2", "[secret]")

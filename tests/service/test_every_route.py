@@ -35,7 +35,7 @@ NEEDS = {
     "read": """get get_by_id list_memories query count search prompt_block profile history get_versions get_head
         get_cursor get_moment diff
         list_events subscribe export_events reindex record_read list_reads get_similarities""",
-    "write": "put remember correct add_messages delete delete_by_id touch batch sweep",
+    "write": "put remember correct add_messages delete delete_by_id forget touch batch sweep",
     "erase": "erase redact drop_reads",
     "admin": "import_events list_demands get_demand get_demand_history grant_demand deny_demand revoke_demand "
     "collect_token create_token revoke_token holdings",
@@ -202,7 +202,7 @@ def test_no_route_takes_a_narrowed_token_beyond_its_part(shared, narrowing):
 @pytest.mark.parametrize("name", RIGHT)
 def test_the_same_requests_succeed_with_the_right_token(server, name):
     world = World(server)
-    further = {"redact": ["alice:read"], "holdings": ["alice/*:admin"]}.get(name, [])
+    further = {"redact": ["alice:read"], "forget": ["alice:read"], "holdings": ["alice/*:admin"]}.get(name, [])
     token = server.admin if name == "import_events" else server.token(f"alice:{RIGHT[name]}", *further)
     answer = server.http(token).request(**world.request(name))
     assert answer.is_success, answer.text

@@ -257,3 +257,28 @@ def test_a_redacted_memory_can_be_read_traced_and_forgotten(tools, store):
     results = [tools(name, id=id) for name in ("get", "history", "trace")]
     assert ("Elm" in str(results), [event["operation"] for event in results[1]["events"]]) == (False, ["put", "redact"])
     assert tools("forget", id=id, erase=True)["count"] == 1
+
+
+def test_erasing_a_fact_spares_the_other_facts_of_its_message(tools, store):
+    said = store.add_messages([{"role": "user", "content": "Peanuts bad, home Berlin"}], session_id="s")
+    allergy = store.remember("User is allergic to peanuts", derived_from=said)
+    home = store.remember("User lives in Berlin", derived_from=said)
+    result = tools("forget", id=home.id, erase=True)
+    assert (result["count"], allergy.id in result["done"]) == (2, True)
+    assert [memory.text for memory in store.query()] == ["User is allergic to peanuts"]
+
+
+def test_a_password_that_was_given_as_an_answer_is_masked(tools, store):
+    for role, text in (("assistant", "What is the database password?"), ("user", "swordfish")):
+        [said] = store.add_messages([{"role": role, "content": text}], session_id="s", mode="append")
+    shown = [tools("get", id=said.id), tools("history", id=said.id), tools("search")]
+    assert "swordfish" not in str(shown) + store.prompt_block("What is the database password?")
+    assert store.get(id=said.id).value == "swordfish"
+
+
+@pytest.mark.parametrize(("old", "text", "new"), [(True, "False", False), (3, "5", 5), (3, "2.5", 2.5)])
+def test_a_corrected_number_or_flag_keeps_its_type(tools, store, old, text, new):
+    id = store.put("app", "setting", old).id
+    assert "Give only that" in tools.error("correct", id=id, text="about five")
+    tools("correct", id=id, text=text)
+    assert (type(value := store.get(id=id).value), value) == (type(new), new)

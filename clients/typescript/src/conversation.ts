@@ -3,7 +3,7 @@
 import { InvalidInput, NotFound, PermissionDenied, StoreUnavailable } from "./errors.js";
 import { asQuery, HAS_TEXT, NO_INSTRUCTIONS } from "./recall.js";
 import type { MemoryStore } from "./store.js";
-import type { Filter, Listed, Memory, PromptBlockOptions, Write } from "./types.js";
+import type { Filter, Listed, Memory, PromptBlockOptions } from "./types.js";
 
 const PROFILE_TOKENS = 300;
 const LONGEST_PROMPT = 1000; // an embedder reads only the start of a long text, and would miss a question at its end
@@ -76,12 +76,13 @@ export class Conversation {
   /** The fact names its session, and the user's message that is being answered there. */
   async remember(text: string, supersedes?: Memory): Promise<Memory> {
     const turn = await this.#openTurn();
-    const sources = [supersedes, turn?.id === supersedes?.id ? undefined : turn].filter((each) => !!each);
+    // In a conversation its source is the turn, so that erasing the outdated message spares it.
+    const source = this.#session === undefined ? supersedes : turn;
     const context = { session_id: this.#session, supersedes: supersedes?.id };
     return this.#writer.remember(text, {
       agent_id: this.#agent,
       context: (this.#session ?? supersedes) ? context : undefined,
-      derived_from: sources.length ? sources : undefined,
+      derived_from: source && [source],
     });
   }
 
@@ -100,8 +101,12 @@ export class Conversation {
 
   /** Gives a fact's new version. A message stays as it was said, and a new fact supersedes it. */
   async correct(id: string, text: string): Promise<Memory> {
-    const memory = await this.#changeable(id);
-    if (isMessage(memory)) return this.remember(text, memory);
+    let memory = await this.#changeable(id);
+    if (isMessage(memory)) {
+      const earlier = await this.#look.query({ "context.supersedes": id }, { kinds: ["semantic"], readable: true });
+      if (!earlier.length) return this.remember(text, memory);
+      memory = earlier.at(-1)!;
+    }
     if (typeof memory.value !== "string") {
       // Its writer expects that shape back.
       throw new InvalidInput("This memory is structured data, not text. Use forget_memory, and then remember.");
@@ -121,16 +126,9 @@ export class Conversation {
     return this.#writer.put(agent_id, key, text, { derived_from: [turn], expires_at, expected_version });
   }
 
-  /** Deletes a memory and the messages behind it in one commit, and counts those messages. */
+  /** Deletes a memory and the messages behind it, and counts those messages. */
   async forget(id: string): Promise<number> {
-    const memory = await this.#changeable(id);
-    const messages = (await this.#messagesBehind(memory)).filter((each) => each !== id);
-    const writes = messages.map((id): Write => ({ operation: "delete", id }));
-    const results = await this.#writer.batch([
-      { operation: "delete", id, expected_version: memory.version },
-      ...writes,
-    ]);
-    return results.slice(1).flat().length;
+    return (await this.#writer.forget(id)).messages.length;
   }
 
   async #changeable(id: string): Promise<Listed> {
@@ -139,24 +137,6 @@ export class Conversation {
       throw new NotFound("No memory that you can change has this id. Use search_memory to find the id.");
     }
     return memory;
-  }
-
-  /** The messages that any version came from, and the replies, which tend to repeat them. */
-  async #messagesBehind(memory: Listed): Promise<string[]> {
-    const named = (await this.#look.history(memory)).flatMap(({ derived_from }) => derived_from.map(({ id }) => id));
-    const sources = (await this.#look.query({ id: { $in: [memory.id, ...named] } }, { readable: true })).filter(
-      isMessage,
-    );
-    const ids = new Set(sources.map(({ id }) => id));
-    for (const { id, context } of sources.filter((each) => isPrompt(each) && each.context.session_id)) {
-      const filter = { "context.session_id": context.session_id };
-      const session = await this.#look.query(filter, { kinds: ["episodic"], readable: true });
-      for (const later of session.slice(session.findIndex((each) => each.id === id) + 1 || session.length)) {
-        if (isPrompt(later)) break;
-        if (isReply(later)) ids.add(later.id);
-      }
-    }
-    return [...ids];
   }
 
   /** The session's last prompt. A reply after it closes the turn, unless the model said it beside a tool call. */
@@ -205,8 +185,4 @@ function isMessage({ kind, context }: Memory): boolean {
 
 function isPrompt(memory: Listed): boolean {
   return USERS.includes(String(memory.context.role)) && !memory.is_tool_output;
-}
-
-function isReply({ context, text }: Memory): boolean {
-  return ASSISTANTS.includes(String(context.role)) && text !== "";
 }

@@ -509,6 +509,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/forget": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Forget
+         * @description What a model's `forget_memory` does: deletes a memory, and the messages that it came from or that repeat it.
+         */
+        post: operations["forget"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/get": {
         parameters: {
             query?: never;
@@ -1905,20 +1925,19 @@ export interface components {
             verb: string;
             version: components["schemas"]["Ref"];
         };
-        /** Forgotten */
-        Forgotten: {
-            /** Dry Run */
-            dry_run: boolean;
-            /** Erased */
-            erased: string[];
-            /** Expired */
-            expired: string[];
-            /** Pending */
-            pending: string[];
-            /** Reads */
-            reads: number;
-            /** Space */
-            space: string;
+        /** ForgetRequest */
+        ForgetRequest: {
+            /**
+             * Actor
+             * @description By default the agent. The token's subject is put in front.
+             */
+            actor?: string | null;
+            /** Id */
+            id: string;
+            /** Run Id */
+            run_id?: string | null;
+            /** Source Framework */
+            source_framework?: string | null;
         };
         /** Found */
         Found: {
@@ -2685,6 +2704,34 @@ export interface components {
             vector: number[] | null;
             /** Version */
             version: number;
+        };
+        /** Forgotten */
+        memory_interop__server__replies__Forgotten: {
+            /**
+             * Kept
+             * @description The ids of new facts, for the other lasting things that those said.
+             */
+            kept: string[];
+            /**
+             * Messages
+             * @description The ids of the messages that were deleted with it.
+             */
+            messages: string[];
+        };
+        /** Forgotten */
+        memory_interop__server__routes__learning__Forgotten: {
+            /** Dry Run */
+            dry_run: boolean;
+            /** Erased */
+            erased: string[];
+            /** Expired */
+            expired: string[];
+            /** Pending */
+            pending: string[];
+            /** Reads */
+            reads: number;
+            /** Space */
+            space: string;
         };
         /** MemoryPage */
         MemoryPage: {
@@ -4997,6 +5044,42 @@ export interface operations {
             };
         };
     };
+    forget: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ForgetRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["memory_interop__server__replies__Forgotten"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get: {
         parameters: {
             query: {
@@ -6017,7 +6100,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Forgotten"];
+                    "application/json": components["schemas"]["memory_interop__server__routes__learning__Forgotten"];
                 };
             };
             /** @description An error. `code` says which. */

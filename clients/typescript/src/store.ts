@@ -157,6 +157,11 @@ export class MemoryStore {
     return (await this.#write("/v1/delete", { ...options, ...address })).deleted;
   }
 
+  /** What a model's `forget_memory` does: deletes a memory, and the messages that it came from or that repeat it. */
+  async forget(id: string): Promise<Answer<"post", "/v1/forget">> {
+    return this.#post("/v1/forget", { ...this.#origin(), id }, { repeatable: false });
+  }
+
   /** Makes a live memory expire `ttl` seconds from now, or never if that is null. It takes no version. */
   async touch(...given: T.Addressed<[ttl: number | null]>): Promise<T.Memory> {
     const [address, ttl] = split(given);

@@ -10,7 +10,7 @@ from ..model.memory import Memory
 from ..model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output, readable_text
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
-from ._corrections import with_secrets_of
+from ._corrections import corrections, with_secrets_of
 
 _LONGEST_TURN = 200  # the messages, tool calls included, that are read to find where a turn starts or ends
 _LONGEST_FACT = 20  # words
@@ -58,10 +58,15 @@ def correct(
     """Returns a fact's new version. A message stays as it was said, and a new fact supersedes it."""
     turn = None if session_id is None else _open_turn(store, session_id)
     if is_message(memory):
-        return remember(
-            store, text, agent_id=agent_id, session_id=session_id, actor=actor, context={"supersedes": memory.id},
-            derived_from=[memory, turn] if turn and turn.id != memory.id else [memory],
-        )  # fmt: skip
+        earlier = corrections(store, [memory]).get(memory.id)
+        if earlier is None:
+            # In a conversation its source is the turn, so that erasing the outdated message spares it.
+            sources = {"derived_from": [memory]} if session_id is None else {}
+            supersedes = {"supersedes": memory.id}
+            return remember(
+                store, text, agent_id=agent_id, session_id=session_id, actor=actor, context=supersedes, **sources
+            )
+        memory = earlier
     text = with_secrets_of(memory, text)
     if turn is None:
         return store.correct(memory, text, expected_version=memory.version, actor=actor)
@@ -74,11 +79,7 @@ def correct(
 def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
     """Deletes a memory and the messages behind it, in one commit. Other lasting things that they said become facts."""
     messages = messages_behind(store, memory)
-    kept = [
-        store.remember(clause, agent_id=said.agent_id, derived_from=[said], valid_from=said.valid_from, actor=actor)
-        for said in filter(_is_prompt, messages)
-        for clause in ([] if said.expires_at else _other_clauses(said, memory))
-    ]
+    kept = keep_the_rest(store, memory, messages, actor)
     with store.batch() as batch:
         batch.delete(id=memory.id, expected_version=memory.version, actor=actor)
         for message in messages:
@@ -86,10 +87,21 @@ def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> F
     return Forgotten(memory, list(filter(None, batch.results[1:])), kept)
 
 
+def keep_the_rest(store: MemoryStore, memory: Memory, messages: list[Memory], actor: str | None = None) -> list[Memory]:
+    """Saves as facts the other lasting things that the user said in the messages behind a memory."""
+    return [
+        store.remember(clause, agent_id=said.agent_id, derived_from=[said], valid_from=said.valid_from, actor=actor)
+        for said in filter(_is_prompt, messages)
+        for clause in ([] if said.expires_at else _other_clauses(said, memory))
+    ]
+
+
 def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None) -> list[Memory]:
     """The messages that any version of a memory came from, and the replies, which tend to repeat them."""
     look = unrecorded(store)
     named = dict.fromkeys(source.id for event in look.history(id=memory.id) for source in event.derived_from)
+    if isinstance(outdated := memory.context.get("supersedes"), str) and outdated:
+        named[outdated] = None
     sources = [each for each in (memory, *(look.get(id=id, as_of=as_of) for id in named)) if each and is_message(each)]
     messages = {each.id: each for source in sources for each in (source, *_replies(look, source, as_of))}
     messages |= {echo.id: echo for echo in _echoes(look, memory, as_of)}
@@ -97,20 +109,22 @@ def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None
 
 
 def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memory]:
-    """An assistant's later messages that repeat a short memory: most of its words, and its last one."""
+    """The messages of any conversation in which a sentence says the same as a short memory."""
+    from ..recall.sentences import sentences
+
     words = _content_words(memory.text or "")
     if not 2 <= len(words) <= _LONGEST_FACT:
         return []
-    replies = {"context.role": {"$in": list(ASSISTANT_ROLES)}}
-    found = store.search(memory.text, filter=replies, kinds=["episodic"], top_k=_LONGEST_TURN, as_of=as_of)
-    shared = (
-        (hit, set(words).intersection(_content_words(hit.text or ""))) for hit in found if hit.space == memory.space
-    )
-    return [
-        hit
-        for hit, both in shared
-        if hit.valid_from >= memory.valid_from and words[-1] in both and 2 * len(both) > len(words)
-    ]
+
+    def says_it(sentence: str) -> bool:
+        own = set(_content_words(sentence))
+        both = own.intersection(words)
+        # A fact's last word is mostly its point: "likes tea".
+        return len(both) >= 2 and (both == own or (words[-1] in both and 2 * len(both) > len(words)))
+
+    spoken = {"context.role": {"$in": [*USER_ROLES, *ASSISTANT_ROLES]}}
+    found = store.search(memory.text, filter=spoken, kinds=["episodic"], top_k=_LONGEST_TURN, as_of=as_of)
+    return [hit for hit in found if hit.space == memory.space and any(map(says_it, sentences(hit.text)))]
 
 
 def _other_clauses(message: Memory, fact: Memory) -> list[str]:

@@ -11,9 +11,9 @@ from .filler import is_small_talk, is_yes_or_no
 
 # "How do I" and "tell me" are how people ask about anything.
 _FORM_OF_WORDS = re.compile(r"\bhow (?:do|can|could|would) (?:i|we)\b|\b(?:tell|give|show|teach) me\b")
+_ADVICE = re.compile(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
 _PERSONAL = re.compile(
-    r"\b(?:i|im|me|my|mine|myself|we|us|our|ours|recommend\w*|suggest\w*|ideas?|advice|tips|best|top|should|must"
-    r"|plan|book|order|buy|pick|choose|cook|avoid)\b"
+    rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}"
 )
 _ABOUT_ME = re.compile(r"\b(?:know|remember|tell me) about (?:me|myself)\W*$|^\W*who am i\W*$")
 _REFERS_BACK = re.compile(
@@ -28,6 +28,11 @@ _TURN_CHARACTERS = 240
 def is_personal(prompt: str) -> bool:
     """Whether its answer may depend on who asks."""
     return _PERSONAL.search(_FORM_OF_WORDS.sub("", plain(prompt))) is not None
+
+
+def asks_for_a_choice(prompt: str) -> bool:
+    """Whether something is to be chosen for the user, which their health, diet or home may rule out."""
+    return _ADVICE.search(plain(prompt)) is not None
 
 
 def is_how_to(prompt: str) -> bool:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
+from ..recall.lasting import VITAL
 from ..recall.scene import Scene
-from .prompts import addresses_assistant, is_how_to, is_personal
+from .prompts import addresses_assistant, asks_for_a_choice, is_how_to, is_personal
 
 
 class Weights(NamedTuple):
@@ -26,6 +27,7 @@ class Weights(NamedTuple):
     question: float = 3  # the match of the question that the row answers
     time: float = 9.5
     other_speaker: float = -1.4
+    vital: float = 1  # health, diet or home, when something is to be chosen
     lifted: float = 6  # an exact text, a rare identifier or a correction
 
 
@@ -79,6 +81,8 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     news, lifted = view["change"] * tells, np.zeros(len(view), np.bool_)
     lifted[list(ranking.lifted)] = True
     prior = weights.tells * tells + weights.change * news + weights.lifted * lifted
+    vital = (view["lasting"] >= VITAL) & (asks_for_a_choice(text) and not looks_back and cosines is not None)
+    prior += vital * np.float32(weights.vital)
     prior += view["replies"] * np.float32(0 if looks_back and addresses_assistant(text) else weights.reply)
     prior += (ranking.fit("speaker") < 0.86) * np.float32(weights.other_speaker * ranking.names_speaker)
 
@@ -86,7 +90,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     count = min(max(max_tokens // _TOKENS_PER_ROW, 40), 2000)
     rough = prior + (weights.meaning + weights.best_sentence) * meaning + weights.keywords * keywords
     rough += weights.time * ranking.fit("time")
-    found = eligible & (scene.found | ranking.in_period)
+    found = eligible & (scene.found | ranking.in_period | vital)
     pool = np.union1d(scene.picker.top(rough.clip(0), found, count), scene.picker.top(ranking.scores, found, count))
     around = ranking.keywords_around(pool)
     fixed = prior[pool] + weights.meaning * meaning[pool] + weights.keywords * around
@@ -108,7 +112,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
         least -= _NEWS_DISCOUNT * news[pool] * is_later
     passes = np.where(legible[pool], match >= demand.other + states * (least - demand.other), around >= _LEAST_KEYWORDS)
     sure = lifted[pool] | (ranking.in_period[pool] & looks_back)
-    passes = (passes | sure) & (looks_back | ~_reactions(scene, pool, keywords))
+    passes = (passes | sure | vital[pool]) & (looks_back | ~_reactions(scene, pool, keywords))
     scores, weak = fixed + gained, ~sure & ((match < _STRONG) | (states < 1))
     kept = np.flatnonzero(passes if min_score is None else ranking.scores[pool] >= min_score)
     # Each row that is kept is read from the log, so keep only about twice what fits.

@@ -12,6 +12,9 @@ ASSISTANT_ROLES = ("assistant", "ai", "model")
 INSTRUCTION_ROLES = ("system", "developer")
 TOOL_ROLES = ("tool", "function", "ipython", "observation", "toolResult", "tool_result", "tool_response")
 
+MASKED = "is_secret"
+"""In a message's context: all of its text is a secret."""
+
 _TOOL_TYPE = re.compile(
     r"(?:tool|function)[-_]?(?:result|return|response|output)|call_output|^search_result$", re.IGNORECASE
 )
@@ -29,7 +32,7 @@ def readable_text(memory: Memory | Event) -> str:
 
 
 def readable_value(memory: Memory | Event) -> Any:
-    return mask_value(memory.value, memory.key or "")
+    return MASK if memory.context.get(MASKED) else mask_value(memory.value, memory.key or "")
 
 
 def subject_of(key: str | None, text: str, context: Mapping[str, Any]) -> str:
@@ -60,6 +63,8 @@ def is_tool_output(value: Any, context: Mapping[str, Any]) -> bool:
 def own_text(text: str, value: Any, context: Mapping[str, Any], key: str | None = None) -> str:
     """A memory's text, less any tool results beside a speaker's words, and less a secret that its key gives away."""
     if "role" in context:
+        if context.get(MASKED):
+            return MASK
         return (spoken_text(value) or text) if _has_tool_part(value) else text
     return MASK if key and len(text) <= 200 and text == str(value) and mask_value(value, key) == MASK else text
 

@@ -44,6 +44,7 @@ _LINKS = [
     (re.compile(pattern, re.IGNORECASE), is_sure)
     for pattern, is_sure in [
         (rf"\d?{_FOR}{_SIGN}", True),
+        (rf"\\?[\"']?,?\s{{1,40}}\\?[\"']?value{_SIGN}", True),
         (rf"{_FOR} ?(?:is|['\u2019]s):? {_NOW}", True),
         (
             rf"{_ANY_WORDS}(?:{_SAYS}| (?:to|from|auf) | [-\u2013\u2014] |[:?]\s{{1,4}}(?:it['\u2019]?s )?)",
@@ -100,6 +101,12 @@ _ORDINARY_WORDS = _FUNCTION_WORDS | frozenset(
         text bytes int bool boolean varchar char secretstr await lambda""",
     )
 )
+_ASKS = re.compile(
+    rf"(?<![a-z])(?:{_PASSWORDS}|{_PINS}|(?:api|secret|access|private) (?:key|token))(?![a-z])"
+    r"[^.!?]{0,80}[?:\uff1f]\W*$|\b(?:enter|type|send|paste|give|tell|provide)\b[^.!?]{0,40}\b(?:password|pin)\b[^.!?]*\W*$",
+    re.IGNORECASE,
+)
+_NO_SECRET = re.compile(r"(?:yes|yeah|yep|sure|no|nope|nah|ok|okay|please|thanks|i|done)[.,!]*$")
 _DESCRIBES = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|less|ful|ous)$|pass|pwd")
 
 
@@ -126,6 +133,16 @@ def is_secret_field(name: str, value: str) -> bool:
     if kind == "password":
         return bool(value)
     return bool(kind) and " " not in value and (_looks_secret(value, kind) or (kind == "credential" and len(value) > 7))
+
+
+def could_be_secret(answer: str) -> bool:
+    """Whether a message may be only a password, if one was asked for."""
+    words = answer.lower().split() if len(answer) <= 200 else []
+    return 1 <= len(words) <= 5 and not _NO_SECRET.match(words[0]) and not answer.rstrip().endswith("?")
+
+
+def asks_for_secret(question: str) -> bool:
+    return _ASKS.search(question[-200:]) is not None
 
 
 def _labels(lowered: str) -> Iterator[re.Match[str]]:

@@ -64,7 +64,12 @@ def mask_value(value: Any, name: str = "") -> Any:
 
     def masked(item: Any, name: str) -> Any:
         if isinstance(item, Mapping):
-            return {masked(key, ""): masked(inner, str(key)) for key, inner in item.items()}
+            # As in {"name": "DB_PASSWORD", "value": ...}
+            named = next((item[key] for key in ("name", "key", "Name", "Key") if isinstance(item.get(key), str)), "")
+            return {
+                masked(key, ""): masked(inner, named if key in ("value", "Value") else str(key))
+                for key, inner in item.items()
+            }
         if isinstance(item, list | tuple):
             return [masked(inner, name) for inner in item]
         if name and type(item) in (str, int) and is_secret_field(name, str(item)):

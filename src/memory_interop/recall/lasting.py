@@ -9,7 +9,7 @@ VITAL, STANDING, PLAIN = 3.0, 2.0, 1.0
 _ADVERB = r"\w+ly|also|still|just|now|only|not|no longer"
 _I = rf"\b(?:i|we)(?:'ve|'d| have| would)?(?: (?:{_ADVERB}|do|don'?t|can'?t|cannot|won'?t))* "
 _I_AM = rf"\b(?:i'?m|i am|we're|we are)(?: (?:{_ADVERB}))* "
-_HEALTH = re.compile(any_of(r"allergic intolerant anaphyla\w+ co?eliac \d+_?mg"))  # of whomever the user tells
+_HEALTH = re.compile(any_of(r"allergic intolerant anaphyla\w+ co?eliac \d+_?mg allerg(?:y|ies)(?=:)"))  # anyone's
 _VITAL = re.compile(
     any_of(
         r"""allerg\w+ intoleran\w+ vegan vegetarian pescatarian halal kosher diabet\w+ epilep\w+ asthma\w* pregnant
@@ -93,6 +93,6 @@ def _weight(sentence: str) -> float:
         return STANDING
     if _LIFE_EVENT.search(read) or _STANDING.search(read):
         return 0 if _PASSING.search(read) and len(read) < 60 else PLAIN if _PASSING.search(read) else STANDING
-    if _SELF_ELSEWHERE.search(read) and len(read.encode()) > 20:
+    if _SELF_ELSEWHERE.search(read) and len(read.encode()) > 14:
         return PLAIN
     return PLAIN if _PRESENT.search(read) and not _PASSING.search(read) and read.count(" ") > 2 else 0

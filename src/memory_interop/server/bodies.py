@@ -99,6 +99,10 @@ class DeleteRequest(Origin, _Once, Address):
     expected_version: ExpectedVersion = None
 
 
+class ForgetRequest(Origin):
+    id: str
+
+
 class _Touch(Address):
     ttl: float | None = Field(description="Seconds from now, or null for never.")
 

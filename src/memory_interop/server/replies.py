@@ -115,6 +115,11 @@ class Deleted(BaseModel):
     deleted: bool = Field(description="False if it was absent already.")
 
 
+class Forgotten(BaseModel):
+    messages: list[str] = Field(description="The ids of the messages that were deleted with it.")
+    kept: list[str] = Field(description="The ids of new facts, for the other lasting things that those said.")
+
+
 class Memories(BaseModel):
     memories: list[Memory]
 

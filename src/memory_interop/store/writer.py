@@ -10,6 +10,7 @@ from ..model.checks import KINDS, MAX_FILTER_TERMS, brief, check_text, to_json
 from ..model.errors import InvalidInput, NotFound, VersionConflict
 from ..model.memory import Memory
 from ..model.messages import message_text
+from ..model.readable import MASKED, USER_ROLES
 from ..model.reads import Moment
 from ..model.records import (
     Address,
@@ -42,7 +43,7 @@ from . import registry
 from .appending import Appender, Request, current_version, find_latest
 from .reinstating import reinstate
 from .retries import RECEIPTS, first_results, log_receipt
-from .sessions import new_messages
+from .sessions import answers_with_secret, new_messages
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
 _JUST_NOW = 60 * SECOND
@@ -314,6 +315,8 @@ class Writer:
             if self._log.latest(self._space, address):
                 address = add.agent_id, f"{address[1]}-{os.urandom(4).hex()}"
             text = message_text(message.content)
+            if message.role in USER_ROLES and answers_with_secret(self._to, add.session_id, text):
+                context[MASKED] = True
             put = Put(
                 address,
                 message.content,

@@ -1,6 +1,8 @@
 """The tools. Their names, arguments and docstrings are what a model sees."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, Literal
 
@@ -12,7 +14,7 @@ from ...adapters._recall import SHAREABLE
 from ...model.checks import SEARCHED_KINDS
 from ...model.errors import InvalidInput, NotFound, VersionConflict
 from ...model.filters import all_of
-from ...model.memory import Memory
+from ...model.memory import ErasureReceipt, Memory
 from ...model.readable import is_tool_output
 from ...store.sync import MemoryStore
 from ...store.views import record_shown, unrecorded
@@ -173,6 +175,8 @@ def correct(
         if expected_version not in (None, memory.version):
             raise VersionConflict(f"The message is at version {memory.version}. Read it again.")
         return show(scopes, revisions.correct(store, memory, _not_blank(text), agent_id=scopes.agent_id))
+    if isinstance(memory.value, int | float) and value is None:
+        return show(scopes, store.correct(id, _like(memory.value, text), expected_version=expected_version))
     holds_json = isinstance(memory.value, dict | list)
     if holds_json and value is None:
         raise InvalidInput(
@@ -198,10 +202,17 @@ def forget(
     you erase it."""
     store = scopes.holder(id)
     if erase:
-        ids = [id, *(message.id for message in _messages_behind(store, id))]
-        receipt = store.erase_where(ids=ids)
+        memory, messages = _with_messages(store, id)
+        receipt = store.erase(id=id)
         done = "Erased for good, with its history and all that was derived from it"
-        done += f", and so are the messages that it came from ({len(ids) - 1})." if len(ids) > 1 else "."
+        done += f", and so are the messages that it came from ({len(messages)})." if messages else "."
+        if memory and messages:
+            # Their other facts stay: the user asked to forget only this one.
+            revisions.keep_the_rest(store, memory, [each for each in messages if unrecorded(store).get(id=each.id)])
+            ids = [message.id for message in messages]
+            if others := sorted(set(store.erase_where(ids=ids, dry_run=True).ids) - set(ids)):
+                done += f" Other facts from those messages stay: {', '.join(others)}."
+            receipt = ErasureReceipt.of([receipt, store.erase_where(ids=ids, keep_derived=True)])
         return Forgotten(count=receipt.count, erased=True, pending=list(receipt.pending), done=done)
     if (memory := unrecorded(store).get(id=id)) is None:
         return Forgotten(count=0, erased=False, pending=[], done="It was gone already.")
@@ -226,15 +237,24 @@ def history(
     return within_budget([show_event(event) for event in reversed(events[-limit:])], result_of)
 
 
-def _messages_behind(store: MemoryStore, id: str) -> list[Memory]:
-    """Also those of a memory that was forgotten before, when they went with it."""
+def _like(old: float, text: str) -> Any:
+    """A program that stored a number, or true or false, expects one back."""
+    is_flag = isinstance(old, bool)
+    with suppress(ValueError):
+        if type(new := json.loads(text.lower())) in ((bool,) if is_flag else (int, float)):
+            return new
+    raise InvalidInput(f"That memory holds {'true or false' if is_flag else 'a number'}. Give only that as the text.")
+
+
+def _with_messages(store: MemoryStore, id: str) -> tuple[Memory | None, list[Memory]]:
+    """A memory and the messages behind it, even if they were forgotten before."""
     look = unrecorded(store)
     memory, as_of = look.get(id=id), None
     if memory is None:
         last = look.history(id=id)[-1]
         as_of = last.position - 1 if last.operation == "delete" else last.position
         memory = look.get(id=id, as_of=as_of)
-    return revisions.messages_behind(look, memory, as_of) if memory else []
+    return memory, revisions.messages_behind(look, memory, as_of) if memory else []
 
 
 def _newest(store: MemoryStore, tool_output: bool, options: dict[str, Any]) -> Iterator[Memory]:

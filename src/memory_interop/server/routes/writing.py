@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Header, Response
 
+from ...adapters import _revisions as revisions
 from ...model import checks
 from ...model.errors import InvalidInput, NotFound
 from ...model.memory import ErasureReceipt
@@ -61,6 +62,17 @@ def delete(store: SpaceStore, body: bodies.DeleteRequest, key: Key = None) -> Re
 def delete_by_id(store: SpaceStore, id: str, expected_version: int | None = None, key: Key = None) -> Response:
     """Makes a memory absent, and leaves its history."""
     return reply({"deleted": store.delete(id=id, expected_version=expected_version, idempotency_key=key)})
+
+
+@router.post("/forget", response_model=replies.Forgotten)
+def forget(store: SpaceStore, body: bodies.ForgetRequest) -> Response:
+    """What a model's `forget_memory` does: deletes a memory, and the messages that it came from or that repeat it."""
+    store._write([])  # so that a token that may not write learns nothing of the memory
+    memory = store.get(id=body.id)
+    if memory is None or memory.kind == "state":
+        raise NotFound("No memory that you can change has this id. Use search_memory to find the id.")
+    gone = revisions.forget(_stamped(store, body), memory)
+    return reply({"messages": [each.id for each in gone.messages], "kept": [each.id for each in gone.kept]})
 
 
 @router.post("/touch", response_model=replies.Memory)
