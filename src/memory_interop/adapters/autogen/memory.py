@@ -99,7 +99,8 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
 
     def _find(self, text: str, options: dict[str, Any]) -> list[stored.Memory]:
         if text:
-            return list(self._store.search(text, **{"tool_output": False} | options))
+            options = {"tool_output": False} | options
+            return list(self._store.search(text, **options))
         selection = {name: options[name] for name in ("filter", "agent_ids", "kinds", "as_of") if name in options}
         selection.setdefault("kinds", SEARCHED_KINDS)
         limit, found, cursor = options.get("top_k", 10), list[stored.Memory](), None

@@ -32,7 +32,7 @@ class MemoryMiddleware:
     def bind(self, ctx: RunContext) -> None:
         memory: Any = getattr(ctx.instance, "memory", None)
         kept = memory._transcript._showing if isinstance(memory, SessionMemory) else None
-        view, session_id = view_for(self._store, Run(kept and kept._space)), self._session(memory)
+        view, session_id = view_for(self._store, Run(kept._space if kept else None)), self._session(memory)
         # The prompt of an agent that a handoff runs is a model's, and must not pass for the user's.
         saves = self._save and _RUN not in ctx.context and not (kept and is_same_store(kept, view))
         ctx.context[_RUN] = Run(view._space, False, session_id)

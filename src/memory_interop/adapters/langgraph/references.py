@@ -159,7 +159,7 @@ class References:
 
     def _shared_now(self, item: dict[str, Any]) -> dict[str, Any] | None:
         memory = get_readable(self._store, UUID(item["key"]).hex)
-        return memory and {**item, "value": shared_value(memory)}
+        return {**item, "value": shared_value(memory)} if memory else None
 
     def _live_messages(self) -> dict[str, str]:
         if self._live is None:
