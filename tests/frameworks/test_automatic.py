@@ -26,7 +26,7 @@ def framework(request):
 @pytest.fixture
 def store(open_store):
     store = open_store(space=None, clock=None)  # ADK dates its events by the real one
-    said = [{"role": "user", "content": ALLERGY}, {"role": "assistant", "content": TIP}]
+    said = [{"role": "user", "content": ALLERGY}, {"role": "user", "content": TIP}]
     store.space("ann").add_messages(said, session_id="old")
     return store
 

@@ -123,7 +123,7 @@ async def test_correcting_a_message_leaves_the_transcript(store):
     await openai_agents(store, "may", "Moved", ("correct_memory", {"memory_id": said.id, "text": "Ann is in Lisbon."}))
     assert store.get(id=said.id) == said
     fact = fact_with(store, "Lisbon")
-    assert (fact.context["supersedes"], fact.derived_from[0].id) == (said.id, said.id)
+    assert (fact.context["supersedes"], store.get(id=fact.derived_from[0].id).text) == (said.id, "Moved")
     assert f"replaces {said.id}] Ann is in Lisbon." in memory_tools(store)[1]("live in Berlin shellfish allergy")
 
 
