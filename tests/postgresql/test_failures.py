@@ -1,5 +1,6 @@
 """Restarts, lost connections, forks and locks."""
 
+import itertools
 import os
 import threading
 import time
@@ -139,11 +140,12 @@ def test_writers_and_a_subscriber_ride_out_restarts_and_crashes(server, patient)
 
 
 def test_a_held_space_stops_no_other_and_its_late_commit_is_not_skipped(server, location, clock):
-    holding, release = threading.Event(), threading.Event()
+    holding, release, readings = threading.Event(), threading.Event(), itertools.count()
 
-    def slow_clock():  # a write reads the clock while it holds its space
-        holding.set()
-        assert release.wait(120)
+    def slow_clock():  # a write reads the clock before it takes its space, and again while it holds it
+        if next(readings) == 1:
+            holding.set()
+            assert release.wait(120)
         return clock()
 
     with (

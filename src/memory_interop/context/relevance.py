@@ -41,15 +41,15 @@ class Demand(NamedTuple):
     statement: float
     other: float
     weak_tokens: int | None
+    news_discount: float = 0.1  # news of a change seldom repeats the words of what it changes
 
 
 _RECOLLECTION = Demand(0.1, 0.3, None)
-_PERSONAL = Demand(0.1, 0.5, None)
+_PERSONAL = Demand(0.1, 0.5, None, 0.2)
 _HOW_TO = Demand(0.12, 0.6, 260)
 _GENERAL = Demand(0.18, 0.6, 180)
 
 _STRONG = 0.42
-_NEWS_DISCOUNT = 0.1  # news of a change seldom repeats the words of what it changes
 _NEAR_BEST = 0.6  # the news must be later than a statement with this much of the best match
 _REACTION = 6  # terms
 _OF_THE_BEST = 0.3  # a statement needs this much of the best one's match
@@ -109,7 +109,8 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     least = np.float32(max(demand.statement, _OF_THE_BEST * stated.max(initial=0)))
     if len(pool) and not looks_back:
         is_later = view["valid_from"][pool] >= view["valid_from"][pool][stated >= _NEAR_BEST * stated.max()].min()
-        least -= _NEWS_DISCOUNT * news[pool] * is_later
+        is_answered = bool((news[pool][stated >= max(_STRONG, _NEAR_BEST * stated.max())] >= 0.79).any())
+        least -= (_GENERAL if is_answered else demand).news_discount * news[pool] * is_later
     passes = np.where(legible[pool], match >= demand.other + states * (least - demand.other), around >= _LEAST_KEYWORDS)
     sure = lifted[pool] | (ranking.in_period[pool] & looks_back)
     passes = (passes | sure | vital[pool]) & (looks_back | ~_reactions(scene, pool, keywords))

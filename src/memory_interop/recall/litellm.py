@@ -70,7 +70,7 @@ class LitellmEmbedder:
         attempt = 0
         while True:
             try:
-                reply: Any = litellm.embedding(input=[text or " " for text in texts], **self._options, **options)
+                reply: Any = litellm.embedding(input=[text or " " for text in texts], **self._options | options)
                 return [row["embedding"] for row in sorted(reply.data, key=lambda row: row["index"])]
             except Exception as error:
                 status, provider = getattr(error, "status_code", 0), getattr(error, "llm_provider", None)
