@@ -147,7 +147,7 @@ def test_the_compose_file_needs_a_password_and_listens_on_loopback():
 
 def test_the_dockerfile_names_files_and_extras_that_exist():
     dockerfile = (TOP / "deploy" / "Dockerfile").read_text()
-    copied = [name for line in re.findall(r"^COPY (\w.*)", dockerfile, re.MULTILINE) for name in line.split()[:-1]]
+    copied = [name for line in re.findall(r"^COPY ([\w.].*)", dockerfile, re.MULTILINE) for name in line.split()[:-1]]
     assert copied == re.findall(r"^!(.*)", (TOP / "deploy" / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
     assert all((TOP / name).exists() for name in copied)
     extras = tomllib.loads((TOP / "pyproject.toml").read_text())["project"]["optional-dependencies"]

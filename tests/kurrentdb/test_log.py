@@ -264,7 +264,7 @@ def test_an_interrupted_erasure_names_the_space_that_keeps_a_query(connect, stan
 
 def test_a_busy_writer_waits_for_a_rewrite_rather_than_starve_it(connect, monkeypatch):
     monkeypatch.setattr(log_module, "_ABANDONED_SECONDS", 120)
-    store, rival, rewrite, writes = connect(), connect(), Draft.rewrite, []
+    store, rival, rewrite, writes = connect(), connect(), Draft.restate, []
     store.put("a", "k", SECRET)
 
     def slowly(draft):
@@ -272,7 +272,7 @@ def test_a_busy_writer_waits_for_a_rewrite_rather_than_starve_it(connect, monkey
         wait(writes, timeout=0.5)
         rewrite(draft)
 
-    monkeypatch.setattr(Draft, "rewrite", slowly)
+    monkeypatch.setattr(Draft, "restate", slowly)
     with ThreadPoolExecutor(1) as pool:
         assert "scavenge" in store.erase("a", "k").pending[0]
     assert [write.result().position for write in writes] == [3]

@@ -30,7 +30,7 @@ def test_recall_holds(open_store, load, floor):
 def test_what_is_sent_holds(open_store):
     system, data = sent.ours(open_store(embedder=RememberingEmbedder(OnnxEmbedder.default()))), Path(DATA)
     changes = sent.measure(system, scenarios.changes(data))
-    assert (changes.all_sent >= 0.87, changes.only_outdated <= 4) == (True, True), changes
+    assert (changes.all_sent >= 0.88, changes.only_outdated <= 4) == (True, True), changes
     assert sent.measure(system, scenarios.changes(data, crowded=True)).all_sent >= 0.83
     assert sent.measure(system, scenarios.preferences(data)[:2]).all_sent >= 0.96
     assert sent.measure(system, scenarios.idle(data)).tokens <= 190
