@@ -111,7 +111,7 @@ def first_hits(embedder: str, stored: str) -> dict[str, float]:
         facts = [store.remember(fact).text for fact, _ in PAIRS[stored]]
         return {
             asked: mean(
-                [hit.text for hit in store.search(request, limit=1)] == [fact]
+                [hit.text for hit in store.search(request, top_k=1)] == [fact]
                 for fact, (_, request) in zip(facts, pairs, strict=True)
             )
             for asked, pairs in PAIRS.items()
