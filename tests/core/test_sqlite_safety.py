@@ -320,3 +320,21 @@ def test_a_store_that_its_owner_shared_stays_shared(file):
     with opened(file) as store:
         fill(store, 1)
         assert {stat.S_IMODE(path.stat().st_mode) for path in file.parent.glob("memory.db*")} == {0o660}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there do extensions share a variable.")
+@pytest.mark.parametrize("first", ["pass", "import memory_interop.log.sqlite"])
+def test_an_extension_of_another_sqlite_in_the_process_is_left_alone_and_harmless(tmp_path, first):
+    script = f"""
+import ctypes
+from apsw import sqlite_extra
+{first}
+ctypes.CDLL(str(sqlite_extra.path("rot13")), ctypes.RTLD_GLOBAL)
+theirs = ctypes.c_void_p.in_dll(ctypes.CDLL(None), "sqlite3_api")
+theirs.value = 8  # as when the extension starts under another SQLite
+from memory_interop import MemoryStore
+with MemoryStore("memory.db", embedder="none") as store:
+    print(store.put("a", "k", 1).value, theirs.value)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "1 8\n")

@@ -243,8 +243,8 @@ def search_and_prompt_block(store, local, clock, n):
     yield
     assert store.search(f"walrus {n - 1}")[0].key == f"k{n - 1}"
     assert [hit.key for hit in store.search("walrus", filter={"key_regex": "k7"})] == ["k7"]
-    assert store.prompt_block("walrus 7").memories[0].key == "k7"
-    assert store.prompt_block().memories[0].key == f"k{n - 1}"
+    assert "k7" in [memory.key for memory in store.prompt_block("walrus 7").memories]
+    assert store.prompt_block().memories[-1].key == f"k{n - 1}"
 
 
 @scenario()

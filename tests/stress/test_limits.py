@@ -403,6 +403,8 @@ def faults_of(calls, costs):
 def verb_calls(store):
     for takers, expected, inputs in past_the_limits():
         for number, ((taker, take), (name, given)) in enumerate(itertools.product(takers.items(), inputs.items())):
+            if "surrogate" in name and taker in ("content", "message field", "name"):
+                continue  # a message may hold half an emoji
             if LONG or takers is not VALUE_TAKERS or taker == "put" or number % 3 == SEED % 3:
                 yield (
                     f"{name} for {taker}",

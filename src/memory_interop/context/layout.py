@@ -38,6 +38,7 @@ class Layout:
     def fill(self, notes: Sequence[Note], most: int, weak_tokens: int | None = None) -> None:
         """Takes each of the notes that fits together with its partner and its updates, or else its updates alone."""
         weak_room = math.inf if weak_tokens is None else float(weak_tokens)
+        taken = 0
         for note in notes:
             for wanted in (note, *note.updates):
                 group = [
@@ -45,12 +46,12 @@ class Layout:
                 ]
                 days = {member.memory.valid_from.date() for member in group} - self._days
                 cost = sum(self._line(member)[1] for member in group) + self._heading * len(days)
-                entries = sum(not _is_question(member) for member in (*self._shown, *group)) if most < 1000 else 0
+                entries = taken + sum(not _is_question(member) for member in group)
                 if cost <= min(self._room, weak_room if note.weak else math.inf) and entries <= most:
                     self._shown |= dict.fromkeys(group)
                     self._said |= set(map(self._content, group))
                     self._days |= days
-                    self._room -= cost
+                    self._room, taken = self._room - cost, entries
                     weak_room -= cost * note.weak
                     break
 

@@ -1,8 +1,10 @@
 """One connection to a SQLite file: its settings, its page checksums and its errors."""
 
+import ctypes
 import functools
 import os
 import random
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -57,13 +59,25 @@ def abandon(connection: apsw.Connection) -> None:
 def _load_checksums() -> None:
     """SQLite's cksumvfs becomes apsw's default file layer. It leaves files with no room for checksums alone."""
     try:
+        _keep_apart_from_other_extensions()
         with closing(apsw.Connection(IN_MEMORY)) as connection:
             sqlite_extra.load(connection, "cksumvfs")
-    except (sqlite_extra.NotAvailable, apsw.ExtensionLoadingError) as error:
+    except (sqlite_extra.NotAvailable, apsw.ExtensionLoadingError, OSError) as error:
         raise StoreUnavailable(
             "This build of apsw lacks the cksumvfs extension, which a store's page checksums need. "
             "Install its wheel with: pip install --force-reinstall --only-binary apsw apsw"
         ) from error
+
+
+def _keep_apart_from_other_extensions() -> None:
+    """On Linux, all extensions of a process share the first one's `sqlite3_api` variable.
+
+    If another copy of SQLite loaded one, as LangGraph's store does sqlite-vec, cksumvfs would call into that copy and
+    crash. So cksumvfs is bound to its own variable, and the others get that of an extension that is never used.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(str(sqlite_extra.path("cksumvfs")), ctypes.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0))
+        ctypes.CDLL(str(sqlite_extra.path("noop")), ctypes.RTLD_GLOBAL)
 
 
 with suppress(StoreUnavailable):  # now, so that the application's own apsw connections to a store write checksums too
