@@ -122,7 +122,8 @@ class Writer:
         if marks:
             content["imported"] = asked
             self._imported[marks].add(asked)
-        return [self._append_put(replace(put, address=address), latest, live, None, content, marks)]
+        put = put if address is put.address else replace(put, address=address)
+        return [self._append_put(put, latest, live, None, content, marks)]
 
     def _as_correction(self, put: Put, live: Record) -> Put:
         text = put.text
