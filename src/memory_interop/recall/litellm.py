@@ -57,11 +57,11 @@ class LitellmEmbedder:
     def embed_queries(self, texts: list[str]) -> list[list[float]]:
         return self._embed([self._prefixes[0] + text for text in texts], self._query_options)
 
-    def _embed(self, texts: list[str], options: dict[str, str]) -> list[list[float]]:
+    def _embed(self, texts: list[str], options: dict[str, Any]) -> list[list[float]]:
         batches = (texts[start : start + self._batch_size] for start in range(0, len(texts), self._batch_size))
         return [vector for batch in batches for vector in self._embed_batch(batch, options)]
 
-    def _embed_batch(self, texts: list[str], options: dict[str, str]) -> list[list[float]]:
+    def _embed_batch(self, texts: list[str], options: dict[str, Any]) -> list[list[float]]:
         # Otherwise the import downloads a price list.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         import litellm
