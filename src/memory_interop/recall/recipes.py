@@ -20,7 +20,7 @@ _OLD_POOLING_KEYS = {
     "pooling_mode_lasttoken": "lasttoken",
 }
 _POOLINGS: dict[str, Any] = {
-    "cls": lambda states, start: states[0],
+    "cls": lambda states, start: states[start],
     "max": lambda states, start: states[start:].max(0),
     "mean": lambda states, start: states[start:].mean(0),
     "mean_sqrt_len_tokens": lambda states, start: states[start:].sum(0) / (len(states) - start) ** 0.5,
