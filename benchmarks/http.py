@@ -24,7 +24,7 @@ from fastapi import FastAPI
 from memory_interop import MemoryStore
 from memory_interop.server import create_app
 from memory_interop.server.access import Access
-from memory_interop.server.running import Server
+from memory_interop.server.process import Server
 
 TARGET = 0.4
 MEMORIES = 10_000

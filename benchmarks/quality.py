@@ -9,10 +9,10 @@ from unittest.mock import patch
 import numpy as np
 
 from memory_interop import MemoryStore
-from memory_interop.recall import ranking
-from memory_interop.recall.embedders import embed_passages, embed_whole
-from memory_interop.recall.onnx import OnnxEmbedder
-from memory_interop.recall.vectors import NativeVectors
+from memory_interop.recall.embedders.interface import embed_passages, embed_whole
+from memory_interop.recall.embedders.onnx import OnnxEmbedder
+from memory_interop.recall.index.vectors import NativeVectors
+from memory_interop.recall.ranking import scores
 from memory_interop.recall.weights import WEIGHTS
 
 from . import datasets
@@ -75,7 +75,7 @@ def _kept_of_exact(store: MemoryStore, conversation: Conversation) -> Iterator[f
             np.float32,
         )
         quick = {hit.id for hit in store.search(question)}
-        with patch.object(NativeVectors, "cosines", return_value=cosines), patch.object(ranking, "LENDERS", len(texts)):
+        with patch.object(NativeVectors, "cosines", return_value=cosines), patch.object(scores, "LENDERS", len(texts)):
             yield len(quick & {hit.id for hit in store.search(question)}) / 10
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from memory_interop import MemoryStore
-from memory_interop.recall.onnx import OnnxEmbedder
+from memory_interop.recall.embedders.onnx import OnnxEmbedder
 from memory_interop.transfer import import_file
 
 from . import datasets

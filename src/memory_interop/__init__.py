@@ -15,7 +15,7 @@ from .model.errors import (
     StoreUnavailable,
     VersionConflict,
 )
-from .model.memory import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, Ref
+from .model.results import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, Ref
 from .store.aio import AsyncMemoryStore
 from .store.sync import MemoryStore
 

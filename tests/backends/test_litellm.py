@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from memory_interop import DegradedWarning, InvalidInput
-from memory_interop.recall.embedders import embed_passages, embed_query, filing_name
-from memory_interop.recall.litellm import LitellmEmbedder
+from memory_interop.recall.embedders.interface import embed_passages, embed_query, filing_name
+from memory_interop.recall.embedders.litellm import LitellmEmbedder
 from memory_interop.testing import FakeEmbedder
 
 from .stand_ins.embeddings import EmbeddingsStandIn

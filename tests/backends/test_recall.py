@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.datasets import locomo
 from memory_interop import MemoryStore
-from memory_interop.recall import proposals
-from memory_interop.recall.embedders import open_embedder
+from memory_interop.recall.embedders.interface import open_embedder
+from memory_interop.recall.ranking import proposals
 
 from .services import EMBEDDED
 

@@ -127,7 +127,7 @@ def test_the_demo_finds_the_new_belief_and_the_old_by_meaning():
 
 
 def test_an_erasure_that_leaves_a_copy_says_so_and_fails(cli, monkeypatch):
-    monkeypatch.setattr("memory_interop.log.sqlite.SqliteLog.scrub", lambda *_: ["A replica."])
+    monkeypatch.setattr("memory_interop.log.sqlite.log.SqliteLog.scrub", lambda *_: ["A replica."])
     for command in (["erase", "a", "k", "--yes"], ["sweep", "--kind", "semantic", "--max-age", "0.000001", "--erase"]):
         cli("put", "a", "k", "a secret")
         assert "A copy may remain. A replica." in cli(*command, code=1)
@@ -136,7 +136,7 @@ def test_an_erasure_that_leaves_a_copy_says_so_and_fails(cli, monkeypatch):
 def test_an_erasure_that_is_repeated_until_no_copy_remains_succeeds(cli, monkeypatch):
     cli("put", "a", "k", "a secret")
     with monkeypatch.context() as blocked:
-        blocked.setattr("memory_interop.log.sqlite.SqliteLog.scrub", lambda *_: ["A reader."])
+        blocked.setattr("memory_interop.log.sqlite.log.SqliteLog.scrub", lambda *_: ["A reader."])
         assert all("A copy may remain" in cli("erase", "a", "k", "--yes", code=1) for _ in range(2))
     assert cli("erase", "a", "k", "--yes", "--json")["complete"]
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from memory_interop import BackendUnavailable, DegradedWarning, InvalidInput, MemoryStore
-from memory_interop.recall.embedders import split
-from memory_interop.recall.onnx import DEFAULT_MODEL, OnnxEmbedder
+from memory_interop.recall.embedders.interface import split
+from memory_interop.recall.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
 from memory_interop.testing import FakeEmbedder
 
 

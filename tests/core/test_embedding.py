@@ -12,8 +12,15 @@ import numpy as np
 import pytest
 
 from memory_interop import BackendUnavailable, InvalidInput
-from memory_interop.recall.embedders import MAX_PASSAGES, embed_passages, embed_query, filing_name, open_embedder, unit
-from memory_interop.recall.onnx import DEFAULT_MODEL
+from memory_interop.recall.embedders.interface import (
+    MAX_PASSAGES,
+    embed_passages,
+    embed_query,
+    filing_name,
+    open_embedder,
+    unit,
+)
+from memory_interop.recall.embedders.onnx import DEFAULT_MODEL
 from memory_interop.testing import FakeEmbedder
 
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from memory_interop import BackendUnavailable, DegradedWarning, InvalidInput, MemoryStore, StoreUnavailable
 from memory_interop.backends import LABEL_SPACE, Candidate, CausalRecord
-from memory_interop.recall import feed, ledger
+from memory_interop.recall.feed import feeder, ledger
 from memory_interop.testing import FakeBackend, FakeEmbedder
 
 
@@ -258,8 +258,8 @@ class TestOutages:
         assert list(dict.fromkeys(steps)) == [(128, 300), (256, 300), (300, 300)]
 
     def test_what_is_not_fed_yet_is_searched_natively(self, store, backend, monkeypatch):
-        monkeypatch.setattr(feed, "_LONG_BACKLOG", 100)
-        monkeypatch.setattr(feed, "_LONG_BACKLOG_SECONDS", 0)
+        monkeypatch.setattr(feeder, "_LONG_BACKLOG", 100)
+        monkeypatch.setattr(feeder, "_LONG_BACKLOG_SECONDS", 0)
         fill(store, 300)
         store.remember("walrus")
         assert (texts(store)[0], store.health()["lag"]) == ("walrus", 173)

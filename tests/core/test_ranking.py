@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from memory_interop.recall.arrays import nth_best
-from memory_interop.recall.cross_encoder import shared_cross_encoder
-from memory_interop.recall.dates import periods_in, relatives_in
+from memory_interop.recall.ranking.cross_encoder import shared_cross_encoder
+from memory_interop.recall.text.dates import periods_in, relatives_in
 
 FACTS = [
     "Dana is allergic to peanuts",

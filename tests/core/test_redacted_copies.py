@@ -14,7 +14,7 @@ from memory_interop.learning import Retention, apply_retention
 from memory_interop.model.phrases import Phrase
 from memory_interop.model.redaction import could_be
 from memory_interop.server.access import Access
-from memory_interop.store.walking import all_reads
+from memory_interop.store.pages import all_reads
 from memory_interop.testing import FakeBackend
 from memory_interop.transfer import backup_store, copy_store, export_log, import_file, restore_store, verify_store
 from tests.core.store.test_redaction import ADDRESS, everything, moved, texts

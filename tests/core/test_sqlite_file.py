@@ -9,7 +9,8 @@ import apsw
 import pytest
 
 from memory_interop import IncompatibleStore, InvalidInput, MemoryStore, StoreUnavailable
-from memory_interop.log import sql, sqlite
+from memory_interop.log import sql
+from memory_interop.log.sqlite import log
 from memory_interop.testing import FakeEmbedder
 
 
@@ -67,7 +68,7 @@ def test_rebalanced_index_pages_keep_no_copy_of_an_erased_key(store, location):
 
 
 def test_a_reader_that_blocks_the_clean_up_is_reported_and_a_repeat_finishes(store, location, monkeypatch):
-    monkeypatch.setattr(sqlite, "_SCRUB_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(log, "_SCRUB_WAIT_SECONDS", 0.05)
     store.put("a", "k", "SECRET")
     reader = apsw.Connection(location)
     reader.execute("BEGIN; SELECT count(*) FROM events").fetchall()

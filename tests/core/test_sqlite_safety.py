@@ -16,9 +16,10 @@ from typer.testing import CliRunner
 
 from memory_interop import MemoryStore, StoreUnavailable
 from memory_interop.cli import app
-from memory_interop.log import sqlite_file, sqlite_opening
+from memory_interop.log.sqlite import file as sqlite_file
+from memory_interop.log.sqlite import setup
 from memory_interop.transfer import backup_store, restore_store, verify_store
-from memory_interop.transfer.recovering import recover_store
+from memory_interop.transfer.recovery import recover_store
 from tests.release.freeze import thaw
 
 PAGE = 4096
@@ -134,8 +135,8 @@ def test_the_one_file_of_a_closed_store_can_be_copied(file, tmp_path, ending):
 
 
 def test_only_a_file_from_elsewhere_is_read_whole_on_opening(file, tmp_path, monkeypatch):
-    checks, check = [], sqlite_opening._damaged_tables
-    monkeypatch.setattr(sqlite_opening, "_damaged_tables", lambda connection: checks.append(1) or check(connection))
+    checks, check = [], setup._damaged_tables
+    monkeypatch.setattr(setup, "_damaged_tables", lambda connection: checks.append(1) or check(connection))
     with opened(file) as store:
         fill(store, 1)
         opened(file).close()
@@ -261,7 +262,7 @@ def test_a_changed_bit_in_any_page_is_an_error(file, tmp_path, made_by):
 
 
 def test_a_file_of_format_1_is_upgraded_only_when_no_other_program_has_it(file, monkeypatch):
-    monkeypatch.setattr(sqlite_opening, "_ALONE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(setup, "_ALONE_WAIT_SECONDS", 0)
     file.write_bytes(thaw("1", "sqlite.db"))
     with closing(apsw.Connection(str(file))) as older:
         assert older.pragma("user_version") == 1
@@ -323,7 +324,7 @@ def test_a_store_that_its_owner_shared_stays_shared(file):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only there do extensions share a variable.")
-@pytest.mark.parametrize("first", ["pass", "import memory_interop.log.sqlite"])
+@pytest.mark.parametrize("first", ["pass", "import memory_interop.log.sqlite.log"])
 def test_an_extension_of_another_sqlite_in_the_process_is_left_alone_and_harmless(tmp_path, first):
     script = f"""
 import ctypes

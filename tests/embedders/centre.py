@@ -2,9 +2,9 @@
 
 import json
 
-from memory_interop.recall import multilingual
-from memory_interop.recall.embedders import unit
-from memory_interop.recall.local_embedder import LocalEmbedder
+from memory_interop.recall.embedders import multilingual
+from memory_interop.recall.embedders.interface import unit
+from memory_interop.recall.embedders.local import LocalEmbedder
 
 TEXTS = """Thanks, that helps a lot!
 Can you explain how this works?

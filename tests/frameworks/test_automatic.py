@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from memory_interop.adapters._discovery import _BUILT_IN
+from memory_interop.adapters.common.discovery import _BUILT_IN
 from memory_interop.audit import reads
 from tests.frameworks.drivers import converse
 

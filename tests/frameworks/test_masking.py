@@ -5,7 +5,7 @@ from autogen_core.memory import MemoryContent
 from pydantic_ai import ModelRetry
 
 from memory_interop import InvalidInput, adapters
-from memory_interop.adapters._recall import unmasked
+from memory_interop.adapters.common.recall import unmasked
 from memory_interop.adapters.deerflow.document import Document
 from tests.frameworks.drivers import adk
 

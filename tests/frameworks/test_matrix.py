@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from memory_interop import MemoryStore
-from memory_interop.adapters._discovery import _BUILT_IN
+from memory_interop.adapters.common.discovery import _BUILT_IN
 from memory_interop.testing import FakeEmbedder
 from tests.frameworks.drivers import converse
 

@@ -11,10 +11,10 @@ from uuid import UUID
 import pytest
 
 from memory_interop import InvalidInput, MemoryInteropError, StoreUnavailable, adapters
-from memory_interop.adapters._discovery import _BUILT_IN
-from memory_interop.adapters._recall import recall_block, recall_hits
-from memory_interop.adapters._spaces import SpaceTemplate
-from memory_interop.adapters._tools import memory_tools
+from memory_interop.adapters.common.discovery import _BUILT_IN
+from memory_interop.adapters.common.recall import recall_block, recall_hits
+from memory_interop.adapters.common.spaces import SpaceTemplate
+from memory_interop.adapters.common.tools import memory_tools
 
 
 def install(folder, name, version, entry_points=""):

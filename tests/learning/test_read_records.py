@@ -5,7 +5,7 @@ import pytest
 
 from memory_interop import InvalidInput, StoreUnavailable, adapters
 from memory_interop.adapters.base import Adapter
-from memory_interop.model.readings import Reading
+from memory_interop.model.read_records import Reading
 
 
 def reads(store, space="default"):

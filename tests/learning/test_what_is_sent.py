@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from memory_interop.learning import distill, learn, lessons, record_outcome, what_if, why
-from memory_interop.learning.extracting import MAX_CHARS
+from memory_interop.learning.extraction import MAX_CHARS
 from tests.learning.scripted import Script, facts, known, say
 
 PASSWORD = "Tr0ub4dor&3"

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from benchmarks import datasets, scenarios, sent
 from benchmarks.peers import RememberingEmbedder
 from memory_interop.cli import app
-from memory_interop.recall.onnx import OnnxEmbedder
+from memory_interop.recall.embedders.onnx import OnnxEmbedder
 
 DATA = os.environ.get("MEMORY_INTEROP_TEST_DATA")
 pytestmark = pytest.mark.skipif(not DATA, reason="MEMORY_INTEROP_TEST_DATA does not name the benchmark data")

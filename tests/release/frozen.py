@@ -5,8 +5,8 @@ import json
 import pytest
 
 from memory_interop import SchemaViolation, learning
+from memory_interop.access.tokens import Tokens
 from memory_interop.log.sql import MIGRATIONS
-from memory_interop.server.access.tokens import Tokens
 from memory_interop.transfer import verify_store
 from tests.learning.scripted import Script
 from tests.release import history

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, PermissionDenied, VersionConflict
+from memory_interop.access.tokens import Tokens
 from memory_interop.server.access import Access, Grant
-from memory_interop.server.access.tokens import Tokens
 
 ASKED = {"agent_id": "planner", "purpose": "Plan a trip", "rights": ["read", "write"], "duration": 3600}
 

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from memory_interop import MemoryStore, PermissionDenied
+from memory_interop.access.tokens import Tokens
 from memory_interop.cli import app
-from memory_interop.server.access.tokens import Tokens
 from tests.service.process import ServerProcess
 
 

@@ -10,7 +10,7 @@ import pytest
 from memory_interop.audit import stats
 from memory_interop.server.access import Grant
 from memory_interop.server.console import summaries
-from memory_interop.server.console.signing_in import LINK_SECONDS, LocalTokens
+from memory_interop.server.console.sign_in import LINK_SECONDS, LocalTokens
 from tests.console.sample import SPACE, write_launch
 from tests.service.test_every_route import OPERATIONS
 

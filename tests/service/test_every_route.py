@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 from memory_interop import MemoryStore
+from memory_interop.access.tokens import TOKENS
 from memory_interop.server import create_app
 from memory_interop.server.access import Access, Grant
-from memory_interop.server.access.tokens import TOKENS
 from memory_interop.testing import FakeClock, FakeEmbedder
 from tests.service.live import serving
 

@@ -9,8 +9,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from memory_interop import StoreUnavailable
+from memory_interop.access.tokens import OPERATOR
 from memory_interop.server.access import Grant
-from memory_interop.server.access.tokens import OPERATOR
 from tests.service.live import serving
 from tests.service.test_mcp import Tools
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from memory_interop import InvalidInput
-from memory_interop.recall.ledger import Ledger
+from memory_interop.recall.feed.ledger import Ledger
 from memory_interop.testing import FakeBackend, FakeClock
 from tests.stress.children import run, say
 from tests.stress.effort import SEED, effort

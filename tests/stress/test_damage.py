@@ -14,7 +14,7 @@ import pytest
 from memory_interop import IncompatibleStore, StoreUnavailable
 from memory_interop.testing import FakeClock
 from memory_interop.transfer import copy_store, verify_store
-from memory_interop.transfer.recovering import recover_store
+from memory_interop.transfer.recovery import recover_store
 from tests.stress.children import say, started
 from tests.stress.effort import SEED, effort
 from tests.stress.stores import check_sound, notes, opened, rankings

@@ -20,7 +20,7 @@ from memory_interop.transfer import (
     export_markdown,
     import_events,
     import_file,
-    importing,
+    imports,
     publish_events,
 )
 from tests.stress.capped import LEAST_MIB, LEAST_SECONDS, MIB, MOST_GROWTH, capped, measured
@@ -145,7 +145,7 @@ def dry_run(name, count):
 
 
 def costs(scenario, name, count):
-    importing._KEPT_BYTES = 0  # or only the larger file would be read twice
+    imports._KEPT_BYTES = 0  # or only the larger file would be read twice
     list(scenario(name, 10))  # loads what it needs
     found, running = {}, scenario(name, count)
     step = next(running)

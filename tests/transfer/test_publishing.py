@@ -178,7 +178,7 @@ def test_repeated_publishing_outlasts_a_failure(store, location, tmp_path, monke
     store.put("a", "k", "a fact")
     file, replace = tmp_path / "events.jsonl", os.replace
     monkeypatch.setattr(os, "replace", full_disk)
-    monkeypatch.setattr("memory_interop.cli.commands.publishing.time", SimpleNamespace(sleep=between_rounds))
+    monkeypatch.setattr("memory_interop.cli.commands.publication.time", SimpleNamespace(sleep=between_rounds))
     result = CliRunner().invoke(cli, ["publish", str(file), "--every", "5", "--location", location])
     assert ("No space left" in result.stderr, result.stdout) == (True, "Published 1 event; withdrew 0.\n")
 

@@ -1,12 +1,12 @@
 """Each framework's own memory interface, in front of one store."""
 
-from ._discovery import Framework, discover
-from ._extras import FrameworkMissing
 from .adk import ADKAdapter
 from .agent_framework import AgentFrameworkAdapter
 from .autogen import AutoGenAdapter
 from .base import Adapter
 from .beeai import BeeAIAdapter
+from .common.discovery import Framework, discover
+from .common.extras import FrameworkMissing
 from .crewai import CrewAIAdapter
 from .deerflow import DeerFlowAdapter
 from .langgraph import LangGraphAdapter

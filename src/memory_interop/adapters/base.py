@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from ..store.given import AnyStore, sync_store
+from ..store.any_store import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import recording, stamped, without_default_record
 

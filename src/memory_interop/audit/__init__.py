@@ -1,10 +1,10 @@
 """Following a belief to its source and taking it back, as functions that take a store. None needs a model."""
 
-from ..model.readings import Reading
-from .knowing import Known, Sighting, forget_reads, knew, reads
-from .reverting import Conflict, Reversal, revert
+from ..model.read_records import Reading
+from .knowledge import Known, Sighting, forget_reads, knew, reads
+from .provenance import Exposure, Step, Trace, trace
+from .reversal import Conflict, Reversal, revert
 from .statistics import Breakdown, Counts, Stats, stats
-from .tracing import Exposure, Step, Trace, trace
 
 __all__ = [
     "Breakdown",

@@ -9,12 +9,12 @@ from typing import Literal, get_args
 
 from ..model.checks import KINDS, brief, check_kinds
 from ..model.errors import InvalidInput
-from ..model.memory import Event
 from ..model.records import Record
 from ..model.reports import Report
+from ..model.results import Event
 from ..model.times import AsOf, check_as_of, to_datetime, to_micros
-from ..store.given import AnyStore, sync_store
-from ..store.walking import events_between, state_after
+from ..store.any_store import AnyStore, sync_store
+from ..store.pages import events_between, state_after
 
 Interval = Literal["hour", "day", "week", "month"]
 Writer = tuple[str, str]  # the actor and the framework

@@ -19,7 +19,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
 from ..model.errors import InvalidInput
-from ..model.memory import Memory
+from ..model.results import Memory
 from .connected import MAX_TEXT, Connected, Path, digest
 from .protocol import Candidate, Question
 

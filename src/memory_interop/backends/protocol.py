@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ..model.checks import SYSTEM_SPACE
-from ..model.memory import Memory
+from ..model.results import Memory
 
 LABEL_SPACE = SYSTEM_SPACE
 """Holds an entry that says which log and embedder feed the collection. It is stored and retrieved like any other.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ..model.memory import Residue
+from ..model.results import Residue
 from .app import FAILED
 from .output import note
 

@@ -13,13 +13,13 @@ from ..model.filters import allowed_values
 from ..model.readable import TOOL_ROLES
 from ..model.reads import Search
 from ..model.records import digest_text
-from ..recall import facets
 from ..recall.arrays import Mask
-from ..recall.reranking import RERANKED
+from ..recall.index import facets
+from ..recall.ranking.reranker import RERANKED
 from ..recall.scene import Scene, Source
 from ..recall.searcher import Searcher
-from ..recall.sentences import is_order, is_question
-from ..recall.words import STOP_TERMS, terms
+from ..recall.text.sentences import is_order, is_question
+from ..recall.text.words import STOP_TERMS, terms
 from .filler import is_small_talk, salutation_in
 from .layout import Layout
 from .notes import Note, Notes

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from ..recall.sentences import sentences
-from ..recall.words import STOP_WORDS, plain_words
+from ..recall.text.sentences import sentences
+from ..recall.text.words import STOP_WORDS, plain_words
 
 _MOST_WORDS = 32
 _MOST_READ = 200_000  # characters, from the first of the query's words

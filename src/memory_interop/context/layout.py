@@ -7,7 +7,7 @@ from itertools import groupby
 
 from ..model.messages import BLOCK_END, BLOCK_START
 from ..model.readable import speaker_of
-from ..recall.dates import relatives_in
+from ..recall.text.dates import relatives_in
 from .excerpts import excerpt
 from .notes import Note
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..model.memory import Hit
 from ..model.readable import readable_text, subject_of
+from ..model.results import Hit
 from ..model.secret_labels import asks_for_secret, could_be_secret
 from ..model.secrets import MASK
 from ..recall.arrays import Mask
-from ..recall.lasting import STANDING
 from ..recall.scene import Scene
+from ..recall.text.lasting_statements import STANDING
 from .filler import is_offer, is_small_talk, is_yes_or_no
 from .updates import updates_of
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..recall.arrays import Mask
-from ..recall.lasting import PLAIN, STANDING, VITAL, lasting_sentences
 from ..recall.scene import Scene
+from ..recall.text.lasting_statements import PLAIN, STANDING, VITAL, lasting_sentences
 from .filler import is_offer
 from .notes import Note, Notes
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from ..model.blocks import Turn
 from ..model.readable import USER_ROLES
-from ..recall.sentences import is_question, plain
-from ..recall.words import STOP_TERMS, terms
+from ..recall.text.sentences import is_question, plain
+from ..recall.text.words import STOP_TERMS, terms
 from .filler import is_small_talk, is_yes_or_no
 
 # "How do I" and "tell me" are how people ask about anything.

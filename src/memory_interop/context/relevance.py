@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
-from ..recall.lasting import VITAL
 from ..recall.scene import Scene
+from ..recall.text.lasting_statements import VITAL
 from .prompts import addresses_assistant, asks_for_a_choice, is_how_to, is_personal
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from ..recall.words import STOP_WORDS
+from ..recall.text.words import STOP_WORDS
 
 WordCounter = Callable[[str], int]
 

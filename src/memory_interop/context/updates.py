@@ -6,7 +6,7 @@ import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
 from ..recall.scene import Scene
-from ..recall.words import STOP_TERMS, terms
+from ..recall.text.words import STOP_TERMS, terms
 
 _MOST_COMPARED = 4096  # later statements
 _MOST_UPDATES = 2

@@ -1,11 +1,11 @@
 """What keeps a memory useful for months, as functions that take a store."""
 
 from ..transfer.documents import DocumentReport, add_document, remove_document
-from .distilling import Distilled, distill
-from .distilling_worker import Distiller
-from .forgetting import Forgotten, Retention, Sweeper, apply_retention
+from .distillation import Distilled, distill
+from .distiller import Distiller
 from .models import MalformedOutput, OpenAICompatible
 from .outcomes import Causes, record_outcome, what_if, why
+from .retention import Forgotten, Retention, Sweeper, apply_retention
 from .strategies import Learned, Lesson, Lessons, learn, lessons, record_use
 
 __all__ = [

@@ -19,7 +19,7 @@ from ..model.checks import brief, check_count, check_json
 from ..model.errors import BackendUnavailable, InvalidInput, MemoryInteropError, missing_extra
 from ..model.schemas import compile_schema
 from ..model.secrets import mask_secrets
-from ..recall.words import exact_form
+from ..recall.text.words import exact_form
 from .settings import setting
 
 Messages: TypeAlias = list[dict[str, str]]

@@ -7,18 +7,18 @@ from typing import Any, Literal, get_args
 from ..model.checks import brief, check_name, check_object
 from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec
-from ..model.memory import Hit, Memory
 from ..model.reports import Report
+from ..model.results import Hit, Memory
 from ..model.times import AsOf
 from ..model.writes import Source
 from ..recall.weights import MIN_RELEVANCE
-from ..store.given import AnyStore, sync_store
+from ..store.any_store import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import (
     actor_of,
     record_shown,
 )
-from .matching import check_words, search_field
+from .field_search import check_words, search_field
 
 Relation = Literal["caused", "enabled", "prevented"]
 RELATIONS: tuple[str, ...] = get_args(Relation)

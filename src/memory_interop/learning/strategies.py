@@ -8,24 +8,24 @@ from typing import Any
 from ..model.checks import MAX_FILTER_TERMS, brief, check_json, check_object
 from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec
-from ..model.memory import Hit, Memory
 from ..model.messages import message_text
 from ..model.readable import TOOL_ROLES, is_tool_output, without_blobs
 from ..model.reports import Report
+from ..model.results import Hit, Memory
 from ..model.secrets import mask_secrets, mask_value
 from ..model.times import AsOf
 from ..model.writes import Put, make_put, text_of
 from ..recall.weights import MIN_RELEVANCE
-from ..store.given import AnyStore, sync_store
+from ..store.any_store import AnyStore, sync_store
+from ..store.pages import all_reads
 from ..store.sync import MemoryStore
 from ..store.views import (
     reads_by,
     record_shown,
     unrecorded,
 )
-from ..store.walking import all_reads
 from . import prompts
-from .matching import check_words, search_field
+from .field_search import check_words, search_field
 from .models import Llm, Model, object_of
 from .outcomes import writer_of
 

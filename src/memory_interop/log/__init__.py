@@ -22,7 +22,7 @@ def open_log(location: Any) -> Log:
         raise InvalidInput(f"location must be a path, ':memory:' or a URL, not {brief(location)}.")
     scheme, is_url, _ = check_text(location, "location").partition("://")
     if not is_url:
-        from .sqlite import SqliteLog
+        from .sqlite.log import SqliteLog
 
         return SqliteLog(location)
     try:

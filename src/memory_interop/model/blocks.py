@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from .checks import MAX_ITEMS, brief, check_count, check_list, optional_name
 from .errors import InvalidInput
-from .memory import Memory
 from .messages import check_message
 from .readable import ASSISTANT_ROLES, USER_ROLES, spoken_text
+from .results import Memory
 
 _TURNS = 6
 _TURN_CHARACTERS = 2000

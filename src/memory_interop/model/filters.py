@@ -17,7 +17,7 @@ from .checks import (
     too_large,
 )
 from .errors import InvalidInput, LimitExceeded
-from .memory import TIME_FIELDS, Memory
+from .results import TIME_FIELDS, Memory
 from .times import check_time, to_iso
 
 FilterSpec: TypeAlias = Mapping[str, Any]

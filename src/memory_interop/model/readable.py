@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .memory import Event, Memory
+from .results import Event, Memory
 from .secrets import MASK, mask_secrets, mask_value
 
 USER_ROLES = ("user", "human")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .checks import to_canonical_json
 from .errors import StoreUnavailable
-from .memory import Event, Memory, Ref
+from .results import Event, Memory, Ref
 from .times import optional_datetime, to_datetime
 
 Address: TypeAlias = tuple[str, str] | str

@@ -20,9 +20,9 @@ from .checks import (
     to_canonical_json,
 )
 from .errors import InvalidInput, LimitExceeded
-from .memory import Memory, Ref
 from .messages import Message
 from .records import Address
+from .results import Memory, Ref
 from .times import SECOND, Duration, Time, check_ttl, optional_micros, to_datetime, to_iso
 
 Resolver: TypeAlias = Callable[[Memory, Any], Any]

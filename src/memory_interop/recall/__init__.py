@@ -1,5 +1,5 @@
 """Search: text analysis, embedders, the native index and ranking."""
 
-from .litellm import LitellmEmbedder
+from .embedders.litellm import LitellmEmbedder
 
 __all__ = ["LitellmEmbedder"]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ..log import Head
 from ..model.reads import Moment, Search
 from .arrays import Mask
-from .comparer import Comparer
-from .index import View
-from .picking import Likeness, Picker
-from .ranking import Ranking
+from .index.space_index import View
+from .ranking.comparer import Comparer
+from .ranking.picker import Likeness, Picker
+from .ranking.scores import Ranking
 
 
 class Source(NamedTuple):

@@ -13,25 +13,25 @@ from ..backends import Backend, Question
 from ..log import Log
 from ..model.checks import KINDS, SEARCHED_KINDS
 from ..model.errors import BackendUnavailable, DegradedWarning, InvalidInput
-from ..model.memory import Hit, Hits, Memory, PartHealth
 from ..model.reads import Moment, Search
+from ..model.results import Hit, Hits, Memory, PartHealth
 from ..model.times import to_datetime
-from . import facets
 from .arrays import Mask, Scores
-from .cache import Cached, IndexCache
-from .comparer import Comparer, unrelated_cosine
-from .embedders import Embedder, embed_passages, embed_query, embed_whole, filing_name, unit
-from .feed import Feed, held_elsewhere
-from .index import View
-from .languages import OTHER_SCRIPT, is_legible
-from .ledger import LEDGER_PREFIX
-from .picking import Likeness, Picker
-from .proposals import CANDIDATES, PassingVectors, Proposal, score
-from .query import analyse
-from .ranking import Ranking
-from .reranking import RERANKED, rerank
+from .embedders.interface import Embedder, embed_passages, embed_query, embed_whole, filing_name, unit
+from .feed.feeder import Feed, held_elsewhere
+from .feed.ledger import LEDGER_PREFIX
+from .index import facets
+from .index.cache import Cached, IndexCache
+from .index.space_index import View
+from .index.vectors import PROBE, NativeVectors, OwnVectors, StoredVectors
+from .ranking.comparer import Comparer, unrelated_cosine
+from .ranking.picker import Likeness, Picker
+from .ranking.proposals import CANDIDATES, PassingVectors, Proposal, score
+from .ranking.query import analyse
+from .ranking.reranker import RERANKED, rerank
+from .ranking.scores import Ranking
 from .scene import Scene, Source
-from .vectors import PROBE, NativeVectors, OwnVectors, StoredVectors
+from .text.languages import OTHER_SCRIPT, is_legible
 
 M = TypeVar("M", bound=Memory)
 

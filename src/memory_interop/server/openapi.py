@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from ..store.remote_errors import PROBLEM_TYPE
+from ..model.problems import PROBLEM_TYPE
 from .replies import Problem
 
 _MODELS = "#/components/schemas/{model}"

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from ..model.errors import MemoryInteropError
-from ..store.remote_errors import PROBLEM_TYPE, make_problem, to_problem
+from ..model.problems import PROBLEM_TYPE, make_problem, to_problem
 from .access import Token
 
 logger = logging.getLogger("memory_interop.server")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ..store.remote_errors import CODES
+from ..model.problems import CODES
 from .bodies import Kind, Reading, Right
 
 Status = Literal["pending", "granted", "denied", "revoked", "expired"]

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from ..log.sqlite import SqliteLog
-from ..log.sqlite_file import IN_MEMORY
-from ..store.engine import Engine
+from ..access.engine import LimitedEngine
+from ..access.tokens import Token, Tokens
+from ..engine.protocol import Engine
+from ..log.sqlite.file import IN_MEMORY
+from ..log.sqlite.log import SqliteLog
 from ..store.sync import MemoryStore
-from .access.limited import LimitedEngine
-from .access.tokens import Token, Tokens
 from .telemetry import Telemetry
 from .upkeep import Upkeep
 

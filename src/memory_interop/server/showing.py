@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..model.memory import Memory
 from ..model.readable import is_tool_output
+from ..model.results import Memory
 from ..model.secrets import mask_value
 
 

@@ -5,9 +5,9 @@ import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ..model.memory import Event, Memory
+from ..model.results import Event, Memory
 from .batch import Batch
-from .following import Follower, starting_in_background
+from .follower import Follower, starting_in_background
 from .sync import MemoryStore
 
 P = ParamSpec("P")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+from ..engine.protocol import Engine
 from ..model.checks import check_json, to_json
 from ..model.errors import InvalidInput, MemoryInteropError, VersionConflict
-from ..model.memory import Memory
 from ..model.records import Address
+from ..model.results import Memory
 from ..model.writes import Delete, Put, Stamp, Write, check_address, fingerprint, make_delete
-from .engine import Engine
 
 Commit = Callable[[list[Write]], list[list[Memory]]]
 

@@ -1,9 +1,9 @@
 """Chooses the engine for a location."""
 
 from ..config import Settings
+from ..engine.protocol import Engine
 from ..model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ..model.times import Clock
-from .engine import Engine
 
 
 def open_engine(settings: Settings, clock: Clock | None) -> Engine:
@@ -13,11 +13,11 @@ def open_engine(settings: Settings, clock: Clock | None) -> Engine:
         if clock is not None:
             raise InvalidInput("A server keeps its own time. Leave out clock, or give it to the server's store.")
         try:
-            from .remote import RemoteEngine
+            from ..client.engine import RemoteEngine
         except ImportError as error:
             raise StoreUnavailable(missing_extra("A server's location", "client")) from error
         return RemoteEngine(settings)
     # Imported here, so that importing the package loads no driver and no NumPy.
-    from .local import LocalEngine
+    from ..engine.local import LocalEngine
 
     return LocalEngine(settings, clock)

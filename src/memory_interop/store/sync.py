@@ -9,15 +9,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..config import Default, load_settings
+from ..engine.protocol import Progress
 from ..model import checks
 from ..model.blocks import PromptBlock, make_block
 from ..model.cursors import check_after
 from ..model.errors import InvalidInput, NotFound
 from ..model.filters import FilterSpec
-from ..model.memory import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.messages import check_messages
 from ..model.phrases import Phrase
 from ..model.reads import Erasure, Search, check_order, make_block_search, make_erasure, make_search, make_selection
+from ..model.results import Change, ErasureReceipt, Event, Health, Hits, Memory, Page
 from ..model.schemas import to_json_schema
 from ..model.times import AsOf, Clock, Duration, Time, check_as_of, check_ttl, optional_micros
 from ..model.writes import (
@@ -35,10 +36,9 @@ from ..model.writes import (
     put_from_item,
 )
 from .batch import Batch, commit, commit_in_chunks
-from .engine import Progress
-from .following import Follower, wait_for_starts
+from .follower import Follower, wait_for_starts
 from .opening import open_engine
-from .recording import Recorder
+from .recorder import Recorder
 
 if TYPE_CHECKING:
     from .aio import AsyncMemoryStore

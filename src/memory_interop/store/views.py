@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from ..engine.protocol import Engine
 from ..model.checks import signed_name
-from ..model.memory import Memory
-from ..model.readings import Reading
+from ..model.read_records import Reading
+from ..model.results import Memory
 from ..model.times import AsOf, check_as_of
-from .engine import Engine
-from .recording import Recorder
+from .pages import all_reads
+from .recorder import Recorder
 from .sync import MemoryStore
-from .walking import all_reads
 
 S = TypeVar("S", bound=MemoryStore)
 

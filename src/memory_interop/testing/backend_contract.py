@@ -11,7 +11,7 @@ import pytest
 from ..backends import LABEL_SPACE, Backend, Entry, Question
 from ..backends.protocol import Lookup
 from ..model.errors import BackendUnavailable
-from ..model.memory import Memory
+from ..model.results import Memory
 from ..store.sync import MemoryStore
 from .fakes import FakeClock, FakeEmbedder
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..backends import LABEL_SPACE, Candidate, Capabilities, Entry, Question
 from ..recall.arrays import Scores
-from ..recall.embedders import unit
-from ..recall.words import plain_words
+from ..recall.embedders.interface import unit
+from ..recall.text.words import plain_words
 
 
 class FakeEmbedder:

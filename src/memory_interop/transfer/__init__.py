@@ -1,15 +1,15 @@
 """Moving memories in and out, as functions that take a store."""
 
 from .backups import RestoreReport, backup_store, restore_store
-from .copying import CopyReport, copy_store
-from .exporting import export_log, export_user
+from .exports import export_log, export_user
 from .formats.notebook import export_markdown
 from .formats.table import export_csv
-from .importing import import_file, import_mem0
-from .publishing import PublishReport, import_events, publish_events
-from .recovering import RecoveryReport, recover_store
-from .storing import ImportReport
-from .verifying import Problem, VerifyReport, verify_store
+from .imports import import_file, import_mem0
+from .item_writer import ImportReport
+from .publication import PublishReport, import_events, publish_events
+from .recovery import RecoveryReport, recover_store
+from .store_copy import CopyReport, copy_store
+from .verification import Problem, VerifyReport, verify_store
 
 __all__ = [
     "CopyReport",

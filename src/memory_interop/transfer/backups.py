@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
 
-from ..log.sqlite_opening import is_older
+from ..engine.protocol import Progress
+from ..log.sqlite.setup import is_older
 from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, StoreUnavailable
-from ..model.memory import Residue
-from ..store.engine import Progress
+from ..model.results import Residue
 from ..store.sync import MemoryStore
-from .copying import CopyReport, copy_store, local_engine
-from .repeating import check_replaced, has_begun, repeat_erasures
-from .verifying import verify_store
+from .repeated_erasures import check_replaced, has_begun, repeat_erasures
+from .store_copy import CopyReport, copy_store, local_engine
+from .verification import verify_store
 
 _UNFINISHED = "memory-interop-unfinished-backup-"
 

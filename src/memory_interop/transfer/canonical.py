@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ..model.checks import check_name, check_object, to_json
 from ..model.errors import InvalidInput
-from ..model.memory import Memory
 from ..model.redaction import REDACTED
+from ..model.results import Memory
 from ..model.times import to_iso
 from .lines import list_in
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from ..model.checks import brief, to_canonical_json
 from ..model.errors import PermissionDenied
 from ..model.messages import Message
+from ..store.pages import events_between
 from ..store.sync import MemoryStore
-from ..store.walking import events_between
-from .doubts import Doubts, KnownBy, maybe_erased
 from .identities import Tally
-from .listing import pages
+from .pages import pages
+from .suspect_texts import Doubts, KnownBy, maybe_erased
 
 USER_FIELDS = ("userid",)
 SESSION_FIELDS = ("sessionid", "session", "conversationid", "threadid")

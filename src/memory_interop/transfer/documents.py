@@ -13,19 +13,19 @@ from typing import Any
 
 from ..model.checks import MAX_VALUE_BYTES, brief, check_count, check_name, check_object, check_text
 from ..model.errors import InvalidInput, LimitExceeded, VersionConflict
-from ..model.memory import Memory
 from ..model.reports import Report
+from ..model.results import Memory
 from ..model.times import optional_micros
 from ..model.writes import Delete, Put, Write, make_put
-from ..store.given import AnyStore, sync_store
+from ..store.any_store import AnyStore, sync_store
 from ..store.sync import MemoryStore
 from ..store.views import unrecorded
 from .dates import Dates
-from .doubts import Consent, Doubts, maybe_erased, outline_of
+from .erased_sources import may_have_erasures, traces_of
 from .front_matter import front_matter
 from .lines import at, text_lines
 from .sections import FORMATS, chunks
-from .traces import may_have_erasures, traces_of
+from .suspect_texts import Consent, Doubts, maybe_erased, outline_of
 
 SUFFIXES = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..model.checks import brief, check_count, check_json, check_name, to_canonical_json
 from ..model.errors import InvalidInput
-from ..model.memory import Event, Ref
+from ..model.results import Event, Ref
 from ..model.writes import make_put
 from .identities import import_id
 from .items import Item, ItemReader, erased

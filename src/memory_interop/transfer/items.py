@@ -19,12 +19,12 @@ from ..store.sync import MemoryStore
 from ..store.views import unrecorded
 from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Seat, Stored, Users, as_name, named_in
 from .dates import Dates
-from .doubts import Doubts, KnownBy, maybe_erased
+from .erased_sources import may_have_erasures, was_erased
 from .identities import Tally, import_id
-from .namesakes import RUN_PREFIX, Namesakes
-from .numbering import Numbering, RowNumbering
-from .traces import may_have_erasures, was_erased
-from .unnamed import UnnamedSessions
+from .list_keys import Numbering, RowNumbering
+from .session_ids import UnnamedSessions
+from .session_names import RUN_PREFIX, Namesakes
+from .suspect_texts import Doubts, KnownBy, maybe_erased
 
 # What `Memory.to_dict` has beyond put's arguments, so that a listing can be imported.
 _ASSIGNED = ("id", "version", "position", "created_at", "updated_at", "source_framework", "score", "explanation")

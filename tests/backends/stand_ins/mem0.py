@@ -2,7 +2,7 @@
 
 import uuid
 
-from memory_interop.recall.words import plain_words
+from memory_interop.recall.text.words import plain_words
 
 from .rest import KEY, RestServer, route
 

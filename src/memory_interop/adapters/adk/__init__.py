@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._extras import lazy_exports, needs
-from .._spaces import USER_SPACE
 from ..base import Adapter
+from ..common.extras import lazy_exports, needs
+from ..common.spaces import USER_SPACE
 
 if TYPE_CHECKING:
     from google.adk.agents.context import Context

@@ -14,7 +14,7 @@ from google.adk.tools._forwarding_artifact_service import ForwardingArtifactServ
 from google.genai import types
 
 from ...store.sync import MemoryStore
-from .._turns import Message, Turns, spoken_only
+from ..common.turns import Message, Turns, spoken_only
 from .service import SharedMemoryService, content_text
 
 

@@ -14,8 +14,8 @@ from google.adk.sessions import Session
 from google.genai import types
 
 from ...model.errors import InvalidInput
-from ...model.memory import Memory
 from ...model.readable import readable_text, speaker_of
+from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...model.writes import text_of
 from ...store.sync import MemoryStore
@@ -25,7 +25,7 @@ from ...store.views import (
     in_run,
     unrecorded,
 )
-from .._native import (
+from ..common.native import (
     digest,
     first_framework,
     name_turns,
@@ -34,9 +34,9 @@ from .._native import (
     with_native_if_it_fits,
     written_through,
 )
-from .._recall import check_recall, recall_block, shortened
-from .._spaces import USER_SPACE, SpaceTemplate
-from .._tools import TOOL_NAMES
+from ..common.recall import check_recall, recall_block, shortened
+from ..common.spaces import USER_SPACE, SpaceTemplate
+from ..common.tools import TOOL_NAMES
 from . import _FIELDS, ADKAdapter
 
 _KEYS = "adk/"

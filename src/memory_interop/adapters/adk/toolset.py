@@ -6,8 +6,8 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 
 from ...store.sync import MemoryStore
-from .._runs import Run, RunTools
-from .._spaces import USER_SPACE
+from ..common.runs import Run, RunTools
+from ..common.spaces import USER_SPACE
 from .plugin import MemoryPlugin, outermost, owner_of
 from .service import SharedMemoryService
 

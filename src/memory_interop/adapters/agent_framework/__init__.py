@@ -5,11 +5,11 @@ from __future__ import annotations
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from .._extras import needs
-from .._runs import RunTools, Users
-from .._spaces import USER_SPACE
-from .._turns import Turns
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.runs import RunTools, Users
+from ..common.spaces import USER_SPACE
+from ..common.turns import Turns
 
 if TYPE_CHECKING:
     from agent_framework import ContextProvider, FunctionTool

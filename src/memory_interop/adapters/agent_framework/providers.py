@@ -19,12 +19,12 @@ from agent_framework import (
 )
 
 from ...model.checks import check_name
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
 from ...store.views import in_space
-from .._runs import UNCHOSEN, Run, Users, is_same_store, one_space, view_for
-from .._transcript import OPEN_SESSIONS, Codec, Transcript
-from .._turns import Turns, spoken_only
+from ..common.runs import UNCHOSEN, Run, Users, is_same_store, one_space, view_for
+from ..common.transcript import OPEN_SESSIONS, Codec, Transcript
+from ..common.turns import Turns, spoken_only
 
 
 def _to_message(message: Message) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """An A2A extension for Agent Stack: an agent demands memory, and the caller fulfils what the user has granted."""
 
-from .._extras import needs
+from ..common.extras import needs
 
 with needs("The Agent Stack extension", "agentstack"):
     from .client import MemoryExtensionClient

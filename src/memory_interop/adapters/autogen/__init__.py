@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._extras import lazy_exports, needs
-from .._runs import RunTools
 from ..base import Adapter
+from ..common.extras import lazy_exports, needs
+from ..common.runs import RunTools
 
 if TYPE_CHECKING:
     from autogen_core.tools import FunctionTool

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ...model.errors import InvalidInput
 from ...store.sync import MemoryStore
-from .._runs import location_of
+from ..common.runs import location_of
 from . import AutoGenAdapter
 
 

@@ -16,12 +16,12 @@ from autogen_core.models import (
 from pydantic import BaseModel, TypeAdapter
 
 from ...model.checks import check_count
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
-from .._recall import is_recall
-from .._runs import Run
-from .._snapshots import RestorableTranscript
-from .._transcript import Codec
+from ..common.recall import is_recall
+from ..common.runs import Run
+from ..common.snapshots import RestorableTranscript
+from ..common.transcript import Codec
 from .config import StoreConfig
 from .tools import note_calls
 

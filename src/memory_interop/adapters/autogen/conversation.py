@@ -7,8 +7,8 @@ from typing import Any, Self
 from autogen_core.models import LLMMessage, SystemMessage, UserMessage
 
 from ...store.sync import MemoryStore
-from .._recall import is_recall
-from .._turns import Turns, spoken_only
+from ..common.recall import is_recall
+from ..common.turns import Turns, spoken_only
 from .context import SharedContext, SharedContextConfig, to_message
 
 _SOURCE = "memory"

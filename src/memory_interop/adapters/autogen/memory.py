@@ -13,7 +13,7 @@ from autogen_core.model_context import ChatCompletionContext
 from autogen_core.models import UserMessage
 from pydantic import BaseModel
 
-from ...model import memory as stored
+from ...model import results as stored
 from ...model.checks import SEARCHED_KINDS, check_json, optional_name
 from ...model.errors import VersionConflict
 from ...model.readable import is_tool_output, readable_text
@@ -25,10 +25,10 @@ from ...store.views import (
     record_shown,
     unrecorded,
 )
-from .._native import digest
-from .._recall import as_query, check_recall, is_recall, without_recall
-from .._runs import is_same_store
-from .._turns import Turns, spoken_only
+from ..common.native import digest
+from ..common.recall import as_query, check_recall, is_recall, without_recall
+from ..common.runs import is_same_store
+from ..common.turns import Turns, spoken_only
 from .config import StoreConfig
 from .context import SharedContext, to_message
 from .conversation import Conversation

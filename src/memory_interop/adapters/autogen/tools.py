@@ -9,7 +9,7 @@ from autogen_core import CancellationToken
 from autogen_core.models import AssistantMessage, LLMMessage
 from autogen_core.tools import FunctionTool
 
-from .._runs import Run, RunTools
+from ..common.runs import Run, RunTools
 
 _asked: ContextVar[Mapping[str, Run] | None] = ContextVar("memory_interop.autogen.asked", default=None)
 """By id, the calls that await a result. A cancelled run leaves its own here, so a tool trusts only its id."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from beeai_framework.backend import AnyMessage, AssistantMessage, CustomMessage, SystemMessage, ToolMessage, UserMessage
 
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...model.writes import text_of
-from .._native import as_json
-from .._transcript import Codec
+from ..common.native import as_json
+from ..common.transcript import Codec
 
 _CLASSES: dict[str, Any] = {
     "user": UserMessage,

@@ -11,8 +11,8 @@ from beeai_framework.emitter import EventMeta
 
 from ...model.checks import optional_name
 from ...store.sync import MemoryStore
-from .._runs import Run, is_same_store, view_for
-from .._turns import Message, Turns, spoken_only, this_turn
+from ..common.runs import Run, is_same_store, view_for
+from ..common.turns import Message, Turns, spoken_only, this_turn
 from .codec import CODEC
 from .requests import AWAITED, before_model, splice
 from .session_memory import SessionMemory

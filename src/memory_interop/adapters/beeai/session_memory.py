@@ -10,9 +10,9 @@ from beeai_framework.emitter import EventMeta
 from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
 from ...store.sync import MemoryStore
-from .._native import digest
-from .._pairs import paired
-from .._transcript import Entry, Transcript
+from ..common.native import digest
+from ..common.pairs import paired
+from ..common.transcript import Entry, Transcript
 from .codec import CODEC
 from .requests import before_model, splice
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...model.checks import brief, optional_name
 from ...model.errors import InvalidInput
-from .._extras import needs
-from .._turns import PROFILE_TOKENS, Turns
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.turns import PROFILE_TOKENS, Turns
 
 if TYPE_CHECKING:
     from crewai import BaseLLM

@@ -15,8 +15,8 @@ from crewai.memory.utils import join_scope_paths, normalize_scope_path
 from ...model.checks import MAX_TOP_K, SEARCHED_KINDS, brief
 from ...model.errors import PermissionDenied
 from ...model.filters import FilterSpec, all_of
-from ...model.memory import Hit, Memory
 from ...model.readable import readable_text, speaker_of
+from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets, mask_value
 from ...store.sync import MemoryStore
 from ...store.views import (
@@ -25,8 +25,8 @@ from ...store.views import (
     record_shown,
     unrecorded,
 )
-from .._recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
-from .._turns import Notes, Turns
+from ..common.recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
+from ..common.turns import Notes, Turns
 from .calls import Recalling, Saving, current_call, during, saving_role
 from .tasks import TURN, Tasks
 

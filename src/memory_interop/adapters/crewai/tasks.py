@@ -6,8 +6,8 @@ from typing import Any
 
 from ...model.filters import FilterSpec, all_of
 from ...store.sync import MemoryStore
-from .._recall import as_query
-from .._turns import Notes, Turns, spoken_only
+from ..common.recall import as_query
+from ..common.turns import Notes, Turns, spoken_only
 
 TURN = "crewai_turn"
 """In the context of those messages: the memory that saved them."""

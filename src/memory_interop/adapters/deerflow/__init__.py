@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .._extras import Guard, importing, lazy_exports
-from .._spaces import USER_SPACE
 from ..base import Adapter
+from ..common.extras import Guard, importing, lazy_exports
+from ..common.spaces import USER_SPACE
 
 if TYPE_CHECKING:
     from .manager import MemoryManager

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...model.names import CHECKPOINTED
 from ...store.views import in_run
-from .._langchain import spoken
+from ..common.langchain import spoken
 from .document import OWN, Document
 
 KeepHidden = Callable[[Any], bool]

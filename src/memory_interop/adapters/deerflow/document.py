@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from ...model.checks import MAX_TOP_K, brief, check_name, check_number, check_object, check_text
 from ...model.errors import InvalidInput, NotFound, VersionConflict
 from ...model.filters import FilterSpec, all_of
-from ...model.memory import Memory
 from ...model.readable import readable_text, speaker_of
+from ...model.results import Memory
 from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ...recall.weights import MIN_RELEVANCE
@@ -20,9 +20,9 @@ from ...store.views import (
     in_run,
     unrecorded,
 )
-from .._native import digest
-from .._recall import SHAREABLE, as_query, unmasked, worth_recalling
-from .._state import key_part
+from ..common.native import digest
+from ..common.recall import SHAREABLE, as_query, unmasked, worth_recalling
+from ..common.state import key_part
 
 Json: TypeAlias = dict[str, Any]
 

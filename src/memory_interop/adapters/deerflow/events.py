@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 
 from ...model.checks import check_count, check_name
 from ...model.errors import InvalidInput, VersionConflict
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
-from .._spaces import SpaceTemplate
-from .._state import key_part, records, spaces_holding
+from ..common.spaces import SpaceTemplate
+from ..common.state import key_part, records, spaces_holding
 from .document import OWN, Json
 from .users import user_view
 

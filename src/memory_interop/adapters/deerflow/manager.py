@@ -10,7 +10,7 @@ from deerflow.agents.memory import manager as host  # type: ignore[import-not-fo
 from ...model.checks import check_count
 from ...model.errors import InvalidInput, MemoryInteropError, NotFound, VersionConflict
 from ...store.sync import MemoryStore
-from .._spaces import USER_SPACE, SpaceTemplate
+from ..common.spaces import USER_SPACE, SpaceTemplate
 from . import DeerFlowAdapter
 from .conversation import KeepHidden, add_thread
 from .document import Document, Json

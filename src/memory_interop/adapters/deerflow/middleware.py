@@ -12,8 +12,8 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.runnables import ensure_config
 
 from ...store.sync import MemoryStore
-from .._spaces import SpaceTemplate
-from .._turns import PROFILE_TOKENS, Turns
+from ..common.spaces import SpaceTemplate
+from ..common.turns import PROFILE_TOKENS, Turns
 from ..langgraph.middleware import after_prompt, with_notes
 from . import DeerFlowAdapter
 from .conversation import add_thread, said_in

@@ -9,7 +9,7 @@ from deerflow.agents.memory.backends.deermem.deermem.core import (  # type: igno
 
 from ...model.errors import VersionConflict
 from ...store.sync import MemoryStore
-from .._spaces import SpaceTemplate
+from ..common.spaces import SpaceTemplate
 from . import DeerFlowAdapter
 from .document import Document, Json
 from .users import user_view

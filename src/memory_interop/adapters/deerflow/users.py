@@ -1,7 +1,7 @@
 """From DeerFlow's user ids to spaces."""
 
 from ...store.sync import MemoryStore
-from .._spaces import SpaceTemplate
+from ..common.spaces import SpaceTemplate
 
 DEFAULT_USER = "default"
 

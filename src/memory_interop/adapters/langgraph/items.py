@@ -9,8 +9,8 @@ from langgraph.store.base import get_text_at_path
 from ...model.checks import brief, check_names
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec, check_filter
-from ...model.memory import Memory
 from ...model.readable import readable_text, speaker_of
+from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...model.writes import text_of
 

@@ -1,6 +1,6 @@
 """Ids as namespace labels, which cannot hold a period."""
 
-from .._spaces import id_text
+from ..common.spaces import id_text
 
 
 def to_label(id: object) -> str:

@@ -12,9 +12,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from ...model.errors import InvalidInput
 from ...store.sync import MemoryStore
-from .._langchain import spoken
-from .._runs import Run, Users, is_same_store, view_for
-from .._turns import Message, Notes, Turns, this_turn
+from ..common.langchain import spoken
+from ..common.runs import Run, Users, is_same_store, view_for
+from ..common.turns import Message, Notes, Turns, this_turn
 from .runs import calling, current_run, saver_of
 
 

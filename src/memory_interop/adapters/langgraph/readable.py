@@ -10,16 +10,16 @@ from pydantic_core import to_jsonable_python
 
 from ...model.checks import check_json, to_json
 from ...model.copies import COPIES
-from ...model.memory import Memory
 from ...model.messages import BLOCK_END
 from ...model.names import CHECKPOINTED
 from ...model.readable import without_blobs
+from ...model.results import Memory
 from ...model.writes import text_of
-from .._copies import LARGE
-from .._langchain import content_of, is_message, spoken
-from .._revisions import name_turn
-from .._state import key_part
-from .._tools import FOUND, saved_ids
+from ..common.copies import LARGE
+from ..common.langchain import content_of, is_message, spoken
+from ..common.revisions import name_turn
+from ..common.state import key_part
+from ..common.tools import FOUND, saved_ids
 from .items import CHANNEL
 from .references import MESSAGES
 from .thread import Thread, delta_channels, run_of

@@ -22,10 +22,10 @@ from ...model.copies import ERASED, FACT, MESSAGE, ORIGINALS
 from ...model.messages import BLOCK_END, BLOCK_START
 from ...store.sync import MemoryStore
 from ...store.views import get_readable
-from .._copies import LARGE, OUR_TOOLS, SAVING_TOOLS, Copies, marker, names_in, with_copies, without_saved_text
-from .._langchain import content_of, spoken
-from .._native import digest
-from .._tools import fold_results, unfold_results
+from ..common.copies import LARGE, OUR_TOOLS, SAVING_TOOLS, Copies, marker, names_in, with_copies, without_saved_text
+from ..common.langchain import content_of, spoken
+from ..common.native import digest
+from ..common.tools import fold_results, unfold_results
 from .items import CHANNEL, is_shared_value, shared_value
 from .namespaces import to_key
 

@@ -8,8 +8,8 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
 
 from ...model.errors import InvalidInput
-from .._runs import Run, Users, one_space
-from .._spaces import id_text
+from ..common.runs import Run, Users, one_space
+from ..common.spaces import id_text
 from .saver import Saver
 from .store import Store
 

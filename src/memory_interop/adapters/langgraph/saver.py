@@ -23,11 +23,11 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from ...model.checks import brief, check_name, check_names, optional_name
 from ...model.errors import InvalidInput
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
 from ...store.views import delete_all, in_run, in_space, unrecorded
-from .._spaces import USER_SPACE, SpaceTemplate, id_text
-from .._state import records, spaces_holding
+from ..common.spaces import USER_SPACE, SpaceTemplate, id_text
+from ..common.state import records, spaces_holding
 from .readable import show_checkpoint, show_copy, shown
 from .references import Names
 from .serializer import DataSerializer

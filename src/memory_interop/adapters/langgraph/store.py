@@ -35,8 +35,8 @@ from ...model.checks import (
 )
 from ...model.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from ...model.filters import FilterSpec, all_of, check_filter
-from ...model.memory import Memory
 from ...model.readable import TOOL_ROLES, is_tool_output
+from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...store.batch import Batch
 from ...store.sync import MemoryStore
@@ -47,8 +47,8 @@ from ...store.views import (
     record_shown,
     unrecorded,
 )
-from .._recall import SHAREABLE, as_query, worth_recalling
-from .._state import records
+from ..common.recall import SHAREABLE, as_query, worth_recalling
+from ..common.state import records
 from .items import CHANNEL, own_filter, searched_texts, shared_filter, shared_value
 from .namespaces import BadNamespace, Namespace, Router, check_labels, from_key, key_prefix, matches, to_key
 

@@ -19,9 +19,9 @@ from ...model.checks import brief
 from ...model.copies import FACT, MESSAGE, PART, copy_key
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
-from .._state import key_part, records, session_record
+from ..common.state import key_part, records, session_record
 from .references import Names, References
 from .values import Reference, Values
 

@@ -23,9 +23,9 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ...model.copies import APART
 from ...model.errors import NotFound
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...store.sync import MemoryStore
-from .._state import records, session_record
+from ..common.state import records, session_record
 from .references import References
 
 Reference: TypeAlias = dict[str, Any]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ...model.checks import check_name
-from .._extras import needs
-from .._runs import RunTools
-from .._turns import PROFILE_TOKENS
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.runs import RunTools
+from ..common.turns import PROFILE_TOKENS
 
 if TYPE_CHECKING:
     from llama_index.core.memory import BaseMemoryBlock, Memory

@@ -9,15 +9,15 @@ from llama_index.core.memory import BaseMemoryBlock
 
 from ...model.checks import check_name
 from ...model.errors import InvalidInput
-from ...model.memory import Page
+from ...model.results import Page
 from ...store.sync import MemoryStore
 from ...store.views import (
     framework_of,
     unrecorded,
 )
-from .._native import digest, first_framework
-from .._recall import is_recall
-from .._turns import Notes, Turns, spoken_only
+from ..common.native import digest, first_framework
+from ..common.recall import is_recall
+from ..common.turns import Notes, Turns, spoken_only
 from .codec import to_message, without_memory_blocks
 
 

@@ -11,7 +11,7 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.storage.chat_store.base_db import AsyncDBChatStore, MessageStatus
 
 from ...model.checks import check_count, check_name
-from ...model.memory import Page
+from ...model.results import Page
 from ...store.sync import MemoryStore
 from ...store.views import (
     delete_all,
@@ -19,9 +19,9 @@ from ...store.views import (
     record_shown,
     unrecorded,
 )
-from .._native import digest, written_through
-from .._pairs import paired
-from .._transcript import OPEN_SESSIONS, Entry, Transcript
+from ..common.native import digest, written_through
+from ..common.pairs import paired
+from ..common.transcript import OPEN_SESSIONS, Entry, Transcript
 from .codec import CODEC, without_memory_blocks
 
 

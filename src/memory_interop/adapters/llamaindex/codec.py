@@ -4,9 +4,9 @@ from typing import Any
 
 from llama_index.core.base.llms.types import ChatMessage, TextBlock
 
-from ...model.memory import Memory
 from ...model.messages import BLOCK_START
-from .._transcript import Codec
+from ...model.results import Memory
+from ..common.transcript import Codec
 
 _ROLES = {"chatbot": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 

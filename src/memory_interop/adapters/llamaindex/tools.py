@@ -6,7 +6,7 @@ from typing import Any, Self
 from llama_index.core.tools import FunctionTool, ToolOutput
 from llama_index.core.workflow import Context
 
-from .._runs import Run, RunTools
+from ..common.runs import Run, RunTools
 from .block import RecallBlock
 from .chat_store import ChatStore
 

@@ -7,11 +7,11 @@ from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
 from ...model.checks import optional_name
-from .._extras import needs
-from .._runs import Run, RunTools, Users
-from .._spaces import USER_SPACE
-from .._turns import Turns
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.runs import Run, RunTools, Users
+from ..common.spaces import USER_SPACE
+from ..common.turns import Turns
 
 if TYPE_CHECKING:
     from agents import RunConfig, RunHooks, Session, SessionSettings, Tool

@@ -10,8 +10,8 @@ from agents.run_config import CallModelData, CallModelInputFilter, ModelInputDat
 from agents.tool_context import ToolContext
 
 from ...store.sync import MemoryStore
-from .._runs import Run, Users, is_same_store, one_space, view_for
-from .._turns import Message, Turns, this_turn
+from ..common.runs import Run, Users, is_same_store, one_space, view_for
+from ..common.turns import Message, Turns, this_turn
 from .runs import USER_EXAMPLE, Context, asked_in, said_in, session_holding, state_of
 
 _INSTRUCTIONS = ("system", "developer")

@@ -10,8 +10,8 @@ from agents.tool_context import ToolContext
 
 from ...model.messages import message_text
 from ...store.sync import MemoryStore
-from .._runs import Run
-from .._turns import Message, spoken_only
+from ..common.runs import Run
+from ..common.turns import Message, spoken_only
 from .session import SharedSession
 
 Context = RunContextWrapper[Any]

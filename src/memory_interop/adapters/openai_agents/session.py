@@ -9,11 +9,11 @@ from agents.models.fake_id import FAKE_RESPONSES_ID
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput
-from ...model.memory import Memory
 from ...model.messages import message_text
+from ...model.results import Memory
 from ...store.sync import MemoryStore
-from .._pairs import paired
-from .._transcript import Codec, Transcript
+from ..common.pairs import paired
+from ..common.transcript import Codec, Transcript
 
 
 def _to_message(item: Any) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...model.errors import InvalidInput
-from .._extras import needs
-from .._spaces import USER_SPACE, SpaceTemplate
-from .._turns import PROFILE_TOKENS, Turns
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.spaces import USER_SPACE, SpaceTemplate
+from ..common.turns import PROFILE_TOKENS, Turns
 
 if TYPE_CHECKING:
     from pydantic_ai import RunContext

@@ -12,7 +12,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai_harness.memory import Memory
 
 from ...model.errors import MemoryInteropError
-from .._turns import Message, Turns, spoken_only
+from ..common.turns import Message, Turns, spoken_only
 from .file_store import FileStore
 from .notebook import Notebook
 

@@ -21,10 +21,10 @@ from ...store.sync import MemoryStore
 from ...store.views import (
     in_space,
 )
-from .._native import digest
-from .._recall import MaskMoved
-from .._spaces import USER_SPACE, SpaceTemplate
-from .._tools import result_line
+from ..common.native import digest
+from ..common.recall import MaskMoved
+from ..common.spaces import USER_SPACE, SpaceTemplate
+from ..common.tools import result_line
 from .notebook import Notebook, agents_with_files, find_receipt
 
 SHARED_FILE = "shared-memories.md"

@@ -22,7 +22,7 @@ from pydantic_ai_harness.memory import (
 from ...model.checks import MAX_FILTER_TERMS, MAX_TOP_K, brief
 from ...model.errors import NotFound, VersionConflict
 from ...model.filters import FilterSpec
-from ...model.memory import Hit, Memory
+from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets
 from ...store.batch import Batch
 from ...store.sync import MemoryStore
@@ -30,9 +30,9 @@ from ...store.views import (
     framework_of,
     unrecorded,
 )
-from .._native import digest
-from .._recall import recall_block, recall_hits, unmasked
-from .._turns import Message, Notes, Turns
+from ..common.native import digest
+from ..common.recall import recall_block, recall_hits, unmasked
+from ..common.turns import Message, Notes, Turns
 from .markdown import Note, split_notes
 
 MAIN_FILE = "MEMORY.md"

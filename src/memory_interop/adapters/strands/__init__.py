@@ -5,10 +5,10 @@ from __future__ import annotations
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from .._extras import needs
-from .._runs import RunTools
-from .._turns import Turns
 from ..base import Adapter
+from ..common.extras import needs
+from ..common.runs import RunTools
+from ..common.turns import Turns
 
 if TYPE_CHECKING:
     from strands.memory import ExtractionConfig

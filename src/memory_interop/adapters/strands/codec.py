@@ -6,10 +6,10 @@ from strands.types.content import Message
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from ...model.checks import to_canonical_json
-from ...model.memory import Memory
+from ...model.results import Memory
 from ...model.writes import text_of
-from .._native import as_json
-from .._transcript import Codec
+from ..common.native import as_json
+from ..common.transcript import Codec
 
 _NOT_KEPT = "The memories that were found are not kept here. Search again."
 

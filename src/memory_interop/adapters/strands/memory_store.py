@@ -9,18 +9,18 @@ from strands import memory as strands
 from strands.types.content import Message
 
 from ...model.checks import MAX_TOP_K, check_count, check_name, check_object, optional_name
-from ...model.memory import Memory
 from ...model.readable import readable_text
+from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...store.sync import MemoryStore
 from ...store.views import (
     framework_of,
     in_run,
 )
-from .._native import digest, name_turns, with_native_if_it_fits
-from .._recall import recall_block
-from .._tools import result_line
-from .._transcript import Transcript
+from ..common.native import digest, name_turns, with_native_if_it_fits
+from ..common.recall import recall_block
+from ..common.tools import result_line
+from ..common.transcript import Transcript
 from .codec import CODEC, without_found
 
 _WINDOW = 40  # the messages that an agent keeps by default

@@ -13,8 +13,8 @@ from strands.types.content import Message
 
 from ...model.checks import optional_name
 from ...store.sync import MemoryStore
-from .._runs import Run, is_same_store
-from .._turns import Turns, spoken_only
+from ..common.runs import Run, is_same_store
+from ..common.turns import Turns, spoken_only
 from .codec import CODEC
 from .memory_store import Store, save_messages
 

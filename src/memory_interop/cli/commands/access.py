@@ -53,7 +53,7 @@ def list_tokens(run: Run) -> None:
 @command("revoke", group=tokens)
 def revoke_token(run: Run, id: Annotated[str, typer.Argument(help="The token's id, or the token itself.")]) -> None:
     """End a token at once, with those that it minted."""
-    from ...server.access.tokens import as_id
+    from ...access.tokens import as_id
 
     _access(run).revoke_token(as_id(id))
     run.show({"revoked": as_id(id)}, f"Revoked {as_id(id)}.")

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 import typer
 
+from ...engine.local import LocalEngine
 from ...model.errors import InvalidInput, StoreUnavailable, missing_extra
-from ...store.local import LocalEngine
 from ..app import Run, command
 from ..output import note
 
@@ -23,8 +23,8 @@ def ui(
     """Open the console on the store, already signed in. Only this machine can reach it."""
     try:
         from ...server.app import create_app
-        from ...server.console.signing_in import LINK_SECONDS, LocalTokens
-        from ...server.running import Server
+        from ...server.console.sign_in import LINK_SECONDS, LocalTokens
+        from ...server.process import Server
     except ImportError as error:
         raise StoreUnavailable(missing_extra("The console", "server")) from error
     if not isinstance(run.store._engine, LocalEngine):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from ...model.memory import Hits
+from ...model.results import Hits
 from ...store.sync import MemoryStore
 from ..app import Run, command
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from ...engine.protocol import Progress
 from ...model.errors import BackendUnavailable, InvalidInput, VersionConflict
-from ...store.engine import Progress
 from ..app import FAILED, Run, command
 from ..output import counted, excerpt, note, print_table, progress_bar
 
@@ -153,7 +153,7 @@ def export(
 ) -> None:
     """Write the whole log as JSON Lines, or the current memories as CSV or Markdown: of every space, or of --space."""
     from ...transfer import export_csv, export_log, export_markdown, export_user
-    from ...transfer.exporting import left_out
+    from ...transfer.exports import left_out
 
     writers = {"jsonl": export_log, "csv": export_csv, "markdown": export_markdown}
     format = _EXPORT_FORMATS.get((format or file.suffix[1:]).lower(), format or "jsonl")
@@ -176,7 +176,7 @@ def _is_terminal() -> bool:
 
 
 def _is_document(path: Path, format: str | None) -> bool:
-    from ...transfer.formats.recognising import DOCUMENTS, recognise
+    from ...transfer.formats.detection import DOCUMENTS, recognise
 
     return recognise(path, format) in DOCUMENTS
 
@@ -218,7 +218,7 @@ def _rereadable(file: Path) -> Iterator[Path]:
 @contextmanager
 def _writing(file: Path) -> Iterator[TextIO]:
     """A file appears whole or not at all."""
-    from ...transfer.formats.recognising import is_database
+    from ...transfer.formats.detection import is_database
 
     if str(file) == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):

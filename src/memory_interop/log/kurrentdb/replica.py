@@ -10,7 +10,7 @@ from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.records import Record
 from ..protocol import Derived, ReadRecord, T, Transaction
 from ..sql import SqlReader, SqlTransaction
-from ..sqlite import SqliteLog
+from ..sqlite.log import SqliteLog
 from . import entries
 from .client import NO_STREAM
 from .entries import Entry

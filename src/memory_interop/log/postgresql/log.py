@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
-from ...model.memory import Residue
+from ...model.results import Residue
 from ..protocol import Derived, ReadRecord, T, Transaction
 from .address import parse_address
 from .connection import Connection, Disconnected

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from ...model.memory import Event
+from ...model.results import Event
 from ...model.times import to_datetime, to_iso, to_micros
 
 _MOST_LANES = 24

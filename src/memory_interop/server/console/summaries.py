@@ -9,10 +9,10 @@ from typing import Generic, Protocol, TypeVar
 from ...model.checks import to_canonical_json
 from ...model.cursors import position_of
 from ...model.errors import InvalidInput
-from ...model.memory import Event
-from ...store.following import checked_cursor
+from ...model.results import Event
+from ...store.follower import checked_cursor
+from ...store.pages import events_between
 from ...store.sync import MemoryStore
-from ...store.walking import events_between
 from ..access import Token
 
 EVENTS_A_REQUEST = 20_000

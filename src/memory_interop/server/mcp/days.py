@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from ...model.memory import TIME_FIELDS
+from ...model.results import TIME_FIELDS
 from ...model.times import AsOf, position_or_time, to_datetime, to_iso
 from ...store.views import now_of
 from .arguments import is_blank

@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ... import audit, learning
-from ...adapters._recall import shortened
+from ...adapters.common.recall import shortened
 from ...learning.outcomes import Relation
 from ...learning.strategies import add_lesson
 from ...model.errors import NotFound

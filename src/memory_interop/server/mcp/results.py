@@ -8,8 +8,8 @@ from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict  # pydantic reads no other before Python 3.12
 
 from ...model.checks import to_json
-from ...model.memory import Event, Hit, Memory
 from ...model.readable import readable_text, readable_value, speaker_of
+from ...model.results import Event, Hit, Memory
 from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ..showing import readable_context

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from ...adapters import _revisions as revisions
-from ...adapters._corrections import corrections, with_secrets_of
-from ...adapters._recall import SHAREABLE
+from ...adapters.common import revisions
+from ...adapters.common.corrections import corrections, with_secrets_of
+from ...adapters.common.recall import SHAREABLE
 from ...model.checks import SEARCHED_KINDS
 from ...model.errors import InvalidInput, NotFound, VersionConflict
 from ...model.filters import all_of
-from ...model.memory import ErasureReceipt, Memory
 from ...model.readable import is_tool_output
+from ...model.results import ErasureReceipt, Memory
 from ...store.sync import MemoryStore
 from ...store.views import record_shown, unrecorded
 from .days import known_at, true_at, true_from, whole_days

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
+from ...access.consent import Consent, in_seconds
 from .. import bodies, replies
-from ..access.consent import Consent, in_seconds
 from ..dependencies import Limit, Space, reply, service_of
 from . import make_router
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from ..console.signing_in import LINK_SECONDS, LocalTokens
+from ..console.sign_in import LINK_SECONDS, LocalTokens
 from ..dependencies import service_of
 from ..gate import bearer_in
 from ..problems import problem

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from ...adapters._kagent import KagentMemory, own_spelling
-from ...adapters._spaces import USER_SPACE, SpaceTemplate
-from ...model.memory import Memory
+from ...adapters.common.spaces import USER_SPACE, SpaceTemplate
 from ...model.readable import readable_text
+from ...model.results import Memory
 from ...model.times import to_iso
 from ..bodies import Time
 from ..dependencies import reply, service_of, store_of
+from ..kagent import KagentMemory, own_spelling
 from ..showing import readable_context
 from . import make_router
 

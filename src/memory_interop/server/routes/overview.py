@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
 
+from ...access.grants import RIGHTS
 from ...model.checks import MAX_INTEGER
-from ..access.grants import RIGHTS
 from ..console.activity import Activity
 from ..console.retained import Retained
 from ..console.summaries import Summaries

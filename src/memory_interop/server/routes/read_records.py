@@ -3,7 +3,7 @@
 from fastapi import Response
 
 from ...model.checks import optional_name
-from ...model.readings import Showing
+from ...model.read_records import Showing
 from ...model.times import optional_micros
 from .. import bodies, replies
 from ..dependencies import Space, SpaceStore, reply

@@ -9,8 +9,8 @@ from starlette.concurrency import run_in_threadpool
 from ...model.blocks import PromptBlock
 from ...model.checks import MAX_INTEGER, MAX_QUERY_BYTES, check_text
 from ...model.errors import InvalidInput, NotFound
-from ...model.memory import Memory, Page
 from ...model.readable import is_tool_output, readable_text, readable_value, speaker_of
+from ...model.results import Memory, Page
 from ...model.times import position_or_time
 from ...model.writes import check_address
 from ...store.sync import MemoryStore

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from ...model.checks import MAX_INTEGER, check_name, check_space
-from ...model.readings import Reading
+from ...model.read_records import Reading
 from ...model.schemas import to_json_schema
 from .. import bodies, replies
 from ..dependencies import Limit, Space, SpaceStore, Store, reply

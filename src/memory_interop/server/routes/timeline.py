@@ -13,9 +13,9 @@ from starlette.concurrency import run_in_threadpool
 from ...model.checks import MAX_INTEGER, to_json
 from ...model.cursors import CURSOR_PATTERN, check_after, names_event, position_of
 from ...model.errors import MemoryInteropError, PermissionDenied
-from ...model.memory import Event
+from ...model.results import Event
 from ...model.times import check_as_of, position_or_time, to_datetime, to_iso
-from ...store.following import checked_cursor, cursor_after
+from ...store.follower import checked_cursor, cursor_after
 from .. import replies
 from ..dependencies import AsOf, Space, SpaceStore, reply, service_of, store_of
 from ..gate import bearer_in

@@ -2,9 +2,9 @@
 
 from fastapi import Request, Response
 
+from ...access.consent import in_seconds
 from .. import bodies, replies
 from ..access import Grant
-from ..access.consent import in_seconds
 from ..dependencies import Caller, Limit, reply, service_of
 from . import make_router
 

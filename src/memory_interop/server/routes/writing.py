@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import Header, Response
 
-from ...adapters import _revisions as revisions
+from ...adapters.common import revisions
 from ...model import checks
 from ...model.errors import InvalidInput, NotFound
-from ...model.memory import ErasureReceipt
 from ...model.messages import check_messages
+from ...model.results import ErasureReceipt
 from ...model.times import check_ttl, optional_micros
 from ...model.writes import AddMessages, Delete, Reinstate, Stamp, Touch, Write, check_address, check_expected, make_put
 from ...store.sync import MemoryStore

@@ -12,13 +12,13 @@ from typing import Any, TextIO
 
 from ...model.checks import SEARCHED_KINDS
 from ...model.errors import InvalidInput
-from ...model.memory import Memory
 from ...model.readable import speaker_of
-from ...store.given import AnyStore, sync_store
+from ...model.results import Memory
+from ...store.any_store import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Item, ItemReader
 from ..lines import at, line_of, open_text, parse_json, parse_object, text_lines
-from ..listing import current_memories
+from ..pages import current_memories
 
 _TAG = "<!-- memory-interop"
 _INTRODUCTION = (

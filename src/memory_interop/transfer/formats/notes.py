@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...model.checks import check_name
-from ...model.memory import Event, Memory
+from ...model.results import Event, Memory
 from ...model.writes import make_put, text_of
 from ..documents import read_document
-from ..doubts import maybe_erased
 from ..edits import both_changed
 from ..front_matter import front_matter
 from ..identities import import_id
 from ..items import Item, ItemReader
 from ..lines import at, line_of
-from ..numbering import Numbering
+from ..list_keys import Numbering
+from ..suspect_texts import maybe_erased
 from .note_blocks import Note, notes_in
 
 PROJECT_FILES = ("agents.md", "claude.md", "gemini.md")

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TextIO
 
 from ...model.checks import KINDS, brief, check_object, to_json
 from ...model.errors import InvalidInput
-from ...store.given import AnyStore, sync_store
+from ...store.any_store import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Conversation, Item, ItemReader
 from ..lines import MAX_ITEM_CHARS, at, line_of, parse_json, text_lines
-from ..listing import current_memories
+from ..pages import current_memories
 
 _EXPORTED = (
     "position", "space", "agent_id", "key", "value", "value_type", "kind", "context", "valid_from", "expires_at", "id",

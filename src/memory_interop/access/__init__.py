@@ -1,0 +1,1 @@
+"""Tokens, grants and consent. This needs none of the server's packages."""

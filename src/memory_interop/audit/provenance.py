@@ -1,0 +1,222 @@
+"""Where a memory came from, and all that it went on to touch."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal
+
+from ..engine.protocol import Engine
+from ..model.checks import brief, check_count, check_name
+from ..model.errors import NotFound
+from ..model.read_records import Reading
+from ..model.readable import USER_ROLES, is_tool_output
+from ..model.reports import Report
+from ..model.results import Event, Memory, Ref
+from ..store.any_store import AnyStore, sync_store
+from ..store.pages import all_reads, events_between
+
+Link = Literal["derived", "exposed"]
+_Run = tuple[str, str | None]
+_FEW = 64  # memories whose read records are looked up one by one
+
+
+@dataclass(frozen=True, slots=True)
+class Step(Report):
+    """A write that is `depth` links from the traced memory, and next to the version `via` on the way there.
+
+    A link is `derived` if the later write names the earlier in `derived_from`, and `exposed` if its writer had only
+    been shown it in that run. `declared` says that every link on the way is `derived`.
+    """
+
+    event: Event
+    link: Link
+    via: Ref
+    depth: int
+    declared: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Exposure(Report):
+    """A read that showed `version`. `space` is where the reader worked: another, if it read through `also_read`."""
+
+    agent_id: str
+    run_id: str | None
+    version: Ref
+    position: int
+    recorded_at: datetime
+    verb: str
+    query: str | None
+    space: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trace(Report):
+    """`origin` has the traced versions. `sources` come nearest first; `shown_to` and `affected` in order.
+
+    `unrecorded` says, in sentences, where no reads were recorded. There an empty result means "not known".
+    """
+
+    origin: tuple[Event, ...]
+    sources: tuple[Step, ...]
+    shown_to: tuple[Exposure, ...]
+    affected: tuple[Step, ...]
+    unrecorded: tuple[str, ...] = ()
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """All who wrote it, were shown it or wrote in its wake."""
+        writers = [step.event.actor for step in self.affected]
+        return tuple(dict.fromkeys([e.actor for e in self.origin] + [e.agent_id for e in self.shown_to] + writers))
+
+    def to_dict(self) -> dict[str, Any]:
+        return Report.to_dict(self) | {"agents": list(self.agents)}
+
+
+def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int | None = None) -> Trace:
+    """Traces one version, or every version if `memory` is an id. It looks for effects in the store's space.
+
+    A memory from an `also_read` space can be traced here too, to find what it did in this one.
+    """
+    store = sync_store(store)
+    engine, space = store._engine, store._scope()
+    home = memory.space if isinstance(memory, Memory | Event) else space
+    id = check_name(getattr(memory, "id", memory), "The memory's id")
+    wanted = getattr(memory, "version", None) if version is None else check_count(version, "version", 1)
+    origin = tuple(event for event in _versions(engine, home, id) if wanted in (None, event.version))
+    if not origin:
+        named = f"version {wanted} of the memory" if wanted else "memory with the id"
+        raise NotFound(f"The space {home!r} has no {named} {brief(id)}, or it was erased. Check the id and the space.")
+    spread = _Spread(engine, space, origin)
+    shown_to = sorted(spread.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
+    sources, unrecorded = _sources(engine, home, origin), _unrecorded(engine, space, origin)
+    return Trace(origin, tuple(sources), tuple(shown_to), tuple(spread.affected), tuple(unrecorded))
+
+
+def _unrecorded(engine: Engine, space: str, origin: tuple[Event, ...]) -> Iterator[str]:
+    how = "Reads are recorded through an adapter, or through store.acting_as()."
+    if not engine.reads(space, None, None, ""):
+        yield f"No reads are recorded in this space, so only declared links are known, and not who was shown it. {how}"
+        return
+    last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_swayed(event)}
+    for (actor, run_id), event in last_writes.items():
+        reads = all_reads(engine, event.space, agent_id=actor)
+        if not any(reading.run_id == run_id and reading.position < event.position for reading in reads):
+            run = f" in the run {run_id!r}" if run_id else ""
+            yield f"No read by {actor!r}{run} is recorded before it wrote this, so sources may be missing. {how}"
+
+
+def _can_be_swayed(event: Event) -> bool:
+    """What an agent was shown does not decide a user's words."""
+    is_users = event.context.get("role") in USER_ROLES and not is_tool_output(event.value, event.context)
+    return not (event.kind == "episodic" and event.version == 1 and is_users)
+
+
+def _versions(engine: Engine, space: str, id: str) -> list[Event]:
+    return [event for event in engine.history(space, id) if event.operation == "put" and not event.erased]
+
+
+def _ref(event: Event) -> Ref:
+    return Ref(event.id, event.version)
+
+
+def _step(event: Event, link: Link, via: Ref, previous: Step | None) -> Step:
+    declared = link == "derived" and (previous is None or previous.declared)
+    return Step(event, link, via, previous.depth + 1 if previous else 1, declared)
+
+
+def _sources(engine: Engine, space: str, origin: tuple[Event, ...]) -> list[Step]:
+    @cache
+    def versions(of_space: str, id: str) -> dict[int, Event]:
+        return {event.version: event for event in _versions(engine, of_space, id)}
+
+    @cache
+    def unfollowed_reads(actor: str) -> dict[str | None, deque[Reading]]:
+        runs: dict[str | None, deque[Reading]] = defaultdict(deque)
+        for reading in all_reads(engine, space, agent_id=actor):
+            runs[reading.run_id].append(reading)
+        return runs
+
+    def behind(event: Event, link: Link) -> Iterator[tuple[str, Ref]]:
+        if link == "derived":
+            yield from ((event.space, ref) for ref in event.derived_from)
+        elif event.space == space and _can_be_swayed(event):
+            readings = unfollowed_reads(event.actor)[event.run_id]
+            while readings and readings[0].position < event.position:
+                yield from ((shown.space, Ref(shown.id, shown.version)) for shown in readings.popleft().shown)
+
+    found: dict[Ref, tuple[Event, Step | None]] = {_ref(event): (event, None) for event in origin}
+    # What is declared all the way is found first, so that it is never reported as mere exposure.
+    passes: tuple[tuple[Link, ...], ...] = (("derived",), ("derived", "exposed"))
+    for links in passes:
+        queue = list(found.values())
+        for event, step in queue:  # grows as it is read
+            for link in links:
+                for of_space, ref in behind(event, link):
+                    if ref not in found and (source := versions(of_space, ref.id).get(ref.version)):
+                        found[ref] = source, _step(source, link, _ref(event), step)
+                        queue.append(found[ref])
+    return sorted((step for _, step in found.values() if step), key=lambda step: (step.depth, not step.declared))
+
+
+class _Spread:
+    """One pass along the log: nothing can be shown, or derived from, before it is written."""
+
+    def __init__(self, engine: Engine, space: str, origin: tuple[Event, ...]) -> None:
+        self._engine = engine
+        self._space = space
+        self._reached: dict[Ref, Step | None] = {}
+        self._first_shown: dict[_Run, tuple[int, Ref]] = {}
+        self._reads: dict[Ref, dict[str, Reading]] = defaultdict(dict)
+        self._looked_up: set[str] = set()
+        self._has_all_reads = False
+        self.shown_to: list[Exposure] = []
+        self.affected: list[Step] = []
+        start = origin[0].position
+        if origin[0].space != space:
+            start = 0
+            self._load_reads(None)
+        for event in origin:
+            self._reach(_ref(event), None)
+        for event in events_between(engine, space, start, engine.head(space)):
+            if step := self._link(event):
+                self.affected.append(step)
+                if event.operation == "put":
+                    self._reach(_ref(event), step)
+
+    def _link(self, event: Event) -> Step | None:
+        if event.erased or event.operation not in ("put", "delete") or _ref(event) in self._reached:
+            return None
+        derived = [
+            _step(event, "derived", ref, self._reached[ref]) for ref in event.derived_from if ref in self._reached
+        ]
+        if derived:
+            return min(derived, key=lambda step: (not step.declared, step.depth))
+        position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
+        if not (ref and position < event.position and _can_be_swayed(event)) or event.kind == "state":
+            return None  # a checkpoint only repeats other writes
+        if event.operation == "delete" and all(
+            v.kind == "state" for v in _versions(self._engine, self._space, event.id)
+        ):
+            return None
+        return _step(event, "exposed", ref, self._reached[ref])
+
+    def _reach(self, ref: Ref, step: Step | None) -> None:
+        self._reached[ref] = step
+        if not self._has_all_reads and ref.id not in self._looked_up:
+            self._looked_up.add(ref.id)
+            # One read may have shown them all, and would be fetched once for each.
+            self._load_reads(ref.id if len(self._looked_up) <= _FEW else None)
+        for r in self._reads.get(ref, {}).values():
+            space = r.origin_space or self._space
+            self.shown_to.append(Exposure(r.agent_id, r.run_id, ref, r.position, r.recorded_at, r.verb, r.query, space))
+            run, seen = (r.agent_id, r.run_id), (r.position, ref)
+            self._first_shown[run] = min(self._first_shown.get(run, seen), seen)
+
+    def _load_reads(self, memory_id: str | None) -> None:
+        self._has_all_reads = memory_id is None
+        for reading in all_reads(self._engine, self._space, memory_id=memory_id):
+            for shown in reading.shown:
+                if memory_id in (None, shown.id):
+                    self._reads[Ref(shown.id, shown.version)][reading.id] = reading

@@ -1,0 +1,162 @@
+"""Takes writes back by compensating events, in one commit."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ..engine.protocol import Engine
+from ..model.checks import brief, check_names, optional_name
+from ..model.errors import InvalidInput, VersionConflict
+from ..model.names import PROGRESS_AGENT
+from ..model.readable import is_tool_output
+from ..model.records import REDACT, Record
+from ..model.reports import Report
+from ..model.results import Change, Event, Memory
+from ..model.texts import is_message
+from ..model.times import AsOf, check_as_of, optional_datetime
+from ..store.any_store import AnyStore, sync_store
+from ..store.pages import events_between
+from .compensation import RUN_PREFIX, Undoing
+from .provenance import Trace
+
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict(Report):
+    """Writes to one memory that were not undone, because another's later change to it, `kept`, rests on them."""
+
+    writes: tuple[Event, ...]
+    kept: Event
+
+
+@dataclass(frozen=True, slots=True)
+class Reversal(Report):
+    """What a revert did, or would do. `revert(store, run_id=reversal.run_id)` takes it back.
+
+    `run_id` is None if nothing was written. `erased` has the ids of memories that the chosen actors erased, which
+    nothing brings back.
+    """
+
+    undone: tuple[Event, ...]
+    changes: tuple[Change, ...]
+    conflicts: tuple[Conflict, ...]
+    erased: tuple[str, ...]
+    run_id: str | None
+    dry_run: bool
+
+
+def revert(
+    store: AnyStore,
+    *,
+    actor: str | Iterable[str] | None = None,
+    after: AsOf = 0,
+    run_id: str | None = None,
+    trace: Trace | None = None,
+    dry_run: bool = False,
+) -> Reversal:
+    """Undoes the writes that fit all that is given. With `trace`: the traced versions and all that they affected.
+
+    It leaves checkpoints alone. Its events have the actor `revert`, or that of an `acting_as` view.
+    """
+    store = sync_store(store)
+    engine, space = store._engine, store._scope()
+    start = engine.position_at(space, check_as_of(after, "after") or 0)[0]
+    is_chosen = _choice(space, actor, run_id, trace)
+    stamp = store._stamp._replace(actor=store._stamp.actor or "revert", run_id=RUN_PREFIX + os.urandom(8).hex())
+    for _ in range(_ATTEMPTS):
+        undoings, erased = _plan(engine, space, start, is_chosen)
+        planned = [(undoing, writes) for undoing in undoings if (writes := undoing.writes())]
+        writes = [write for _, its_writes in planned for write in its_writes]
+        changes = [Change(*(_version(engine, space, state) for state in (u.present, u.target))) for u, _ in planned]
+        if writes and not dry_run:
+            try:
+                engine.write(space, writes, stamp, None)
+            except VersionConflict:
+                continue  # another wrote meanwhile, and that change must be kept too
+        return Reversal(
+            tuple(sorted((event for u in undoings for event in u.undone), key=lambda event: event.position)),
+            tuple(changes),
+            tuple(Conflict(tuple(u.stuck), u.kept) for u in undoings if u.kept),
+            tuple(erased),
+            stamp.run_id if writes and not dry_run else None,
+            bool(dry_run),
+        )
+    raise VersionConflict("These memories keep changing, so nothing was reverted. Stop their writers, and try again.")
+
+
+def _choice(space: str, actor: object, run_id: object, trace: Trace | None) -> Callable[[Event], bool]:
+    actors, run = check_names(actor, "actor"), optional_name(run_id, "run_id")
+    if actors is None and run is None and trace is None:
+        raise InvalidInput("revert needs to know whose writes to undo. Give an actor, a run_id or a trace.")
+    if not isinstance(trace, Trace | None):
+        raise InvalidInput(f"trace must be what trace() returned, not {brief(trace)}.")
+    traced = {event.position for event in (_spoilt(trace) if trace else ()) if event.space == space}
+    # Undoing the distiller's progress with the rest of a run would have the same facts distilled again.
+    return lambda event: (
+        (event.agent_id != PROGRESS_AGENT if actors is None else event.actor in actors)
+        and run in (None, event.run_id)
+        and (trace is None or event.position in traced)
+    )
+
+
+def _spoilt(trace: Trace) -> Iterator[Event]:
+    """A rewrite inherits `derived_from`. If another made it, that is a correction to keep, not a further effect."""
+    yield from trace.origin
+    writers: dict[object, str] = {}
+    tool_traffic = _tool_traffic(step.event for step in trace.affected)
+    for step in trace.affected:
+        event = step.event
+        if step.link == "exposed" and event.position in tool_traffic:
+            continue
+        if step.link == "exposed" or writers.setdefault((event.id, event.derived_from), event.actor) == event.actor:
+            yield event
+
+
+def _tool_traffic(events: Iterable[Event]) -> set[int]:
+    """The positions of tools' calls and results. A provider refuses a history that has only one of the two."""
+    found, before = set(), dict[tuple[str, str], int]()
+    for event in events:
+        if is_message(event.kind, event.context):
+            session = event.agent_id, str(event.context.get("session_id"))
+            if is_tool_output(event.value, event.context):
+                found |= {event.position, before.get(session, event.position)}
+            elif not event.text or event.context.get("tool_calls"):
+                found.add(event.position)
+            before[session] = event.position
+    return found
+
+
+def _plan(
+    engine: Engine, space: str, start: int, is_chosen: Callable[[Event], bool]
+) -> tuple[list[Undoing], list[str]]:
+    head, now = engine.position_at(space, None)
+    unwanted: dict[str, set[int]] = defaultdict(set)
+    erased = []
+    for event in filter(is_chosen, events_between(engine, space, start, head)):
+        if event.operation == "erase":
+            erased.append(event.id)
+        elif not event.erased and event.operation != REDACT:
+            unwanted[event.id].add(event.position)
+    undoings = []
+    for id, positions in unwanted.items():
+        history = engine.history(space, id)
+        # What the same writer has added since the walk is not another's change.
+        positions.update(event.position for event in history if event.position > head and is_chosen(event))
+        # Checkpoints make sense only together, so a thread with some taken back would be broken.
+        if not any(map(_is_checkpoint, history)) and any(
+            event.position in positions and not event.erased for event in history
+        ):
+            undoings.append(Undoing(history, positions, now))
+    return undoings, erased
+
+
+def _is_checkpoint(event: Event) -> bool:
+    """Or any other `state` that a framework keeps for a session."""
+    return event.kind == "state" and "session_id" in event.context and event.agent_id != PROGRESS_AGENT
+
+
+def _version(engine: Engine, space: str, state: Record | None) -> Memory | None:
+    found = engine.versions(space, [state.current]) if state else []
+    return replace(found[0], expires_at=optional_datetime(state.current_until)) if state and found else None

@@ -1,0 +1,186 @@
+"""Commands that read."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from ...model.errors import NotFound
+from ...model.results import Event, Hits, Memory
+from ...model.times import position_or_time
+from ..app import Run, command
+from ..arguments import (
+    NO_SUCH_MEMORY,
+    Agents,
+    AsOfOption,
+    FilterOption,
+    First,
+    Key,
+    Kinds,
+    TopK,
+    ValidAt,
+    address,
+    json_option,
+)
+from ..output import counted, moment, note, print_json, print_memories, print_table, printable, summary
+
+_PANEL = "Read"
+_EVENT_HEADERS = ("Pos", "Recorded (UTC)", "Event", "Actor", "Key", "Ver", "Text")
+
+
+@command(panel=_PANEL)
+def search(
+    run: Run,
+    query: Annotated[str, typer.Argument(help="A question, or some words.")],
+    top_k: TopK = 10,
+    as_of: AsOfOption = None,
+    valid_at: ValidAt = None,
+    agents: Agents = None,
+    kinds: Kinds = None,
+    filter: FilterOption = None,
+    min_score: Annotated[float | None, typer.Option(help="Leave out hits below this, from 0 to 1.")] = None,
+    rerank: Annotated[bool, typer.Option("--rerank", help="Reorder the best hits with a cross-encoder.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show each signal's share of a score.")] = False,
+) -> None:
+    """Find memories by meaning and by keywords."""
+    hits = run.store.search(
+        query, top_k=top_k, as_of=position_or_time(as_of), valid_at=valid_at, agent_ids=agents or None,
+        kinds=kinds or None, filter=json_option(filter, "--filter"), min_score=min_score, rerank=rerank,
+        explain=explain,
+    )  # fmt: skip
+    run.show(hits, lambda: _print_hits(hits, _none_in(run, "hits")))
+
+
+@command(panel=_PANEL)
+def get(run: Run, first: First, key: Key = None, as_of: AsOfOption = None, valid_at: ValidAt = None) -> None:
+    """Show one memory."""
+    memory = run.store.get(**address(first, key), as_of=position_or_time(as_of), valid_at=valid_at)
+    if memory is None:
+        raise NotFound(NO_SUCH_MEMORY)
+    run.show(memory, lambda: _print_fields(memory))
+
+
+@command("list", panel=_PANEL)
+def list_memories(
+    run: Run,
+    filter: FilterOption = None,
+    agents: Agents = None,
+    kinds: Kinds = None,
+    as_of: AsOfOption = None,
+    order_by: Annotated[str, typer.Option(help="created, updated or key; '-' in front reverses.")] = "created",
+    limit: Annotated[int | None, typer.Option(help="At most this many.")] = None,
+    cursor: Annotated[str | None, typer.Option(help="Continue a limited listing.")] = None,
+) -> None:
+    """List memories."""
+    page = run.store.query(
+        json_option(filter, "--filter"), agent_ids=agents or None, kinds=kinds or None,
+        as_of=position_or_time(as_of), order_by=order_by, limit=limit, cursor=cursor,
+    )  # fmt: skip
+
+    def for_people() -> None:
+        shown = page if kinds else [memory for memory in page if memory.kind != "state"]
+        print_memories(shown, empty="" if page else _none_in(run, "memories"))
+        if hidden := len(page) - len(shown):
+            note(f"Not shown: {counted(hidden, 'item')} of frameworks' own state. See them with --kind state.")
+
+    run.show(page, for_people)
+    if page.cursor:
+        note(f"There are more: --cursor {page.cursor}")
+
+
+@command(panel=_PANEL)
+def spaces(run: Run, prefix: Annotated[str | None, typer.Argument(help="Only names that start so.")] = None) -> None:
+    """List the spaces."""
+    names = run.store.spaces(prefix)
+    rows = ((run.store.space(name).head(), name) for name in names)
+    run.show(names, lambda: print_table(("Events", "Space"), rows, empty="No spaces."))
+
+
+@command(panel=_PANEL)
+def history(run: Run, first: First, key: Key = None) -> None:
+    """Show every change to one memory."""
+    events = run.store.history(**address(first, key))
+    if not events:
+        raise NotFound(NO_SUCH_MEMORY)
+    run.show(events, lambda: _print_events(events))
+
+
+@command(panel=_PANEL)
+def log(
+    run: Run,
+    after: Annotated[int, typer.Option(help="Start past this position.")] = 0,
+    agents: Agents = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as events come; JSON is one a line.")] = False,
+) -> None:
+    """Show the events of the space."""
+    if not follow:
+        events = [event for event in run.store.replay(after=after) if not agents or event.agent_id in agents]
+        run.show(events, lambda: _print_events(events))
+        return
+    for event in run.store.subscribe(after=after, agent_ids=agents or None):
+        if run.json:
+            print_json(event, indent=None)
+        else:
+            typer.echo(printable("  ".join(map(str, _event_row(event)))))
+
+
+@command(panel=_PANEL)
+def diff(
+    run: Run,
+    start: Annotated[str, typer.Argument(help="A position or an ISO time.")],
+    end: Annotated[str | None, typer.Argument(help="Likewise; now by default.")] = None,
+) -> None:
+    """Show what changed between two moments."""
+    changes = run.store.diff(position_or_time(start) or 0, position_or_time(end))
+    rows = (
+        (
+            c.type,
+            c.memory.agent_id,
+            c.memory.key,
+            "\n".join(f"{sign} {summary(side)}" for sign, side in (("-", c.before), ("+", c.after)) if side),
+        )
+        for c in changes
+    )
+    run.show(changes, lambda: print_table(("Change", "Agent", "Key", "Text"), rows, empty="No changes."))
+
+
+def _none_in(run: Run, what: str) -> str:
+    return f"No {what} in the space {run.store._scope()!r}."
+
+
+def _print_hits(hits: Hits, empty: str) -> None:
+    rows = []
+    for hit in hits:
+        shares = "  ".join(f"{name} {share:+.2f}" for name, share in (hit.explanation or {}).items())
+        rows.append(
+            (f"{hit.score:.2f}", hit.agent_id, hit.key, hit.valid_from.date(), f"{summary(hit)}\n{shares}".rstrip())
+        )
+    print_table(("Score", "Agent", "Key", "Date", "Text"), rows, empty=empty)
+
+
+def _print_fields(memory: Memory) -> None:
+    fields = {name: item for name, item in memory.to_dict().items() if name == "value" or (item and name != "text")}
+    print_table(
+        ("", ""),
+        (
+            (name, item if isinstance(item, str) else json.dumps(item, ensure_ascii=False))
+            for name, item in fields.items()
+        ),
+    )
+
+
+def _event_row(event: Event) -> tuple[object, ...]:
+    return (
+        event.position,
+        moment(event.recorded_at),
+        event.operation,
+        event.actor,
+        event.key or "",
+        event.version,
+        summary(event),
+    )
+
+
+def _print_events(events: Iterable[Event]) -> None:
+    print_table(_EVENT_HEADERS, map(_event_row, events), empty="No events.")

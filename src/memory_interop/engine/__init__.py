@@ -1,0 +1,1 @@
+"""The engine that runs requests on a log in this process."""

@@ -1,0 +1,98 @@
+"""Appending events to one space, inside a transaction."""
+
+import os
+from typing import Any, NamedTuple
+
+from ..log import LogReader, Transaction
+from ..model.checks import MAX_INTEGER, signed_name, to_json
+from ..model.records import Address, Record, advance, created_position, make_mark
+from ..model.writes import Stamp
+from .clock import present
+
+
+def find_latest(log: LogReader, space: str, address: Address, upto: int = MAX_INTEGER) -> Record | None:
+    if not isinstance(address, str):
+        return log.latest(space, address, upto)
+    record = log.latest(space, created_position(address), upto)
+    return record if record and record.id == address else None
+
+
+def current_version(log: LogReader, space: str, latest: Record | None, time: int) -> Record | None:
+    """The version that is current after `latest`, with the expiry that it has by then."""
+    if latest is None or not latest.is_live(time):
+        return None
+    if latest.current == latest.position:
+        return latest
+    record = log.fetch(space, [latest.current])[0]
+    return None if record.erased else record._replace(expires_at=latest.current_until)
+
+
+class Request(NamedTuple):
+    """A write that came with an idempotency key: the key's mark, the call's fingerprint, and its place in the call."""
+
+    mark: bytes
+    asked: str
+    place: int
+    is_lasting: bool = True  # whether the key is used up even if the call stores nothing
+
+
+class Appender:
+    def __init__(self, transaction: Transaction, space: str, clock_time: int, stamp: Stamp) -> None:
+        self.log = transaction
+        self.space = space
+        self.stamp = stamp
+        head = transaction.head(space)
+        self.position = head.position
+        self.secret = head.secret or os.urandom(16)
+        self.now = present(clock_time, head.recorded_at)
+        self._recorded_at = max(self.now, head.recorded_at)
+        self.request: Request | None = None  # while it is set, each event carries it
+
+    def mark(self, *identity: str) -> bytes:
+        return make_mark(self.secret, *identity)
+
+    def marked(self, mark: bytes) -> list[Record]:
+        return self.log.marked(self.space, mark) if self.position else []
+
+    def append(self, before: Record | None, event: Record) -> Record:
+        if event.recorded_at < self._recorded_at:  # it never falls along the log
+            event = event._replace(recorded_at=self._recorded_at)
+        if self.stamp.subject:
+            event = event._replace(actor=signed_name(self.stamp.subject, event.actor))
+        if self.request:
+            event = event._replace(marks=event.marks + self.request.mark)
+        if event.operation == "put" and self.stamp.import_ids:
+            event = event._replace(
+                marks=event.marks + b"".join(self.mark("import", id) for id in self.stamp.import_ids)
+            )
+        record = advance(before, event)
+        self.log.append(record, self.secret)
+        self.position = record.position
+        return record
+
+    def append_to(
+        self,
+        before: Record,
+        operation: str,
+        version: int,
+        *,
+        actor: str | None = None,
+        expires_at: int | None = None,
+        marks: bytes = b"",
+    ) -> Record:
+        """An event that is not a put. One that erases says nothing of its memory but the id and the agent."""
+        actor = actor or self.stamp.actor or before.agent_id
+        event = Record(self.position + 1, operation, self.now, before.id, before.agent_id, actor, version, marks=marks)
+        if operation != "erase":
+            event = event._replace(key=before.key, expires_at=expires_at, body=self.body({}))
+        return self.append(before, event)
+
+    def body(self, content: dict[str, Any], *, is_copy: bool = False) -> bytes:
+        """Adds the stamp and the request to `content`, and encodes it. A copied version keeps its framework."""
+        if self.request:
+            content["request"] = self.request.asked, self.request.place
+        if self.stamp.source_framework and not is_copy:
+            content["source_framework"] = self.stamp.source_framework
+        if self.stamp.run_id:
+            content["run_id"] = self.stamp.run_id
+        return to_json(content).encode()

@@ -1,0 +1,1 @@
+"""Erasure and redaction: what they cover, and where copies may remain."""

@@ -1,0 +1,172 @@
+"""Finds all that an erasure covers, and blanks it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...log import LogReader
+from ...model.checks import MAX_INTEGER
+from ...model.reads import Erasure
+from ...model.records import BLANK, Record, make_mark, text_in, to_memory
+from ...model.results import Residue
+from ..appender import Appender, find_latest
+from ..listings import read_between
+from ..sessions import resend_marks
+from .checkpoints import checkpoint_marks, copy_ids
+from .rewrites import rewrite_and_log
+
+_WHOLE = MAX_INTEGER
+_OTHER_KINDS = Residue(
+    "Memories of kinds that the token may not erase hold these or were derived from them. "
+    "Ask the space's owner to erase the same ids.",
+    "derived",
+)
+
+
+def matching(log: LogReader, space: str, erasure: Erasure, after: int, upto: int) -> dict[str, int]:
+    """The memories that fit, each with the position of its last version that does. Only a filter reads the whole log.
+
+    Deleted and expired versions count. So does an erased memory that is named, for what was derived from it.
+    """
+    filter = erasure.filter
+    if erasure.address is None and erasure.ids is None:
+        records: Iterable[Record] = read_between(log, space, after, upto)
+    else:
+        found = (
+            find_latest(log, space, address)
+            for address in ([erasure.address] if erasure.address else erasure.ids or ())
+        )
+        named = [record for record in found if record]
+        if filter is None:
+            return {record.id: _WHOLE for record in named}
+        records = (version for record in named for version in log.trail(space, record.created))
+    puts = _versions(records)
+    if filter is None:
+        return {put.id: _WHOLE for put in puts}
+    return {put.id: put.position for put in puts if filter.matches(to_memory(space, put))}
+
+
+def _versions(records: Iterable[Record]) -> Iterable[Record]:
+    return (record for record in records if record.operation == "put" and not record.erased)
+
+
+class Plan:
+    """What goes with some versions: their memories, and all that was derived from them, however indirectly.
+
+    A later version that has a source of its own is spared. Its memory is then `trimmed`: it loses only what came
+    before that version. The current version is also spared from a back-fill that goes, by being written again.
+    """
+
+    def __init__(self, log: LogReader, space: str, erasure: Erasure, matched: Mapping[str, int]) -> None:
+        self.whole: dict[str, Record] = {}  # each one's last record
+        self.trimmed: dict[str, Record] = {}  # each one's first version that stays
+        self.rewritten: set[str] = set()  # those in which that version has to be written again
+        self.pending: list[Residue] = []
+        self._log, self._space, self._erasure, self._matched = log, space, erasure, matched
+        self._gone: dict[str, int] = {}  # each memory's highest version that goes
+        secret, queue = log.head(space).secret, list(matched)
+        for id in queue:  # grows as it is read
+            if (gone := self._gone.get(id, 0)) < _WHOLE and (version := self._decide(id)) > gone:
+                self._gone[id] = version
+                queue += dict.fromkeys(record.id for record in log.marked(space, make_mark(secret, "source", id)))
+
+    @property
+    def ids(self) -> list[str]:
+        return [*self.whole, *self.trimmed]
+
+    def copies(self) -> list[Record]:
+        """The last record of each copy that frameworks' histories keep of what goes. It is no memory of its own."""
+        if self._erasure.is_everything:
+            return []
+        going = (
+            version
+            for id, record in (self.whole | self.trimmed).items()
+            for version in _versions(self._log.trail(self._space, record.created))
+            if id in self.whole or (version.version <= self._gone[id] and version.position != record.position)
+        )
+        ids = (id for id in copy_ids(self._log, self._space, going) if id not in self.whole)
+        return [latest for id in ids if (latest := find_latest(self._log, self._space, id))]
+
+    def _decide(self, id: str) -> int:
+        """The highest version of a memory that goes, by what is known to go so far."""
+        latest, kinds = find_latest(self._log, self._space, id), self._erasure.kinds
+        if latest is None or latest.erased:
+            return _WHOLE if id in self._matched else 0
+        spared, last = None, self._matched.get(id, 0)
+        if last < latest.position or kinds is not None:
+            versions = list(_versions(self._log.trail(self._space, latest.created)))
+            doomed = [version for version in versions if version.position <= last or self._lost_its_source(version)]
+            if not doomed:
+                return 0
+            spared, last = _first_spared(versions, doomed, latest.current), doomed[-1].position
+            end = spared.position if spared and spared.position > last else _WHOLE
+            going = (version for version in versions if version.position < end and version is not spared)
+            if kinds is not None and any(version.kind not in kinds for version in going):
+                self.pending = [_OTHER_KINDS]
+                return 0
+        if spared:
+            self.trimmed[id] = spared
+            if spared.position > last:
+                return spared.version - 1
+            self.rewritten.add(id)
+            return latest.last_version
+        self.trimmed.pop(id, None)
+        self.whole[id] = latest
+        return _WHOLE
+
+    def _lost_its_source(self, version: Record) -> bool:
+        if self._erasure.keep_derived and version.kind != "state":  # state is a framework's copy, and no conclusion
+            return False
+        kept = {(id, self.trimmed[id].version) for id in self.rewritten if id in self.trimmed}
+        return any(number <= self._gone.get(id, 0) for id, number in _sources(version) - kept)
+
+
+def erase(appender: Appender, erasure: Erasure, plan: Plan) -> list[Record]:
+    """Returns the events of the memories that went whole."""
+    events, resends = [], resend_marks(appender, plan.whole.values())
+    for latest in plan.copies():
+        appender.log.blank(latest.created)
+        appender.append_to(latest, "erase", latest.last_version)
+    for latest in plan.whole.values():
+        marks = b"" if erasure.is_everything else checkpoint_marks(appender, latest)  # a space takes its checkpoints
+        marks += resends.get(latest.id, b"")
+        appender.log.blank(latest.created)
+        events.append(appender.append_to(latest, "erase", latest.last_version, marks=marks))
+    for spared in plan.trimmed.values():
+        trail = appender.log.trail(appender.space, spared.created)
+        if spared.id in plan.rewritten:
+            trail.append(spared := _written_again(appender, spared, trail[-1]))
+        earlier = [record._replace(**BLANK) for record in trail if record.position < spared.position]
+        rewrite_and_log(appender, trail, earlier)
+    return events
+
+
+def _first_spared(versions: Sequence[Record], doomed: Sequence[Record], current: int) -> Record | None:
+    """The first later version that took over with a new source, or else the `current` one if it has its own."""
+    texts = {text for version in doomed if (text := text_in(version.content()).strip())}
+
+    def builds_on_one(version: Record) -> bool:
+        own = text_in(version.content()).strip()
+        return version.position > doomed[0].position and any(text in own and text != own for text in texts)
+
+    going = {version.position: version for version in (*doomed, *filter(builds_on_one, versions))}
+    sources = set().union(*map(_sources, going.values()))
+    own = [v for v in versions if v.position == v.current and v.position not in going and _sources(v) - sources]
+    last = max(going)
+    later = next((version for version in own if version.position > last), None)
+    return later or next((v for v in own if v.position == current and last == doomed[-1].position), None)
+
+
+def _written_again(appender: Appender, version: Record, latest: Record) -> Record:
+    content = {name: item for name, item in version.content().items() if name not in ("request", "imported")}
+    copy = version._replace(
+        position=appender.position + 1,
+        recorded_at=appender.now,
+        version=latest.last_version + 1,
+        expires_at=latest.current_until,
+        body=appender.body(content, is_copy=True),
+        marks=b"",
+    )
+    return appender.append(latest, copy)
+
+
+def _sources(version: Record) -> set[tuple[str, int]]:
+    return {(id, number) for id, number in version.content().get("derived_from", ())}

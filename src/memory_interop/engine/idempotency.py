@@ -1,0 +1,53 @@
+"""Idempotency keys. A call's events carry its key, so a call that stores nothing logs a receipt to carry it."""
+
+from collections.abc import Sequence
+
+from ..model.checks import brief
+from ..model.errors import InvalidInput
+from ..model.records import Record, new_id, put_content, to_memory
+from ..model.results import Memory
+from .appender import Appender, Request
+
+RECEIPTS = "$requests", "stored nothing"
+"""The one memory whose versions are a space's receipts. Each is deleted as it is written."""
+
+_RECEIPT_DIGITS = 4  # of the call's fingerprint. No erasure knows of a receipt, so it must not tell the content.
+
+
+def log_receipt(to: Appender, request: Request) -> None:
+    latest, position = to.log.latest(to.space, RECEIPTS), to.position + 1
+    to.request = request._replace(asked=request.asked[:_RECEIPT_DIGITS])
+    event = Record(
+        position,
+        "put",
+        to.now,
+        latest.id if latest else new_id(position),
+        RECEIPTS[0],
+        RECEIPTS[0],
+        latest.last_version + 1 if latest else 1,
+        RECEIPTS[1],
+        "state",
+        valid_from=to.now,
+        body=to.body(put_content(None, "", None, None, None, None, None)),
+    )
+    receipt = to.append(latest, event)
+    to.append_to(receipt, "delete", receipt.version + 1, actor=RECEIPTS[0])
+
+
+def first_results(to: Appender, earlier: Sequence[Record], writes: int, key: str, asked: str) -> list[list[Memory]]:
+    """What the call that first used a key returned, less what has been erased since."""
+    results: list[list[Memory]] = [[] for _ in range(writes)]
+    for record in earlier:
+        if record.erased:
+            continue
+        first_asked, place = record.content()["request"]
+        is_receipt = (record.agent_id, record.key) == RECEIPTS
+        # A redaction leaves no fingerprint.
+        if first_asked not in (None, asked[:_RECEIPT_DIGITS] if is_receipt else asked) or place >= writes:
+            raise InvalidInput(f"The idempotency key {brief(key)} was used for other content. Use a new key.")
+        if record.operation != "put":
+            version = to.log.fetch(to.space, [record.replaced or record.current])[0]
+            record = version._replace(expires_at=record.expires_at) if record.current else version
+        if not (is_receipt or record.erased):
+            results[place].append(to_memory(to.space, record))
+    return results

@@ -1,0 +1,154 @@
+"""Listing, counting and comparing what a space held at a moment."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, cast
+
+from ..log import LogReader, Scan
+from ..log.protocol import Order, sort_key
+from ..model.checks import MAX_INTEGER, check_count, check_name, to_json
+from ..model.errors import InvalidInput
+from ..model.reads import Moment, Selection, check_order
+from ..model.records import Record, session_in, text_digest, to_memory
+from ..model.results import Change, Memory, Page
+from .appender import current_version
+
+_PAGE = 512
+_LONG = 128
+_SPARSE = 32  # sifting pays while one record in so many is wanted
+
+
+def read_between(log: LogReader, space: str, after: int, upto: int) -> Iterator[Record]:
+    while after < upto and (records := log.read(space, after, min(_PAGE, upto - after))):
+        yield from records
+        after = records[-1].position
+
+
+def scan_all(
+    log: LogReader, space: str, scan: Scan, after: Sequence[Any] | None = None, first: int = _PAGE, listed: int = 0
+) -> Iterator[Record]:
+    """`listed` is how many came before `after`.
+
+    A log sorts all that its index finds for each page, unless that index is in the scan's order. So once a listing
+    has proved long, this walks in order and sifts, for as long as enough of what it meets is wanted.
+    """
+    limit, wide, is_dense = min(first, _PAGE), _in_order(scan), True
+    while True:
+        sifted = wide if is_dense and listed >= _LONG else None
+        size = max(limit, _SPARSE) if sifted else limit
+        if not (records := log.scan(space, sifted or scan, after, size)):
+            return
+        wanted = [record for record in records if _is_within(record, scan)] if sifted else records
+        yield from wanted
+        is_dense = len(wanted) * _SPARSE >= size if sifted else len(records) == size
+        after, limit, listed = sort_key(records[-1], scan.order), min(4 * limit, _PAGE), listed + len(wanted)
+
+
+def _in_order(scan: Scan) -> Scan | None:
+    """The scan without the conditions that have an index in another order, or None if it has none."""
+    if scan.key is not None:
+        return None
+    if scan.key_prefix:
+        return None if scan.order == "key" else replace(scan, key_prefix=None, session_id=None)
+    return None if scan.session_id is None or scan.order == "created" else replace(scan, session_id=None)
+
+
+def _is_within(record: Record, scan: Scan) -> bool:
+    return (record.key or "").startswith(scan.key_prefix or "") and scan.session_id in (None, record.session_id)
+
+
+def list_page(
+    log: LogReader,
+    space: str,
+    selection: Selection,
+    at: Moment,
+    order_by: str,
+    limit: int | None,
+    offset: int,
+    cursor: str | None,
+) -> Page:
+    after, before = None, 0
+    if cursor is not None:
+        (at, before, order_by, after), offset = _read_cursor(log, space, cursor), 0
+    scan = replace(
+        _scan_for(selection, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-"
+    )
+    records = scan_all(log, space, scan, after, _PAGE if limit is None else offset + limit + 1, before)
+    matches = islice(_matching(space, records, selection), offset, None)
+    listed = list(islice(matches, limit))
+    page = Page(memory for _, memory in listed)
+    if listed and limit is not None and next(matches, None):
+        state = [space, *at, before + offset + len(listed), order_by, *sort_key(listed[-1][0], scan.order)]
+        page.cursor = base64.urlsafe_b64encode(to_json(state).encode()).decode()
+    return page
+
+
+def count(log: LogReader, space: str, selection: Selection, at: Moment) -> int:
+    scan = _scan_for(selection, at)
+    if selection.filter is None:
+        return log.count(space, scan)
+    records = scan_all(log, space, replace(scan, order="key") if scan.key_prefix else scan)
+    return sum(1 for _ in _matching(space, records, selection))
+
+
+def diff(log: LogReader, space: str, start: Moment, end: Moment) -> list[Change]:
+    early, late = sorted((start, end))
+    touched = {record.created for record in scan_all(log, space, Scan(early, expiring_by=late.time))}
+    touched.update(record.created for record in read_between(log, space, early.position, late.position))
+    changes = []
+    for created in sorted(touched):
+        old, new = (
+            current_version(log, space, log.latest(space, created, at.position), at.time) for at in (start, end)
+        )
+        if (old and old.position) != (new and new.position):
+            changes.append(Change(old and to_memory(space, old), new and to_memory(space, new)))
+    return changes
+
+
+def _scan_for(selection: Selection, at: Moment) -> Scan:
+    """As much of the selection as a log can apply. The filter still judges each record."""
+
+    def required(field: str) -> str | None:
+        value = selection.filter.required(field) if selection.filter else None
+        return value if isinstance(value, str) and "\0" not in value else None
+
+    def narrowed(names: Sequence[str] | None, field: str) -> Sequence[str] | None:
+        return [name] if names is None and (name := required(field)) else names
+
+    kinds, text = narrowed(selection.kinds, "kind"), required("text")
+    digests = {text_digest(kind, text) for kind in kinds} if text and kinds else set()
+    return Scan(
+        at,
+        agent_ids=narrowed(selection.agent_ids, "agent_id"),
+        kinds=kinds,
+        text_digest=digests.pop() if len(digests) == 1 else None,
+        key=required("key"),
+        key_prefix=required("key_prefix"),
+        session_id=session_in({"session_id": required("context.session_id")}),
+    )
+
+
+def _matching(space: str, records: Iterator[Record], selection: Selection) -> Iterator[tuple[Record, Memory]]:
+    for record in records:
+        memory = to_memory(space, record)
+        if selection.filter is None or selection.filter.matches(memory):
+            yield record, memory
+
+
+def _read_cursor(log: LogReader, space: str, cursor: str) -> tuple[Moment, int, str, Sequence[Any]]:
+    try:
+        cursor_space, position, time, listed, order_by, *after = json.loads(base64.urlsafe_b64decode(cursor))
+        at = Moment(check_count(position, "position"), check_count(time, "time", -MAX_INTEGER))
+        listed = check_count(listed, "listed")
+        if cursor_space != space or at.position > log.head(space).position:
+            raise ValueError
+        if check_order(order_by).endswith("key"):
+            key, agent_id = after
+            return at, listed, order_by, (check_name(key, "key"), check_name(agent_id, "agent_id"))
+        (last,) = after
+        return at, listed, order_by, (check_count(last, "position"),)
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidInput("The cursor is not from a listing of this space. Pass a page's .cursor unchanged.") from None

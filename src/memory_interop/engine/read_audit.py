@@ -1,0 +1,188 @@
+"""Keeps read records in a log, and keeps out any that showed a memory that has been erased."""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..log import Log, LogReader, ReadRecord, Transaction
+from ..model.checks import MAX_INTEGER, check_count, to_json
+from ..model.errors import InvalidInput
+from ..model.phrases import REDACTED, Phrase
+from ..model.read_records import Reading, Showing, Shown
+from ..model.records import created_position
+from ..model.redaction import could_be
+from ..model.results import Residue
+from ..model.times import to_datetime, to_micros
+
+_PAGE = 256
+_FEW = 64  # memories whose read records are looked up one by one
+
+
+def record(log: Log, space: str, showing: Showing, now: int) -> None:
+    own = _stamped(log, space, showing, now)
+    if not _save(log, space, [own]):
+        return
+    for other in sorted({version.space for version in showing.shown} - {space}):
+        # Those who read a shared space do not get to see what was asked in a private one.
+        part = replace(showing, query=None, position=None, shown=tuple(v for v in showing.shown if v.space == other))
+        saved = 0
+        try:
+            saved = _save(log, other, [replace(_stamped(log, other, part, now), origin_space=space, origin_id=own.id)])
+        finally:
+            if not saved:  # an erasure in the other space would not find it
+                _drop(log, space, [own.id])
+
+
+def page(log: LogReader, space: str, agent_id: str | None, memory_id: str | None, after: str) -> list[Reading]:
+    created = None if memory_id is None else created_position(memory_id)
+    return [_to_reading(record) for record in log.reads(space, agent_id, created, after, _PAGE)]
+
+
+def restore(log: Log, space: str, readings: Sequence[Reading]) -> int:
+    head = log.head(space).position
+    for reading in readings:
+        if check_count(reading.position, "A read record's position") > head:
+            raise InvalidInput(
+                f"A read record saw position {reading.position}, but the space {space!r} ends at {head}. "
+                "Restore its events first."
+            )
+    if repeat_redactions(log, space, readings):
+        log.scrub(space)
+    return _save(log, space, readings)
+
+
+def redact(log: Transaction, space: str, phrase: Phrase) -> list[Residue]:
+    """Takes a phrase out of the queries and the runs' ids."""
+    changed, is_left = [], False
+    for old in map(_to_reading, _all(log, space, None)):
+        is_left |= phrase.is_in(old.agent_id)
+        new = replace(old, query=old.query and phrase.blank(old.query), run_id=old.run_id and phrase.blank(old.run_id))
+        if new != old:
+            changed.append(new)
+    _replace(log, space, changed)
+    left = Residue("The phrase stays in the name of an agent in read records. Drop those records.", "names")
+    return [left] if is_left else []
+
+
+def repeat_redactions(log: Log, space: str, readings: Iterable[Reading]) -> int:
+    """Redacts the stored records as these, of another copy of the store, are. Returns how many changed."""
+    redacted = [reading for reading in readings if REDACTED in f"{reading.query} {reading.run_id}"]
+
+    def work(log: Transaction) -> int:
+        changed = []
+        for new in redacted:
+            for old in map(_to_reading, log.reads(space, None, None, new.id[:-1], 1)):
+                texts = [new.query, new.run_id], [old.query, old.run_id]
+                if old.id == new.id and texts[0] != texts[1] and could_be(*texts):
+                    changed.append(replace(old, query=new.query, run_id=new.run_id))
+        _replace(log, space, changed)
+        return len(changed)
+
+    return log.transact(space, work) if redacted else 0
+
+
+def drop(log: Log, space: str, before: int | None) -> int:
+    after, dropped = "", 0
+    while records := log.reads(space, None, None, after, _PAGE):
+        if old := [record for record in records if before is None or record.recorded_at < before]:
+            _forget_queries(log, map(_to_reading, old))
+            log.drop_reads(space, [record.id for record in old])
+        after, dropped = records[-1].id, dropped + len(old)
+    return dropped
+
+
+def origins(log: LogReader, space: str, memory_ids: Iterable[str]) -> set[tuple[str, str]]:
+    """The records in other spaces that showed these memories. Blanking reaches only those in this one."""
+    if not log.reads(space, None, None, "", 1):
+        return set()
+    going = set(map(created_position, memory_ids))
+    # One record may have shown them all, and would be fetched once for each.
+    found = (record for memory in (going if len(going) <= _FEW else [None]) for record in _all(log, space, memory))
+    readings = (_to_reading(record) for record in found if not going.isdisjoint(record.memories))
+    return {(r.origin_space, r.origin_id) for r in readings if r.origin_space and r.origin_id}
+
+
+def origin_spaces(log: LogReader, space: str) -> set[str]:
+    """The spaces from which this one was read."""
+    return {origin for record in _all(log, space, None) if (origin := _to_reading(record).origin_space)}
+
+
+def drop_origins(log: Log, found: Iterable[tuple[str, str]]) -> list[str]:
+    """Returns a sentence for each place where a copy may remain."""
+    by_space = defaultdict(list)
+    for space, id in found:
+        by_space[space].append(id)
+    return [place for space, ids in by_space.items() for place in _drop(log, space, ids)]
+
+
+def _forget_queries(log: Log, going: Iterable[Reading]) -> None:
+    """Without these, an erasure cannot find the records that they point to. Those stay, but lose their queries."""
+    by_space = defaultdict(list)
+    for pointer in going:
+        if pointer.origin_space and pointer.origin_id:
+            for found in map(_to_reading, log.reads(pointer.origin_space, None, None, pointer.origin_id[:-1], 1)):
+                if found.id == pointer.origin_id and found.query is not None:
+                    by_space[pointer.origin_space].append(replace(found, query=None))
+    for space, readings in by_space.items():
+        log.drop_reads(space, [reading.id for reading in readings])
+        _save(log, space, readings)
+        log.scrub(space)
+
+
+def _replace(log: Transaction, space: str, readings: Sequence[Reading]) -> None:
+    log.drop_reads([reading.id for reading in readings])
+    log.save_reads([_to_record(space, reading) for reading in readings], MAX_INTEGER)
+
+
+def _drop(log: Log, space: str, ids: Sequence[str]) -> list[str]:
+    log.drop_reads(space, ids)
+    return log.scrub(space)
+
+
+def _all(log: LogReader, space: str, memory: int | None) -> Iterator[ReadRecord]:
+    after = ""
+    while records := log.reads(space, None, memory, after, _PAGE):
+        yield from records
+        after = records[-1].id
+
+
+def _stamped(log: Log, space: str, showing: Showing, now: int) -> Reading:
+    head = log.head(space)
+    position = head.position if showing.position is None else min(showing.position, head.position)
+    fields: dict[str, Any] = {name: getattr(showing, name) for name in Showing.__match_args__}
+    fields["position"] = position
+    id = f"{position:010x}{time.time_ns():016x}{os.urandom(5).hex()}"
+    return Reading(**fields, id=id, recorded_at=to_datetime(max(now, head.recorded_at)))
+
+
+def _save(log: Log, space: str, readings: Sequence[Reading]) -> int:
+    """Returns how many were new. The log refuses them if an erasure came after the check, which is then made again."""
+    while True:
+        seen = log.head(space).position
+        erased = _erased(log, {version for reading in readings for version in reading.shown})
+        kept = [_to_record(space, reading) for reading in readings if erased.isdisjoint(reading.shown)]
+        if (added := log.save_reads(space, kept, seen) if kept else 0) is not None:
+            return added
+
+
+def _erased(log: Log, versions: set[Shown]) -> set[Shown]:
+    gone = set()
+    for space in {version.space for version in versions}:
+        last_erasure = log.head(space).last_erasure
+        positions = {v.position for v in versions if v.space == space and v.position < last_erasure}
+        gone |= {(space, record.id) for record in log.fetch(space, list(positions)) if record.erased}
+    return {version for version in versions if version[:2] in gone}
+
+
+def _to_reading(record: ReadRecord) -> Reading:
+    return Reading.from_dict(json.loads(record.body))
+
+
+def _to_record(space: str, reading: Reading) -> ReadRecord:
+    memories = sorted({created_position(version.id) for version in reading.shown if version.space == space})
+    recorded_at = to_micros(reading.recorded_at, "recorded_at")
+    return ReadRecord(reading.id, recorded_at, reading.agent_id, tuple(memories), to_json(reading.to_dict()).encode())

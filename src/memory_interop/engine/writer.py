@@ -1,0 +1,345 @@
+"""Turns a caller's writes into events."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..log import Scan
+from ..model.checks import KINDS, MAX_FILTER_TERMS, brief, check_text, to_json
+from ..model.errors import InvalidInput, NotFound, VersionConflict
+from ..model.messages import message_text
+from ..model.readable import MASKED, USER_ROLES
+from ..model.reads import Moment
+from ..model.records import (
+    Address,
+    Record,
+    digest_text,
+    is_backfill,
+    new_id,
+    put_content,
+    session_in,
+    text_digest,
+    text_in,
+    to_memory,
+)
+from ..model.results import Memory
+from ..model.texts import corrected_text, default_text, is_message
+from ..model.times import LAST_MICROS, SECOND
+from ..model.writes import (
+    AddMessages,
+    Delete,
+    Put,
+    Reinstate,
+    Touch,
+    Write,
+    check_valid_from,
+    combine,
+    fingerprint,
+    is_lasting,
+    text_of,
+)
+from . import schemas
+from .appender import Appender, Request, current_version, find_latest
+from .idempotency import RECEIPTS, first_results, log_receipt
+from .reinstatement import reinstate
+from .sessions import answers_with_secret, new_messages
+
+_KEY_STEM = 200  # characters of a session's id that go into its messages' keys
+_JUST_NOW = 60 * SECOND
+
+
+class Writer:
+    def __init__(self, appender: Appender) -> None:
+        self._to = appender
+        self._log = appender.log
+        self._space = appender.space
+        self._index = 0
+        self._start = appender.position
+        self._imported: dict[bytes, set[str | None]] = {}
+
+    def run(self, writes: Sequence[Write], idempotency_key: str | None) -> list[list[Memory]]:
+        if idempotency_key is not None:
+            if any(isinstance(write, Put) and write.idempotency_key for write in writes):
+                raise InvalidInput("Give an idempotency key to the batch or to its puts, not to both.")
+            return self._once(writes, idempotency_key, 0)
+        results = []
+        for index, write in enumerate(writes):
+            self._index = index
+            key = write.idempotency_key if isinstance(write, Put) else None
+            results.append(self._apply(write) if key is None else self._once([write], key, index)[0])
+        return results
+
+    def _once(self, writes: Sequence[Write], idempotency_key: str, first_index: int) -> list[list[Memory]]:
+        mark, asked = self._to.mark("request", idempotency_key), fingerprint(writes)
+        if earlier := self._to.marked(mark):
+            return first_results(self._to, earlier, len(writes), idempotency_key, asked)
+        request, start, results = Request(mark, asked, 0, is_lasting(idempotency_key)), self._to.position, []
+        for place, write in enumerate(writes):
+            self._index = first_index + place
+            self._to.request = request._replace(place=place)
+            results.append(self._apply(write))
+        if request.is_lasting and self._to.position == start:
+            log_receipt(self._to, request)
+        self._to.request = None
+        return results
+
+    def _apply(self, write: Write) -> list[Memory]:
+        if isinstance(write, Put):
+            return self._put(write)
+        if isinstance(write, Delete):
+            return self._delete(write)
+        if isinstance(write, Reinstate):
+            return reinstate(self._to, write, self._start, self._index)
+        return self._touch(write) if isinstance(write, Touch) else self._add_messages(write)
+
+    def _find(self, address: Address) -> tuple[Record | None, Record | None]:
+        """A memory's last record, and its live version."""
+        latest = find_latest(self._log, self._space, address)
+        return latest, current_version(self._log, self._space, latest, self._to.now)
+
+    def _put(self, put: Put) -> list[Memory]:
+        marks = b""
+        if put.import_id is not None:
+            marks = self._to.mark("import", put.import_id)
+            asked = fingerprint([replace(put, import_id=None)])
+            if not self._imported_under(marks).isdisjoint((None, asked)):
+                return []
+        address = put.address
+        if not isinstance(address, str) and address[0] == RECEIPTS[0]:
+            raise InvalidInput(f"The agent_id {RECEIPTS[0]!r} is reserved. Choose another.")
+        if not isinstance(address, str) and address[1] is None:
+            if same := self._with_text(address[0], text_of(put.value) if put.text is None else put.text, put.kind):
+                return [] if marks else [self._repeat(put, same)]
+            address = address[0], os.urandom(8).hex()
+        latest, live = self._find(address)  # type: ignore[arg-type]
+        if isinstance(address, str):
+            if live is None:
+                raise self._not_found(address)
+            address = live.agent_id, live.key
+            put = self._as_correction(put, live)
+        content: dict[str, Any] = {}
+        if marks:
+            content["imported"] = asked
+            self._imported[marks].add(asked)
+        put = put if address is put.address else replace(put, address=address)
+        return [self._append_put(put, latest, live, None, content, marks)]
+
+    def _as_correction(self, put: Put, live: Record) -> Put:
+        text = put.text
+        if text is None and put.on_conflict is None and put.kind in (None, live.kind):
+            self._check_version(put.expected_version, live)
+            text = corrected_text(live.content(), live.kind or KINDS[0], put.value)
+        return replace(put, text=text, ttl=None, expires_at=live.expires_at)
+
+    def _imported_under(self, mark: bytes) -> set[str | None]:
+        """The fingerprints of what a source gave before, and None if any of it was erased or redacted."""
+        if mark not in self._imported:
+            bodies = (record.content() for record in self._to.marked(mark))
+            self._imported[mark] = {
+                body.get("imported", "") if body and "redacted" not in body else None for body in bodies
+            }
+        return self._imported[mark]
+
+    def _append_put(
+        self,
+        put: Put,
+        latest: Record | None,
+        live: Record | None,
+        sources: list[list[Any]] | None = None,
+        content: dict[str, Any] | None = None,
+        marks: bytes = b"",
+    ) -> Memory:
+        """`put` has an agent and a key as its address. `sources` are checked ones, in place of its own."""
+        address, previous = put.address, live.content() if live else {}
+        value = self._resolved_value(put, live, previous)
+        kind = put.kind or (live and live.kind) or KINDS[0]
+        context = previous.get("context") if put.context is None else put.context
+        text = default_text(value, kind, context) if put.text is None else put.text
+        schema = put.schema or previous.get("schema")
+        if sources is None:
+            # A value that was combined with the previous one still rests on that one's sources.
+            kept = previous.get("derived_from", []) if put.derived_from is None or _combines(put, live) else []
+            sources = [*kept, *(source for source in self._sources(put.derived_from or []) if source not in kept)]
+        if schema:
+            schemas.validate(self._log, self._space, schema, value)
+        content = (content or {}) | put_content(value, text, context, schema, sources, put.vector, put.vector_model)
+        if put.derived_from:
+            marks += b"".join(self._to.mark("source", id) for id in dict(put.derived_from))
+        position = self._to.position + 1
+        event = Record(
+            position,
+            "put",
+            self._to.now,
+            latest.id if latest else new_id(position),
+            address[0],
+            put.actor or self._to.stamp.actor or address[0],
+            latest.last_version + 1 if latest else 1,
+            address[1],
+            kind,
+            session_in(context),
+            text_digest(kind, text),
+            self._valid_from(put, live, is_message(kind, context)),
+            self._expiry(put.ttl) if put.ttl else put.expires_at,
+            self._to.body(content),
+            marks,
+        )
+        return to_memory(self._space, self._to.append(latest, event), content=content)
+
+    def _resolved_value(self, put: Put, live: Record | None, previous: dict[str, Any]) -> Any:
+        if put.on_conflict is None or live is None:
+            self._check_version(put.expected_version, live)
+        elif put.expected_version != live.version:
+            return combine(put.on_conflict, previous["value"], put.value)
+        return put.value
+
+    def _check_version(self, expected: int | None, live: Record | None) -> None:
+        actual = live.version if live else 0
+        if expected is not None and expected != actual:
+            wanted, found = (f"at version {version}" if version else "absent" for version in (expected, actual))
+            raise VersionConflict(
+                f"The memory was expected to be {wanted}, but it is {found}. Read it again, or pass on_conflict.",
+                expected,
+                actual,
+                live and to_memory(self._space, live),
+                self._index,
+            )
+
+    def _valid_from(self, put: Put, live: Record | None, keeps_date: bool) -> int:
+        """A message keeps its date, since that is when it was said."""
+        if put.valid_from is None:
+            if live is None or live.valid_from is None:
+                return self._to.now
+            return live.valid_from if keeps_date else max(self._to.now, live.valid_from)
+        valid_from = check_valid_from(put.valid_from, self._to.now)
+        if live and is_backfill(live, valid_from) and (put.expected_version is not None or put.on_conflict):
+            raise InvalidInput(
+                "valid_from is before the current version's, so this write would not replace it. "
+                "Back-fill without expected_version and on_conflict."
+            )
+        return valid_from
+
+    def _expiry(self, ttl: int | None) -> int | None:
+        return None if ttl is None else min(self._to.now + ttl, LAST_MICROS)
+
+    def _sources(self, named: list[tuple[str, int | None]]) -> list[list[Any]]:
+        sources = {}
+        for id, version in named:
+            latest, live = self._find(id)
+            version = version or (live and live.version)
+            if latest is None or latest.erased or not version or version > latest.last_version:
+                raise NotFound(
+                    f"derived_from names {brief(id)}, but the space {self._space!r} has no such memory or version."
+                )
+            sources[id, version] = [id, version]
+        return list(sources.values())
+
+    def _with_text(self, agent_id: str, text: str, kind: str | None) -> Record | None:
+        # A message or a document with the same words is not the fact: it goes with its session or its file.
+        kinds = [kind] if kind else ["semantic", "working", "procedural"]
+        scan = Scan(Moment(self._to.position, self._to.now), [agent_id], kinds, text_digest=digest_text(text))
+        for record in self._log.scan(self._space, scan, None, 1):
+            if text_in(record.content()) == text:
+                return record
+        return None
+
+    def _repeat(self, put: Put, known: Record) -> Memory:
+        """`remember` of a text that the agent has: a new version of that memory, unless it would say nothing new."""
+        (latest, live), old, now = self._find(known.id), known.content(), self._to.now
+        assert latest is not None
+        assert known.key is not None
+        assert known.valid_from is not None
+        sources = old.get("derived_from", [])
+        sources = [*sources, *(source for source in self._sources(put.derived_from or []) if source not in sources)]
+        has_vector = put.vector is not None
+        again = replace(
+            put,
+            address=(known.agent_id, known.key),
+            value=old["value"] if put.value == text_in(old) else put.value,
+            text=text_in(old),
+            context=old.get("context", {}) | (put.context or {}),
+            schema=put.schema or old.get("schema"),
+            vector=put.vector if has_vector else old.get("vector"),
+            vector_model=put.vector_model if has_vector else old.get("vector_model"),
+            expected_version=None,
+            on_conflict=None,
+        )
+        content = put_content(
+            again.value, text_in(old), again.context, again.schema, sources, again.vector, again.vector_model
+        )
+        is_same = all(old.get(name) == item for name, item in content.items()) and known.expires_at == (
+            self._expiry(put.ttl) if put.ttl else put.expires_at
+        )
+        if put.valid_from is None:
+            is_same &= known.position == self._to.position and now - known.valid_from < _JUST_NOW
+        elif put.valid_from <= known.valid_from:
+            # It was true earlier too, which must not make it any less current.
+            dates = {r.valid_from for r in self._log.trail(self._space, known.created) if r.position >= latest.born}
+            if put.valid_from not in dates:
+                request, self._to.request = self._to.request, None  # the call's result is the current version
+                self._append_put(again, latest, live, sources)
+                (latest, live), self._to.request = self._find(known.id), request
+            again = replace(again, valid_from=known.valid_from)
+        else:
+            is_same = False
+        if not is_same:
+            return self._append_put(again, latest, live, sources[-MAX_FILTER_TERMS:])
+        if self._to.request and self._to.request.is_lasting:
+            assert latest is not None
+            self._to.append_to(latest, "touch", known.version, actor=put.actor, expires_at=known.expires_at)
+        return to_memory(self._space, known)
+
+    def _delete(self, delete: Delete) -> list[Memory]:
+        latest, live = self._find(delete.address)
+        self._check_version(delete.expected_version, live)
+        if latest is None or live is None:
+            return []
+        self._to.append_to(latest, "delete", latest.last_version + 1, actor=delete.actor)
+        return [to_memory(self._space, live)]
+
+    def _touch(self, touch: Touch) -> list[Memory]:
+        latest, live = self._find(touch.address)
+        if latest is None or live is None:
+            raise self._not_found(touch.address)
+        expires_at = self._expiry(touch.ttl)
+        self._to.append_to(latest, "touch", live.version, actor=touch.actor, expires_at=expires_at)
+        return [to_memory(self._space, live._replace(expires_at=expires_at))]
+
+    def _add_messages(self, add: AddMessages) -> list[Memory]:
+        stored = []
+        for message, marks in new_messages(self._to, add):
+            context = {**(add.context or {}), **message.extra, "role": message.role, "name": message.name}
+            context |= {"session_id": add.session_id, "message_id": message.id}
+            if add.context or message.extra:
+                check_text(to_json(context), "A message's context")
+            address = add.agent_id, f"{add.session_id[:_KEY_STEM]}/{self._to.position + 1:08d}"
+            if self._log.latest(self._space, address):
+                address = add.agent_id, f"{address[1]}-{os.urandom(4).hex()}"
+            text = message_text(message.content)
+            if message.role in USER_ROLES and answers_with_secret(self._to, add.session_id, text):
+                context[MASKED] = True
+            put = Put(
+                address,
+                message.content,
+                context,
+                kind="episodic",
+                text=text,
+                ttl=add.ttl,
+                valid_from=message.timestamp,
+                actor=add.actor,
+            )
+            stored.append(self._append_put(put, None, None, marks=marks))
+        return stored
+
+    def _not_found(self, address: Address) -> NotFound:
+        named = (
+            f"the id {brief(address)}"
+            if isinstance(address, str)
+            else f"the key {brief(address[1])} of {brief(address[0])}"
+        )
+        return NotFound(f"The space {self._space!r} has no live memory with {named}. Check the space, and the history.")
+
+
+def _combines(put: Put, live: Record | None) -> bool:
+    """Whether `on_conflict` had a value to combine with. A function's result comes with `asked`."""
+    return live is not None and bool(put.asked or (put.on_conflict and put.expected_version != live.version))

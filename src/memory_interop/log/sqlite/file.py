@@ -1,0 +1,248 @@
+"""The connections to one SQLite file, for as long as it is the file that was opened."""
+
+import atexit
+import contextlib
+import os
+import threading
+import time
+import weakref
+
+import apsw
+
+from ...model.errors import StoreUnavailable
+from .ack import Acks
+from .connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon, connect, damaged, translate
+from .setup import close_file, open_file
+
+__all__ = ["IN_MEMORY", "Connections"]
+
+_LOOK_SECONDS = 0.02  # between whole looks at the files
+_EXIT_WAIT_SECONDS = 1.0
+
+
+class Connections:
+    """Lends connections, one to each running call. A store in memory has only one, so its calls take turns."""
+
+    def __init__(self, path: str) -> None:
+        is_file = path != IN_MEMORY
+        self.path = os.path.abspath(os.path.expanduser(path)) if is_file else path
+        self._real = os.path.realpath(self.path) if is_file else path  # SQLite's other files are beside this one
+        self._wal = f"{self._real}-wal"
+        self.acks = Acks(self._real) if is_file else None
+        self._idle: list[apsw.Connection] = []
+        self._open = 0
+        self._closed = True
+        self._draining = False  # calls then queue for `_opening`, and leave the idle connections alone
+        self._opening = threading.Lock()
+        self._turn = None if is_file else threading.Lock()
+        self._is_replaced = False
+        self._side_files: dict[str, int | None] = {}
+        self._next_look = 0.0
+        try:
+            with _forking:
+                self._start()
+                _pools.add(self)
+        except FAILURES as error:
+            raise translate(error, self.path) from error
+
+    def take(self) -> apsw.Connection:
+        if self._turn:
+            self._turn.acquire()
+        elif time.monotonic() > self._next_look and not self._draining:
+            self.check_in_place()
+        try:
+            if not self._draining:
+                return self._idle.pop()
+        except IndexError:
+            pass
+        with self._opening:
+            if not self._closed:
+                self.check_in_place()
+                connection = connect(self._real)
+                if not self._open:
+                    self._note_side_files()
+                self._open += 1
+                return connection
+        if self._turn:
+            self._turn.release()
+        raise StoreUnavailable(f"The store at {self.path} is closed. Open a new MemoryStore.")
+
+    def give(self, connection: apsw.Connection) -> None:
+        self._idle.append(connection)
+        if self._turn:
+            self._turn.release()
+
+    def check_in_place(self) -> None:
+        """Raises if the files at the location are not the open ones: no one else would see what is written."""
+        if self._turn:
+            return
+        if self._was_replaced() or self._lost_side_file():
+            self._next_look = 0.0
+            raise StoreUnavailable(
+                f"The store at {self.path}, or its -wal or -shm file, was replaced, moved or removed while it was "
+                "open. This call stored nothing. Close the store, and open it again."
+            )
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def check_before_commit(self) -> None:
+        """The part of that check that is cheap enough for each commit. `take` makes the rest when it is due."""
+        if not self._turn and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
+            self.check_in_place()
+
+    def close(self) -> None:
+        with self._turn or self._opening:
+            if not self._closed:
+                self._closed = True
+                self._finish(LOCK_WAIT_SECONDS)
+
+    def rest(self) -> None:
+        """Leaves the file as `close` would, for a program that ends without it. A later call still works."""
+        if not (self._closed or self._turn) and self._opening.acquire(timeout=_EXIT_WAIT_SECONDS):
+            try:
+                self._finish(_EXIT_WAIT_SECONDS)
+            finally:
+                self._draining = False
+                self._opening.release()
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):  # the interpreter may be half gone
+            self.rest()
+
+    def before_fork(self) -> None:
+        # A child that inherits an open file believes that it holds the parent's locks, and can corrupt it.
+        (self._turn or self._opening).acquire()
+        if not (self._turn or self._closed):
+            self._finish(LOCK_WAIT_SECONDS)
+
+    def after_fork(self, in_child: bool) -> None:
+        if in_child and self._open and not self._turn:  # a call outlasted the wait, and its locks came along
+            self._closed = True
+        self._draining = self._closed
+        (self._turn or self._opening).release()
+
+    def _start(self) -> None:
+        connection, self.damaged_tables = open_file(self._real)
+        try:
+            match connection.execute("SELECT identity FROM store").fetchall():
+                case [(str() as identity,)] if "store" not in self.damaged_tables:
+                    self.identity = identity
+                case _:
+                    raise damaged(self.path)
+            if not self._turn:
+                self._page_size = connection.pragma("page_size")
+                self._pages = dict(connection.execute("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'"))
+                self._seen = _signature(self.path)
+                self._note_side_files()
+        except BaseException:
+            abandon(connection)
+            raise
+        self._idle, self._open, self._closed = [connection], 1, False
+
+    def _finish(self, patience: float) -> None:
+        self._draining = True
+        self._side_files = {}
+        # The -wal file must not be folded into a file that has taken the store's place.
+        is_replaced = not self._turn and self._was_replaced()
+        deadline = time.monotonic() + patience
+        while self._open and time.monotonic() < deadline:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                time.sleep(0.001)
+                continue
+            connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(is_replaced))
+            connection.close(True)
+            self._open -= 1
+        if self.acks and not self._open:
+            has_written = self.acks.leave()
+            if not (is_replaced or self.damaged_tables):
+                close_file(self._real, has_written)
+
+    def _note_side_files(self) -> None:
+        self._side_files = {name: _inode(name) for name in (self._wal, f"{self._real}-shm")}
+
+    def _lost_side_file(self) -> bool:
+        noted = self._side_files
+        for name, inode in noted.items():
+            if _inode(name) != inode:
+                return noted is self._side_files  # or else a fork has closed them meanwhile
+        return False
+
+    def _was_replaced(self) -> bool:
+        if not self._is_replaced and (now := _signature(self.path)) != self._seen:
+            # Each checkpoint changes the file too, but leaves it this store's.
+            if now and self._seen and now[0] == self._seen[0] and any(self._is_ours() for _ in range(3)):
+                self._seen = now
+                if not (self.acks and self.acks.mark):  # it may be an earlier copy of this store
+                    self._drop_cached_pages()
+            else:
+                self._is_replaced = True
+        return self._is_replaced
+
+    def _drop_cached_pages(self) -> None:
+        taken = []
+        with contextlib.suppress(IndexError):
+            while True:
+                taken.append(self._idle.pop())
+                taken[-1].release_memory()
+        self._idle += taken
+
+    def _is_ours(self) -> bool:
+        """Looks into the file itself, past the -wal file and the caches, which would hide a copy made over it."""
+        mark = self.acks and self.acks.mark
+        table, sign = ("file_state", mark) if mark else ("store", self.identity.encode())
+        try:
+            # Through SQLite, since closing a file of Python's would drop this process's locks on it.
+            file = apsw.VFSFile("", self._real, [apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_MAIN_DB, 0])
+        except apsw.CantOpenError:  # it is there, so this is a lack of handles or rights
+            return True
+        try:
+            page = file.xRead(self._page_size - 1, (self._pages[table] - 1) * self._page_size)
+        except apsw.Error:
+            return False
+        finally:
+            file.xClose()
+        return sign in page
+
+
+def _signature(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
+
+
+_pools: weakref.WeakSet[Connections] = weakref.WeakSet()
+_paused: list[Connections] = []
+_forking = threading.Lock()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    _paused.extend(_pools)
+    for pool in _paused:
+        pool.before_fork()
+
+
+def _after_fork(in_child: bool = False) -> None:
+    while _paused:
+        _paused.pop().after_fork(in_child)
+    _forking.release()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for pool in list(_pools):
+        pool.rest()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True))

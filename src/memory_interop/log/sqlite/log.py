@@ -1,0 +1,194 @@
+"""The log in one SQLite file."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import apsw
+
+from ...model.errors import StoreUnavailable
+from ...model.records import Record
+from ..protocol import Damaged, Derived, ReadRecord, T, Transaction
+from ..sql import BODY_COLUMN, SqlReader, SqlTransaction
+from .ack import count_other_commit
+from .connection import IN_MEMORY, LOCK_WAIT_SECONDS, damaged, patient, translate
+from .file import Connections
+
+_POLL_SECONDS = 0.02
+_PAGE_BYTES = 32 * 1024 * 1024
+_SCRUB_WAIT_SECONDS = 5.0
+_DERIVED_WAIT_SECONDS = 2.0
+# What cannot be trusted once a table is known to be damaged. Reading by position checks itself, so `copy` still works.
+_READS_OF_TABLE = {
+    "events": ("latest", "trail", "marked", "scan", "count"),
+    "marks": ("marked",),
+    "spaces": ("head", "spaces"),
+    "reads": ("reads",),
+    "shown": ("reads",),
+}
+
+
+class _SqliteTransaction(SqlTransaction):
+    def __init__(self, space: str, connection: apsw.Connection) -> None:
+        super().__init__(space)
+        self._connection = connection
+        self.last_row = 0  # of `events`, once it has appended
+
+    def append(self, record: Record, secret: bytes) -> None:
+        super().append(record, secret)
+        self.last_row = self._connection.last_insert_rowid()
+
+    def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def index_hint(self, index: str) -> str:
+        return f"INDEXED BY {index}"
+
+
+class SqliteLog(SqlReader):
+    """Safe for many threads and many processes on one machine. No cursor outlives a call, so none delays an erasure."""
+
+    is_local = True
+    identity: str
+
+    def __init__(self, path: str) -> None:
+        self._connections = Connections(path)
+        self.name = self._connections.path
+        self.identity = self._connections.identity
+        self._writing = threading.Lock()
+        for table in self._connections.damaged_tables:
+            for read in _READS_OF_TABLE.get(table, ()):
+                setattr(self, read, self._refuse)
+
+    def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        return self._using(lambda connection: connection.execute(sql, parameters).fetchall())
+
+    def page(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        def first_rows(connection: apsw.Connection) -> list[Any]:
+            rows, size, cursor = [], 0, connection.execute(sql, parameters)
+            for row in cursor:
+                rows.append(row)
+                size += len(body) if isinstance(body := row[BODY_COLUMN], bytes) else 0
+                if size > _PAGE_BYTES:
+                    cursor.close(True)
+                    break
+            return rows
+
+        return self._using(first_rows)
+
+    def index_hint(self, index: str) -> str:
+        return f"INDEXED BY {index}"
+
+    def transact(self, space: str, work: Callable[[Transaction], T]) -> T:
+        return self._write(space, work)
+
+    def wait(self, space: str, after: int, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self.head(space).position <= after and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, _POLL_SECONDS))
+
+    def scrub(self, space: str) -> list[str]:
+        def truncate_wal(connection: apsw.Connection) -> bool:
+            retry, attempt = patient(_SCRUB_WAIT_SECONDS), 0
+            connection.set_busy_handler(patient(_SCRUB_WAIT_SECONDS))
+            try:
+                # Another checkpoint makes this one fail at once, without the busy handler.
+                while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                    if not retry(attempt):
+                        return False
+                    attempt += 1
+                return True
+            finally:
+                connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
+
+        try:
+            if self.name == IN_MEMORY or self._using(truncate_wal):
+                return []
+        except StoreUnavailable as error:  # the erasure is committed, and the backend has yet to hear of it
+            return [f"{self.name} and its -wal file still hold the old bytes. {error} Then erase again."]
+        return [f"{self.name} and its -wal file: another program is reading them. Close it and erase again."]
+
+    def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
+        def save(connection: apsw.Connection) -> bool:
+            # What can be rebuilt is worth neither a flush to disk nor a search's long wait for the lock.
+            connection.set_busy_handler(patient(_DERIVED_WAIT_SECONDS))
+            try:
+                self._prepare_write(connection, _DERIVED_WAIT_SECONDS)
+                connection.execute("PRAGMA synchronous = NORMAL")
+                return self._commit(connection, space, lambda t: t.save_derived(name, entries, seen), is_primary=False)
+            finally:
+                connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
+                connection.execute("PRAGMA synchronous = FULL")
+
+        return self._using(save)
+
+    def drop_derived(self, space: str, name: str) -> None:
+        self._write(space, lambda transaction: transaction.drop_derived(name))
+
+    def save_reads(self, space: str, records: Sequence[ReadRecord], seen: int) -> int | None:
+        return self._write(space, lambda transaction: transaction.save_reads(records, seen))
+
+    def drop_reads(self, space: str, ids: Sequence[str]) -> None:
+        self._write(space, lambda transaction: transaction.drop_reads(ids))
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _write(self, space: str, work: Callable[[_SqliteTransaction], T]) -> T:
+        def in_turn(connection: apsw.Connection) -> T:
+            self._prepare_write(connection)
+            # Threads queue here rather than poll SQLite's lock. It is held only with a connection, so never in a fork.
+            with self._writing:
+                return self._commit(connection, space, work)
+
+        return self._using(in_turn)
+
+    def _prepare_write(self, connection: apsw.Connection, patience: float = -1) -> None:
+        if self._connections.damaged_tables:  # a write would spread the damage
+            self._refuse()
+        if (acks := self._connections.acks) and not acks.mark:
+            if connection.readonly("main"):
+                raise apsw.ReadOnlyError("attempt to write a readonly database")
+            if not self._writing.acquire(timeout=patience):
+                raise apsw.BusyError("database is locked")
+            try:
+                self._connections.check_in_place()
+                acks.join(connection)
+            except OSError as error:
+                raise translate(error, self.name) from error
+            finally:
+                self._writing.release()
+
+    def _commit(
+        self, connection: apsw.Connection, space: str, work: Callable[[_SqliteTransaction], T], is_primary: bool = True
+    ) -> T:
+        acks, changes, other_commits = self._connections.acks if is_primary else None, connection.total_changes(), 0
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            transaction = _SqliteTransaction(space, connection)
+            result = work(transaction)
+            transaction.finish()
+            if acks and not transaction.last_row and connection.total_changes() != changes:
+                other_commits = count_other_commit(connection)
+            self._connections.check_before_commit()
+            connection.execute("COMMIT")
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+        if acks:
+            acks.note(transaction.last_row, other_commits)
+        return result
+
+    def _using(self, work: Callable[[apsw.Connection], T]) -> T:
+        try:
+            connection = self._connections.take()
+            try:
+                return work(connection)
+            finally:
+                self._connections.give(connection)
+        except (apsw.Error, UnicodeDecodeError) as error:
+            raise translate(error, self.name) from error
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise Damaged(f"{damaged(self.name)} Or try `memory-interop copy`, which makes a sound store of whole events.")

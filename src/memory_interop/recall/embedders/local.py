@@ -1,0 +1,109 @@
+"""What the embedders that run on this machine's CPU share: loading once, prefixes, pooling and threads."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...model.errors import BackendUnavailable
+from ..arrays import Scores
+from .model_files import RETRY_SECONDS, FolderModel, HubModel, Tokenizer, required_file, usable_cores
+from .recipes import Recipe, read_recipe
+
+Network = Callable[[list[int]], Any]
+"""From a text's token ids to its vector, or to a row for each token."""
+
+_MAX_THREADS = 8
+
+
+class _Model(NamedTuple):
+    tokenizer: Tokenizer
+    network: Network
+    recipe: Recipe
+
+    def embed(self, prefix: str, text: str) -> Any:
+        tokens = self.tokenizer.ids(prefix + text)
+        output = self.network(tokens[:-1][: self.recipe.max_tokens - 1] + tokens[-1:])
+        if output.ndim == 1:
+            return output
+        return self.recipe.pool(output, len(self.tokenizer.ids(prefix)) - 1 if prefix else 0)
+
+
+class LocalEmbedder:
+    """Embeds each text alone, so that its vector never depends on what it was batched with."""
+
+    english_only = False
+    variant = ""
+
+    def __init__(
+        self,
+        name: str,
+        source: HubModel | FolderModel,
+        weights: tuple[str, ...],
+        open_network: Callable[[Path, Recipe], Network],
+        recipe: Recipe | None = None,
+    ) -> None:
+        self.name = name
+        self._source = source
+        self._weights = weights
+        self._open_network = open_network
+        self._recipe = recipe
+        self._model: _Model | None = None
+        self._failure: tuple[float, str] | None = None
+
+    @property
+    def window(self) -> int:
+        tokenizer, _, recipe = self._load()
+        longest = max(len(tokenizer.ids(prefix)) for prefix in {recipe.query_prefix, recipe.passage_prefix})
+        return max(recipe.max_tokens - longest, 1)
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._load().tokenizer.ids(text, special=False))
+
+    def embed(self, texts: list[str]) -> Scores:
+        return self._embed(self._load().recipe.passage_prefix, texts)
+
+    def embed_queries(self, texts: list[str]) -> Scores:
+        return self._embed(self._load().recipe.query_prefix, texts)
+
+    def _embed(self, prefix: str, texts: list[str]) -> Scores:
+        embed, threads = functools.partial(self._load().embed, prefix), min(len(texts), usable_cores(), _MAX_THREADS)
+        if threads < 2:
+            return np.array([embed(text) for text in texts])
+        with ThreadPoolExecutor(threads) as pool:
+            return np.array(list(pool.map(embed, texts)))
+
+    def _load(self) -> _Model:
+        if self._model is not None:
+            return self._model
+        with _loading:
+            if self._failure and time.monotonic() < self._failure[0]:
+                raise BackendUnavailable(self._failure[1])
+            try:
+                tokenizer = required_file(self._source, "tokenizer.json")
+                weights = required_file(self._source, *self._weights)
+                recipe = self._recipe or read_recipe(self._source)
+                self._model = _shared_model(tokenizer, weights, self._open_network, recipe, self.name)
+            except BackendUnavailable as error:
+                self._failure = time.monotonic() + RETRY_SECONDS, str(error)
+                raise
+            return self._model
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_model(
+    tokenizer: Path, weights: Path, open_network: Callable[[Path, Recipe], Network], recipe: Recipe, name: str
+) -> _Model:
+    """Stores in one process share a model. `name` tells apart two that were at one path."""
+    return _Model(Tokenizer(tokenizer), open_network(weights, recipe), recipe)
+
+
+_loading = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)

@@ -1,0 +1,1 @@
+"""Keeps a backend up to date with the log."""

@@ -1,0 +1,1 @@
+"""The native index: arrays in memory, built from the log."""

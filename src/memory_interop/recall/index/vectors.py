@@ -1,0 +1,304 @@
+"""The embedder's vectors: made once, kept beside the log as 8-bit integers, and compared in memory.
+
+Integer products are exact, so a row's score does not depend on how many other rows there are.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import simsimd
+from numpy.typing import NDArray
+
+from ...log import Derived, Log
+from ...model.errors import BackendUnavailable
+from ...model.readable import own_text, subject_of
+from ...model.records import Record, digest_text, text_in
+from ...model.secrets import mask_secrets
+from ..arrays import Column, Mask, Rows, Scores
+from ..embedders.interface import Embedder, embed_passages, filing_name, unit
+from ..text.sentences import LONGEST, sentences
+from ..weights import WEIGHTS
+from . import facets
+from .space_index import Index, View, load_if_sound, save_if_possible
+
+Passages = NDArray[Any]
+"""Rows of `values`, of `square`, their sum of squares, and of `check`, which is set in those that are stored."""
+
+PROBE = "Is the embedder working?"
+
+_TEXTS_PER_BATCH = 128
+_ROWS_PER_LOAD = 8192
+_MOST_SENTENCES = 12
+_FEWEST_WORDS = 4
+
+
+@functools.cache
+def _layout(width: int) -> np.dtype[Any]:
+    return np.dtype([("values", "i1", (width,)), ("square", "<i4"), ("check", "<i4")])
+
+
+def _checks(owners: Rows, values: NDArray[Any]) -> Rows:
+    """A weighted sum and the position. Unlike the square, it shows a changed sign, a zeroed row or a misplaced one."""
+    weights = (np.arange(values.shape[1]) % 127 + 1).astype(np.int8)
+    sums = np.asarray(simsimd.cdist(weights[None], values, metric="dot"))[0] if len(values) else owners
+    return (sums.astype(np.int64) + owners).astype(np.int32)
+
+
+def quantise(vectors: Scores) -> Passages:
+    largest = np.abs(vectors).max(1, keepdims=True)
+    passages = np.zeros(len(vectors), _layout(vectors.shape[1]))
+    values = np.rint(vectors * (127 / np.where(largest > 0, largest, 1))).astype(np.int32)
+    passages["values"], passages["square"] = values, (values * values).sum(1)
+    return passages
+
+
+def embedded_text(record: Record) -> str:
+    speaker, text = _spoken(record)
+    return speaker + text if text.strip() else text
+
+
+def embedded_sentences(record: Record) -> list[str]:
+    """None for a text that is one sentence, as its own vector serves."""
+    speaker, text = _spoken(record)
+    pieces: list[str] = []
+    for sentence in sentences(mask_secrets(text[: 2 * LONGEST])):  # a key may span sentences
+        if pieces and min(len(sentence.split()), len(pieces[-1].split())) < _FEWEST_WORDS:
+            pieces[-1] += f" {sentence}"
+        else:
+            pieces.append(sentence)
+    return [speaker + piece for piece in pieces[:_MOST_SENTENCES]] if len(pieces) > 1 else []
+
+
+def _spoken(record: Record) -> tuple[str, str]:
+    content = record.content()
+    context = content.get("context", {})
+    name = facets.speaker_name(context)
+    text = own_text(text_in(content), content["value"], context, record.key)
+    return f"{name}: " if name else subject_of(record.key, text, context), text
+
+
+class StoredVectors:
+    """One space's vectors in the log's derived data, under a name that holds the embedder's and the width.
+
+    They are those of each text's passages or, `by_sentence`, of its sentences.
+    """
+
+    def __init__(self, log: Log, space: str, embedder: Embedder, width: int, by_sentence: bool = False) -> None:
+        self._log = log
+        self._space = space
+        self._embedder = embedder
+        self._layout = _layout(width)
+        self._by_sentence = by_sentence
+        model = f"{digest_text(f'{width} {filing_name(embedder)}') % 2**48:012x}"
+        self._name = f"sentences-1-{model}" if by_sentence else f"vectors-2-{model}"
+        self.width = width
+        self.failure: BackendUnavailable | None = None
+
+    def obtain(self, positions: Rows, progress: Callable[[int], None] | None = None) -> Iterator[tuple[Rows, Passages]]:
+        """Passages with the position of each, embedding what is not stored. What fails is left out; see `failure`."""
+        self.failure = None
+        for start in range(0, len(positions), _ROWS_PER_LOAD):
+            wanted = positions[start : start + _ROWS_PER_LOAD]
+            owners, passages = self.load(wanted)
+            yield owners, passages
+            missing = wanted[~np.isin(wanted, owners)]
+            if progress:
+                progress(len(wanted) - len(missing))
+            for first in range(0, len(missing), _TEXTS_PER_BATCH):
+                batch = missing[first : first + _TEXTS_PER_BATCH]
+                # Another process may be working through the same backlog.
+                owners, passages = self.load(batch) if first else (batch[:0], passages[:0])
+                yield owners, passages
+                yield self._embed(batch[~np.isin(batch, owners)])
+                if self.failure and not self._is_working():
+                    return
+                if progress:
+                    progress(len(batch))
+
+    def load(self, positions: Rows) -> tuple[Rows, Passages]:
+        """The sound, stored passages of these ascending positions."""
+        entries = []
+        for run in np.split(positions, np.flatnonzero(np.diff(positions) > 16) + 1) if len(positions) else ():
+            entries += load_if_sound(self._log, self._space, self._name, int(run[0]), int(run[-1]))
+        owners, passages = self._unpack(entries)
+        values = np.ascontiguousarray(passages["values"])
+        sound = np.asarray(simsimd.dot(values, values)).reshape(-1) == passages["square"] if len(values) else owners > 0
+        sound &= _checks(owners, values) == passages["check"]
+        keep = np.isin(owners, positions) & ~np.isin(owners, owners[~sound])
+        return (owners, passages) if keep.all() else (owners[keep], passages[keep])
+
+    def _unpack(self, entries: Sequence[tuple[int, int, bytes]]) -> tuple[Rows, Passages]:
+        size = self._layout.itemsize
+        entries = [entry for entry in entries if len(entry[2]) % size == 0]
+        blobs = [entry[2] for entry in entries]
+        counts = np.fromiter(map(len, blobs), np.int64, len(blobs)) // size
+        owners = np.array([entry[0] for entry in entries], np.int64).repeat(counts)
+        return owners, np.frombuffer(b"".join(blobs), self._layout)
+
+    def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
+        seen = self._log.head(self._space).position
+        texts = {
+            record.position: embedded_sentences(record) if self._by_sentence else [embedded_text(record)]
+            for record in self._log.fetch(self._space, positions.tolist())
+            if not record.erased
+        }
+        blank = np.zeros((1, self.width), np.float32)
+        vectors = {position: blank for position, parts in texts.items() if not "".join(parts).strip()}
+        texts = {position: text for position, text in texts.items() if position not in vectors}
+        failure = self._try(texts, vectors) if texts else None
+        if failure and len(texts) > 1 and self._is_working():
+            # One text that the model rejects must not hold back the others.
+            failures = [self._try({position: text}, vectors) for position, text in texts.items()]
+            failure = next(filter(None, failures), None)
+        self.failure = failure or self.failure
+        made, entries, start = sorted(vectors), [], 0
+        passages = quantise(np.concatenate([np.zeros((0, self.width), np.float32), *map(vectors.__getitem__, made)]))
+        owners = np.repeat(np.array(made, np.int64), [len(vectors[position]) for position in made])
+        passages["check"] = _checks(owners, np.ascontiguousarray(passages["values"]))
+        for position in made:
+            end = start + len(vectors[position])
+            entries.append(Derived(position, position, passages[start:end].tobytes()))
+            start = end
+        save_if_possible(self._log, self._space, self._name, entries, seen)
+        return self._unpack(entries)
+
+    def _try(self, texts: dict[int, list[str]], vectors: dict[int, Any]) -> BackendUnavailable | None:
+        try:
+            made = embed_passages(self._embedder, [part for parts in texts.values() for part in parts])
+            if made[0].shape[1] != self.width:
+                raise BackendUnavailable(f"The embedder {self._embedder.name!r} returns vectors of varying width.")
+        except BackendUnavailable as error:
+            return error
+        each = iter(made)
+        vectors.update({position: np.concatenate([next(each) for _ in parts]) for position, parts in texts.items()})
+        return None
+
+    def _is_working(self) -> bool:
+        try:
+            embed_passages(self._embedder, [PROBE])
+        except BackendUnavailable:
+            return False
+        return True
+
+
+class _Matrix:
+    def __init__(self, width: int) -> None:
+        self.values = Column(np.int8, width)
+        self.scale = Column(np.float32)
+
+    def resize(self, size: int) -> None:
+        self.values.resize(size)
+        self.scale.resize(size)
+
+    def set(self, rows: Rows, passages: Passages) -> None:
+        self.values.values[rows] = passages["values"]
+        self.scale.values[rows] = _inverse_norms(passages)
+
+    def cosines(self, query: Passages, size: int) -> Scores:
+        if not size:
+            return np.zeros(0, np.float32)
+        cosines: Scores = products(query["values"], self.values.values[:size])[0]
+        cosines *= self.scale.values[:size]
+        cosines *= _inverse_norms(query)[0]
+        return cosines
+
+
+class NativeVectors:
+    """A space's vectors in memory: each row's first passage, and apart from them the further passages of long texts."""
+
+    def __init__(self, stored: StoredVectors) -> None:
+        self.stored = stored
+        self._first = _Matrix(stored.width)
+        self._further = _Matrix(stored.width)
+        self._further_rows = Column(np.int64)
+        self._present = Column(np.bool_)
+
+    @property
+    def nbytes(self) -> int:
+        columns = (self._first.values, self._first.scale, self._further.values, self._further.scale, self._further_rows)
+        return sum(column.nbytes for column in columns) + self._present.nbytes
+
+    def cover(self, view: View) -> BackendUnavailable | None:
+        """Loads or makes the vectors of the visible rows, and returns the reason if some are still missing."""
+        self._first.resize(len(view))
+        self._present.resize(len(view))
+        missing = view.visible & ~self._present.values[: len(view)]
+        if not missing.any():
+            return None
+        for owners, passages in self.stored.obtain(view["position"][missing]):
+            if len(owners):
+                self._add(view["position"].searchsorted(owners), passages)
+        return self.stored.failure
+
+    def cosines(self, query: Scores, size: int) -> Scores:
+        """Each row's best passage. A row with no vector scores 0."""
+        quantised = quantise(query[None])
+        cosines = self._first.cosines(quantised, size)
+        if len(rows := self._further_rows.values):
+            further, inside = self._further.cosines(quantised, len(rows)), rows < size
+            np.maximum.at(cosines, rows[inside], further[inside] * np.float32(WEIGHTS.later_passage))
+        return cosines
+
+    def likeness(self, rows: Rows) -> Scores:
+        """The cosines between these rows' first passages."""
+        values, scale = self._first.values.values[rows], self._first.scale.values[rows]
+        return products(values, values) * scale * scale[:, None]
+
+    def first_passages(self, rows: Rows) -> NDArray[np.int8]:
+        return self._first.values.values[rows]
+
+    def _add(self, rows: Rows, passages: Passages) -> None:
+        first = np.append(True, rows[1:] != rows[:-1])
+        if first.all():
+            self._first.set(rows, passages)
+        else:
+            self._first.set(rows[first], passages[first])
+            start = len(self._further_rows.values)
+            self._further_rows.extend(rows[~first])
+            self._further.resize(len(self._further_rows.values))
+            self._further.set(np.arange(start, len(self._further_rows.values)), passages[~first])
+        self._present.values[rows] = True
+
+
+class OwnVectors:
+    """The vectors that callers supplied under one model and width, in full precision."""
+
+    def __init__(self, index: Index, model: str | None, width: int) -> None:
+        self._index = index
+        self._facet = facets.own_vector(model, width)
+        self._rows = Column(np.int64)
+        self._values = Column(np.float32, width)
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes + self._values.nbytes
+
+    def compare(self, query: Sequence[float], cosines: Scores, compared: Mask) -> None:
+        """Writes the cosine of each row that has such a vector, and marks it as compared."""
+        self._catch_up()
+        size = int(self._rows.values.searchsorted(len(cosines)))
+        if size:
+            rows = self._rows.values[:size]
+            cosines[rows] = products(unit(query)[None], self._values.values[:size])[0]
+            compared[rows] = True
+
+    def _catch_up(self) -> None:
+        index = self._index
+        rows = index.postings.find([self._facet], len(index))[0][0][len(self._rows.values) :]
+        width = self._values.values.shape[1]
+        for start in range(0, len(rows), _TEXTS_PER_BATCH):
+            part = rows[start : start + _TEXTS_PER_BATCH]
+            records = index.log.fetch(index.space, index["position"][part].tolist())
+            self._values.extend(unit([record.content().get("vector", [0] * width) for record in records]))
+            self._rows.extend(part)
+
+
+def _inverse_norms(passages: Passages) -> Scores:
+    return np.asarray(1 / np.sqrt(np.maximum(passages["square"], 1)), np.float32)
+
+
+def products(left: NDArray[Any], right: NDArray[Any]) -> Scores:
+    # Never `out=`: SimSIMD then drops a reference to None, and Python 3.11 aborts after some thousands of calls.
+    return np.asarray(simsimd.cdist(np.ascontiguousarray(left), right, metric="dot", out_dtype="float32"))

@@ -1,0 +1,121 @@
+"""Turns a backend's candidates into cosines for the native ranking, and scores natively what it could not propose."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backends import Candidate, Question
+from ...model.errors import BackendUnavailable
+from ...model.reads import Search
+from ...model.records import digest_text, to_memory
+from ..arrays import Mask, Rows, Scores
+from ..embedders.interface import unit
+from ..feed.feeder import Standing
+from ..index.space_index import View
+from ..index.vectors import StoredVectors
+from ..weights import WEIGHTS
+
+CANDIDATES = 200
+
+_MAX_CANDIDATES = 3200
+_GROWTH = 4
+_LEAST_PASSING = 40  # beyond `top_k`, the ranking needs some to choose from
+_ROWS_PER_CHECK = 64
+
+
+class Proposal(NamedTuple):
+    standing: Standing
+    question: Question
+    candidates: list[Candidate]
+
+
+class Scored(NamedTuple):
+    cosines: Scores
+    compared: Mask
+    failure: BackendUnavailable | None
+
+
+def score(
+    proposal: Proposal,
+    ask_again: Callable[[Question], list[Candidate]],
+    view: View,
+    allowed: Mask,
+    request: Search,
+    native: "PassingVectors | None",
+) -> Scored:
+    """If too few candidates fit the request, it asks for more, or scores the allowed rows itself when that is less."""
+    standing, question, candidates = proposal
+    in_doubt = [digest_text(id) for shipment in standing.shipments for id in shipment.ids]
+    fed = view.visible & (view["position"] <= standing.position)
+    if in_doubt:
+        fed &= ~np.isin(view["memory"], in_doubt)
+    wanted = max(request.top_k, _LEAST_PASSING)
+    while True:
+        cosines, compared = _cosines(candidates, view, fed)
+        unscored = allowed & ~compared
+        is_enough = not (unscored & fed).any() or _has_passing(view, allowed & compared, request, wanted)
+        limit = _GROWTH * question.limit
+        is_cheaper_here = native is not None and np.count_nonzero(unscored) <= limit
+        if is_enough or is_cheaper_here or len(candidates) < question.limit or limit > _MAX_CANDIDATES:
+            break
+        question = question._replace(limit=limit)
+        candidates = ask_again(question)
+    if native is None:
+        return Scored(cosines, compared, None)
+    rest = view.visible & ~fed
+    native.fill(cosines, rest if is_enough else rest | unscored)
+    return Scored(cosines, view.visible, native.stored.failure)
+
+
+class PassingVectors:
+    """A view's vectors, read from the log's derived data for one search and not kept."""
+
+    def __init__(self, stored: StoredVectors, view: View, query: Scores) -> None:
+        self.stored = stored
+        self._positions = view["position"]
+        self._query = query
+
+    def fill(self, cosines: Scores, rows: Mask) -> None:
+        for owners, passages in self.stored.obtain(self._positions[rows]):
+            found = unit(passages["values"]) @ self._query
+            found[1:][owners[1:] == owners[:-1]] *= WEIGHTS.later_passage
+            np.maximum.at(cosines, self._positions.searchsorted(owners), found)
+
+    def likeness(self, rows: Rows) -> Scores:
+        """The cosines between these rows' first passages."""
+        order = rows.argsort()
+        positions, vectors = self._positions[rows[order]], np.zeros((len(rows), self.stored.width), np.float32)
+        for owners, passages in self.stored.obtain(positions):
+            owners, first = np.unique(owners, return_index=True)
+            vectors[order[positions.searchsorted(owners)]] = unit(passages["values"][first])
+        return vectors @ vectors.T
+
+
+def _cosines(candidates: list[Candidate], view: View, fed: Mask) -> tuple[Scores, Mask]:
+    """A candidate counts only if it is the very version that is visible."""
+    best: dict[tuple[int, int], float] = {}
+    for id, version, cosine, passage in candidates:
+        if math.isfinite(cosine):
+            key = digest_text(id), version
+            best[key] = max(cosine * (WEIGHTS.later_passage if passage else 1), best.get(key, -1))
+    cosines, compared = np.zeros(len(view), np.float32), np.zeros(len(view), np.bool_)
+    rows = np.flatnonzero(np.isin(view["memory"], [memory for memory, _ in best]) & fed)
+    for row, memory, version in zip(rows, view["memory"][rows].tolist(), view["version"][rows].tolist(), strict=True):
+        if (memory, version) in best:
+            cosines[row], compared[row] = best[memory, version], True
+    return cosines, compared
+
+
+def _has_passing(view: View, rows: Mask, request: Search, wanted: int) -> bool:
+    """Whether so many of the rows fit the whole filter, of which the index knows only a part."""
+    filter, positions, index = request.selection.filter, view["position"][rows].tolist(), view.index
+    if filter is None or len(positions) < wanted:
+        return len(positions) >= wanted
+    for start in range(0, len(positions), _ROWS_PER_CHECK):
+        records = index.log.fetch(index.space, positions[start : start + _ROWS_PER_CHECK])
+        wanted -= sum(not record.erased and filter.matches(to_memory(index.space, record)) for record in records)
+        if wanted <= 0:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""What a text says: its words, language, dates and kinds of sentence."""

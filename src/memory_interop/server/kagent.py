@@ -1,0 +1,145 @@
+"""kagent's rules for one agent and user: vectors with no query text, and memories that live while they are used."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Protocol
+
+from ..adapters.common.corrections import corrections
+from ..adapters.common.recall import SHAREABLE
+from ..engine.local import LocalEngine
+from ..model.errors import NotFound, PermissionDenied
+from ..model.read_records import Reading
+from ..model.results import ErasureReceipt, Hit, Memory
+from ..model.times import LAST_MICROS, SECOND, to_datetime
+from ..store.sync import MemoryStore
+from ..store.views import reads_by, record_shown, stamped
+
+FRAMEWORK = "kagent"
+
+_LIFETIME = timedelta(days=15)
+_MOST_DAYS = LAST_MICROS // SECOND // 86_400
+_RECALLS_TO_RENEW = 10
+_WORTH_RENEWING = timedelta(hours=1)
+# One model's two vectors of a text have a cosine near 1, less if the text is long. Unrelated models' is near 0.
+_SAME_MODEL = 0.6
+_BEYOND_CHANCE = 0.25  # seven standard deviations of unrelated models' cosine, at 768 dimensions
+_USERS_LINE = re.compile(r"^user: ", re.MULTILINE)
+_OBJECT_LINE = re.compile(r"^[\w.-]+: (\{.*\})$\n?", re.MULTILINE)
+
+
+class Item(Protocol):
+    content: str
+    vector: list[float]
+    metadata: dict[str, Any] | None
+    ttl_days: int
+
+
+def own_spelling(agent_name: str) -> str:
+    """An agent spells its name with underscores, where kagent's console has hyphens."""
+    return agent_name.replace("-", "_")
+
+
+def _said(content: str) -> str | None:
+    """A conversation less its tools' output, which kagent writes as a line `author: {JSON}`. None if there is none."""
+
+    def spoken(line: re.Match[str]) -> str:
+        try:
+            json.loads(line[1])
+        except (ValueError, RecursionError):
+            return line[0]
+        return line[0] if _USERS_LINE.match(line[0]) else ""
+
+    said = _OBJECT_LINE.sub(spoken, content) if _USERS_LINE.search(content) else content
+    return None if said == content else said.rstrip()
+
+
+class KagentMemory:
+    """`engine` is the one behind `store`. It gives the time, the embedder's name and the agent's own read records."""
+
+    def __init__(self, store: MemoryStore, agent_id: str, engine: LocalEngine) -> None:
+        self._store = stamped(store, source_framework=FRAMEWORK)
+        self._space = store._scope()
+        self._agent_id = agent_id
+        self._spellings = list({agent_id, own_spelling(agent_id)})
+        self._engine = engine
+        # kagent does not name its model, and each agent chooses its own.
+        self._model = f"{FRAMEWORK}:{agent_id}"
+
+    def add(self, items: Sequence[Item]) -> list[Memory]:
+        lifetimes = [timedelta(min(item.ttl_days, _MOST_DAYS)) if item.ttl_days > 0 else _LIFETIME for item in items]
+        same = {"agent_id": self._agent_id, "key": None, "vector_model": self._model}
+        puts: list[dict[str, Any]] = [
+            same | {"value": i.content, "text": _said(i.content), "context": i.metadata, "vector": i.vector, "ttl": ttl}
+            for i, ttl in zip(items, lifetimes, strict=True)
+        ]
+        memories = [memory for [memory] in self._store._write(list(map(self._store._make_put, puts)))]
+        for place, (memory, put) in enumerate(zip(memories, puts, strict=True)):
+            # A text that was already there takes the new metadata, as a version.
+            if (context := memory.context | (put["context"] or {})) != memory.context:
+                put.update(key=memory.key, context=context)
+                memories[place] = self._store.put(**put)
+        for memory, lifetime in zip(memories, lifetimes, strict=True):
+            # A text that was already there lasts as long as a new one would.
+            if (left := self._time_left(memory)) is not None and left < lifetime - _WORTH_RENEWING:
+                self._renew(memory, lifetime)
+        return memories
+
+    def search(self, vector: list[float], limit: int, min_score: float) -> list[Hit]:
+        options: dict[str, Any] = {"vector": vector, "top_k": limit, "min_score": min_score, "tool_output": False}
+        hits = {hit.id: hit for hit in self._store.search(vector_model=self._model, **options)}
+        if embedder := self._engine.embedder_name:
+            shared = self._store.search(vector_model=embedder, filter=SHAREABLE, **options)
+            if any(hit.id not in hits for hit in shared) and (same := self._is_same_model(embedder)) is not False:
+                hits = {hit.id: hit for hit in shared if same or hit.score >= _BEYOND_CHANCE} | hits
+        outdated = corrections(self._store, list(hits.values()))
+        best = sorted((hit for hit in hits.values() if hit.id not in outdated), key=lambda hit: -hit.score)[:limit]
+        record_shown(self._store.acting_as(self._agent_id), "search", None, best)
+        for hit in best:
+            self._renew_if_popular(hit)
+        return best
+
+    def ranked(self) -> list[tuple[Memory, int]]:
+        """Each memory with how often the agent recalled it."""
+        memories = self._store.query(agent_ids=self._spellings)
+        recalls = Counter(version.id for reading in self._readings(None) for version in reading.shown)
+        return sorted(((memory, recalls[memory.id]) for memory in memories), key=lambda pair: -pair[1])
+
+    def erase(self) -> ErasureReceipt:
+        return self._store.erase_where({"agent_id": {"$in": self._spellings}})
+
+    def _is_same_model(self, embedder: str) -> bool | None:
+        """Their widths agree. The agent's latest vector tells if the models do. None if there is none to go by."""
+        own = self._store.query(
+            {"source_framework": FRAMEWORK}, agent_ids=[self._agent_id], order_by="-updated", limit=1
+        )
+        sample = self._store.get(id=own[0].id, with_vector=True) if own else None
+        if sample is None or sample.vector is None or sample.text != sample.value:
+            return None
+        itself = {"id": sample.id}
+        return bool(
+            self._store.search(vector=sample.vector, vector_model=embedder, filter=itself, min_score=_SAME_MODEL)
+        )
+
+    def _renew_if_popular(self, hit: Hit) -> None:
+        left = self._time_left(hit)
+        if hit.agent_id == self._agent_id and left is not None and left <= _LIFETIME:
+            renewed = max((event.position for event in self._store.history(id=hit.id)), default=0)
+            if sum(reading.position >= renewed for reading in self._readings(hit.id)) >= _RECALLS_TO_RENEW:
+                with suppress(PermissionDenied):  # a token that only reads may still search
+                    self._renew(hit, left + _LIFETIME)
+
+    def _renew(self, memory: Memory, lifetime: timedelta) -> None:
+        with suppress(NotFound):  # it was deleted meanwhile
+            self._store.touch(id=memory.id, ttl=lifetime)
+
+    def _time_left(self, memory: Memory) -> timedelta | None:
+        if memory.expires_at is None:
+            return None
+        return memory.expires_at - to_datetime(self._engine.position_at(self._space, None)[1])
+
+    def _readings(self, memory_id: str | None) -> Iterator[Reading]:
+        return reads_by(self._engine, self._space, self._spellings, memory_id)

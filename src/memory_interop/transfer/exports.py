@@ -1,0 +1,178 @@
+"""The export format: a header with the schemas, then each space's events and read records, a JSON object a line."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from ..engine.erasure.users import left_over
+from ..engine.event_import import other_history
+from ..engine.protocol import Progress
+from ..model.checks import check_count, check_name, check_object, check_space, to_json
+from ..model.dumps import from_dump
+from ..model.errors import InvalidInput, PermissionDenied
+from ..model.read_records import Reading
+from ..model.records import Record, created_position
+from ..model.results import Holdings, Residue
+from ..model.schemas import compile_schema
+from ..store.any_store import AnyStore, sync_store
+from ..store.pages import all_reads
+from ..store.sync import MemoryStore
+from .identities import Tally
+from .lines import at, json_lines, line_of
+
+HEADER = "memory_interop_export"
+
+_FORMAT = 2  # 1 had no redactions and no read records
+_EVENTS_PER_COMMIT = 256
+_LIVE, _BLANK, _ERASED = range(3)  # a blank memory may go on with a version that was spared
+
+
+def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
+    """Writes the whole log of `spaces` (by default, of all) with its read records. Returns the number of events."""
+    store = sync_store(store)
+    return _export(store, out, store.spaces() if spaces is None else spaces, {})
+
+
+def export_user(store: AnyStore, out: TextIO) -> int:
+    """`export_log` of the store's space and those below it, with their consents and their tokens' grants."""
+    store = sync_store(store)
+    held = store._engine.holdings(store._scope())
+    return _export(store, out, [store._scope(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens})
+
+
+def left_out(store: MemoryStore) -> list[Residue]:
+    """What `export_user` would add to an export of the store's space alone, as far as the caller can see."""
+    try:
+        held = store._engine.holdings(store._scope())
+    except PermissionDenied:
+        held = Holdings(store.spaces(f"{store._scope()}/"), [], [])
+    return left_over(held._replace(tokens=[]), "export")  # a grant holds nothing that the user said
+
+
+def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict[str, Any]) -> int:
+    engine, heads = store._engine, {space: store.space(space).head() for space in spaces}
+    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": engine.schemas(), **access}))
+    for space, head in heads.items():
+        after = 0
+        while after < head:
+            events = engine.dump(space, after)[: head - after]
+            out.writelines(map(_line, events))
+            after = events[-1]["position"]
+    for space, head in heads.items():
+        readings = (reading for reading in all_reads(engine, space) if reading.position <= head)
+        out.writelines(_line({"space": space, "read": reading.to_dict()}) for reading in readings)
+    return sum(heads.values())
+
+
+class Export:
+    """An export file, checked whole against the store that is to take it."""
+
+    def __init__(self, store: MemoryStore, path: Path, into: str | None) -> None:
+        self._store = store
+        self._path = path
+        number, header = next(json_lines(path))
+        with at(line_of(path, number)):
+            if header.get(HEADER) not in (1, _FORMAT):
+                raise InvalidInput("This export is in a newer format. Upgrade memory-interop.")
+            heads = check_object(header.get("heads"), "The header's heads")
+            self._heads = {check_space(space): check_count(head, "A head") for space, head in heads.items()}
+            self._schemas = check_object(header.get("schemas"), "The header's schemas")
+            for name, definition in self._schemas.items():
+                compile_schema(check_name(name, "A schema's name"), check_object(definition, "A schema"))
+        if into is not None and len(self._heads) > 1:
+            raise InvalidInput(f"{path.name} holds several spaces, which cannot become one. Import it without a space.")
+        self.targets = {space: into or space for space in self._heads}
+        self.totals = Counter({self.targets[space]: head for space, head in self._heads.items()})
+        self._check_events()
+        for _ in self._readings():  # checks them
+            pass
+
+    def restore(self, store: MemoryStore, progress: Progress | None) -> Counter[str]:
+        """Returns how many events were new in each space."""
+        engine, done, added = store._engine, 0, Counter[str]()
+        for name, definition in self._schemas.items():
+            engine.register_schema(name, definition, False)
+        for space, lines in groupby((line for _, line in self._events()), lambda line: line["space"]):
+            while chunk := list(islice(lines, _EVENTS_PER_COMMIT)):
+                added[self.targets[space]] += engine.restore(self.targets[space], chunk)
+                done += len(chunk)
+                if progress:
+                    progress(done, self.totals.total())
+        for space, pairs in groupby(self._readings(), lambda pair: pair[0]):
+            while part := [reading for _, reading in islice(pairs, _EVENTS_PER_COMMIT)]:
+                engine.restore_reads(space, part)
+        return added
+
+    def _events(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        return ((number, line) for number, line in islice(json_lines(self._path), 1, None) if "read" not in line)
+
+    def _readings(self) -> Iterator[tuple[str, Reading]]:
+        """Each with its new space. One that showed a space outside the export stays out: no erasure would find it."""
+        for number, line in json_lines(self._path):
+            if "read" not in line:
+                continue
+            with at(line_of(self._path, number)):
+                space, reading = check_space(line.get("space")), Reading.from_dict(line["read"])
+                if reading.position > self._heads.get(space, -1):
+                    raise InvalidInput("This read record is past its space's last event. Export the store again.")
+            if all(shown.position <= self._heads.get(shown.space, 0) for shown in reading.shown):
+                shown = tuple(version._replace(space=self.targets[version.space]) for version in reading.shown)
+                yield self.targets[space], replace(reading, shown=shown)
+
+    def _check_events(self) -> None:
+        engine, reached = self._store._engine, dict.fromkeys(self._heads, 0)
+        last_shared = {space: min(head, engine.head(self.targets[space])) for space, head in self._heads.items()}
+        order = _Order()
+        for number, line in self._events():
+            with at(line_of(self._path, number)):
+                event, _ = from_dump(line)
+                space = check_space(line.get("space"))
+                if event.position - 1 != reached.get(space):
+                    raise InvalidInput("An event before this one is missing. Export the store again.")
+                if not order.takes(space, event):
+                    raise InvalidInput("This event does not follow from those before it. Export the store again.")
+                reached[space] = event.position
+                if event.position == last_shared[space]:
+                    stored, _ = from_dump(engine.dump(self.targets[space], event.position - 1)[0])
+                    if not stored.is_same_event(event):
+                        raise other_history(self.targets[space], event.position)
+        if reached != self._heads:
+            raise InvalidInput(
+                f"{self._path.name} is cut short: it ends before its last event. Export the store again."
+            )
+
+
+class _Order:
+    """Follows the events of an export, so that none is found not to fit after others were stored."""
+
+    def __init__(self) -> None:
+        self._tally = Tally()
+        self._times: dict[str, int] = {}
+
+    def takes(self, space: str, event: Record) -> bool:
+        """It is at least as strict as `restoring`."""
+        memory, address = (space, "id", event.agent_id, event.id), (space, "key", event.agent_id, event.key)
+        version, owner, created = self._tally.get(*memory), self._tally.get(*address), created_position(event.id)
+        state = self._tally.get(space, "state", created)
+        if version is None:
+            fits = may_take_key = created == event.position and event.operation == "put"
+        else:
+            fits = event.version == version + 1 if event.operation in ("put", "delete") else event.version <= version
+            # The first version that an erasure spared, or a key that was redacted while the export was written.
+            may_take_key = (state == _BLANK and event.operation == "put") or (state == _LIVE and event.is_redacted)
+        if not event.erased and not (owner == created and state == _LIVE):
+            fits = fits and may_take_key and (owner is None or self._tally.get(space, "state", owner) != _LIVE)
+            self._tally.set(created, *address)
+        state = _ERASED if state == _ERASED or event.operation == "erase" else _BLANK if event.erased else _LIVE
+        self._tally.set(state, space, "state", created)
+        self._tally.set(max(version or 0, event.version), *memory)
+        earlier, self._times[space] = self._times.get(space, event.recorded_at), event.recorded_at
+        return fits and earlier <= event.recorded_at
+
+
+def _line(item: dict[str, Any]) -> str:
+    # Some readers split lines at these, which JSON leaves unescaped.
+    return to_json(item).translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}) + "\n"
