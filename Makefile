@@ -20,7 +20,7 @@ test: setup
 	$(BIN)/pytest -q -n auto
 
 stress: setup
-	MEMORY_INTEROP_TEST_LONG=1 $(BIN)/pytest -q -n auto --dist worksteal --timeout 1800 tests/stress
+	MEMORY_INTEROP_TEST_LONG=1 $(BIN)/pytest -q -n auto --dist worksteal --timeout 1800 --group=stress tests/stress
 
 lint: setup
 	$(BIN)/ruff check --output-format concise .

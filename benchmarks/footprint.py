@@ -1,6 +1,6 @@
 """Bytes for each memory in PostgreSQL and in a server's cache: `python -m benchmarks.footprint`.
 
-It starts its own PostgreSQL; see tests/postgresql/server.py. Sizes do not depend on the machine's speed or load.
+It starts its own PostgreSQL; see tests/log/postgresql/server.py. Sizes do not depend on the machine's speed or load.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import random
 
 from memory_interop import MemoryStore
 from memory_interop.testing import FakeEmbedder
-from tests.postgresql.server import PostgresServer
+from tests.log.postgresql.server import PostgresServer
 
 TEXT_BYTES = 200
 WIDTH = 384  # the default model's. A stored vector's size depends on nothing else.

@@ -68,7 +68,7 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         if options.url is None:
-            from tests.postgresql.server import BIN_VARIABLE, PostgresServer
+            from tests.log.postgresql.server import BIN_VARIABLE, PostgresServer
 
             if not os.environ.get(BIN_VARIABLE):
                 parser.error(f"Give a URL, or set {BIN_VARIABLE} to the folder that has initdb.")

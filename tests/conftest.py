@@ -1,4 +1,7 @@
-"""What every test folder shares: no telemetry, no user settings, and a store to work on."""
+"""What every test folder shares: no telemetry, no user settings, and a store to work on.
+
+Every environment loads this file, so a fixture imports what only some of them have.
+"""
 
 import os
 
@@ -59,15 +62,38 @@ def clock():
     return FakeClock()
 
 
-@pytest.fixture
-def location(tmp_path):
-    """A new, empty store. Another log's tests override it."""
-    return str(tmp_path / "memory.db")
+@pytest.fixture(autouse=True)
+def store_kind(request):
+    """What `location` and `open_store` give: sqlite, postgresql, pgbouncer, kurrentdb or http. See groups.SUITES."""
+    return getattr(request, "param", "sqlite")
 
 
 @pytest.fixture
-def open_store(location, clock):
-    """Opens one more handle on the test's store. A remote store's tests override it."""
+def location(store_kind, request, tmp_path):
+    """A new, empty store. For http, it is the one behind the server."""
+    fixture = request.getfixturevalue
+    match store_kind:
+        case "sqlite" | "http":
+            return str(tmp_path / "memory.db")
+        case "postgresql":
+            return fixture("postgres").new_location()
+        case "pgbouncer":
+            return fixture("pooled")(fixture("postgres").new_location())
+        case "kurrentdb":  # each handle has its own replica, so that two meet only in the streams
+            return f"{fixture('url')}store=test_{os.urandom(8).hex()}&replica=:memory:"
+    raise ValueError(f"Unknown kind of store: {store_kind}")
+
+
+@pytest.fixture
+def open_store(store_kind, location, clock):
+    """Opens one more handle on the test's store."""
+    if store_kind == "http":
+        from tests.server.live import remote_opener
+
+        with remote_opener(location, clock) as connect:
+            yield connect
+        return
+
     stores = []
 
     def open_store(**settings):
@@ -82,3 +108,62 @@ def open_store(location, clock):
 @pytest.fixture
 def store(open_store):
     return open_store()
+
+
+@pytest.fixture
+def cli(location, monkeypatch, capsys):
+    """Runs the command on the test's store, and returns its exit code, output and notes."""
+    from memory_interop.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(
+            "sys.argv", ["memory-interop", "--location", location, "--embedder", "none", *map(str, arguments)]
+        )
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def server(store):
+    """A live server on the test's `store`."""
+    from tests.server.live import serving
+
+    with serving(store) as live:
+        yield live
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.log.postgresql.server import PostgresServer
+
+    # The tests stop the server but never the machine, so its writes need not reach the disk.
+    with PostgresServer(fsync="off", autovacuum="off") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def pooled(postgres):
+    """Turns a location on `postgres` into one through PgBouncer."""
+    from tests.log.postgresql.pooler import pooler
+
+    with pooler(postgres, sessions=3) as through:
+        yield through
+
+
+@pytest.fixture
+def stand_in():
+    """A stand-in for a KurrentDB server."""
+    from tests.log.kurrentdb.stand_in import StandIn
+
+    with StandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def url(request):
+    """KurrentDB's address, ready for an option to follow: MEMORY_INTEROP_TEST_KURRENTDB_URL, or the stand-in's."""
+    given = os.environ.get("MEMORY_INTEROP_TEST_KURRENTDB_URL") or request.getfixturevalue("stand_in").url
+    return given + ("&" if "?" in given else "?")

@@ -24,7 +24,7 @@ def served(location, width=64, **options):
 def main(location, width, options):
     from memory_interop import MemoryStore
     from memory_interop.testing import FakeEmbedder
-    from tests.service.live import serving
+    from tests.server.live import serving
 
     with (
         MemoryStore(location, embedder=FakeEmbedder(int(width))) as store,

@@ -1,2 +1,2 @@
 # The quick, seeded forms of `make stress`.
-strict_pytest .venv -n auto tests/stress
+strict_pytest .venv -n auto --group=stress tests/stress

@@ -5,4 +5,4 @@ if ! PATH=$PATH:/usr/sbin command -v pgbouncer >/dev/null; then
 fi
 MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector)
 export MEMORY_INTEROP_TEST_POSTGRES_BIN
-strict_pytest .venv tests/postgresql
+strict_pytest .venv --group=postgresql

@@ -2,4 +2,4 @@
 PATH=$(conda_env compose docker-compose):$PATH
 build_env kurrentdb
 check_types kurrentdb
-strict_pytest .venv-kurrentdb tests/kurrentdb --timeout 900
+strict_pytest .venv-kurrentdb --group=kurrentdb --timeout 900

@@ -3,5 +3,5 @@ MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector)
 export MEMORY_INTEROP_TEST_POSTGRES_BIN MEMORY_INTEROP_TEST_SCHEMATHESIS=$PWD/.venv-schemathesis/bin/schemathesis
 build_env schemathesis
 build_env otlp
-strict_pytest .venv-otlp tests/service_tools
-strict_pytest .venv tests/service_at_length
+strict_pytest .venv-otlp --group=service-tools
+strict_pytest .venv --group=service

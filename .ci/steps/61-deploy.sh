@@ -3,4 +3,4 @@ PATH=$(conda_env helm kubernetes-helm=4.2.0):$(conda_env compose docker-compose)
 MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector)
 export MEMORY_INTEROP_TEST_POSTGRES_BIN
 build_env deploy
-strict_pytest .venv-deploy tests/deploy
+strict_pytest .venv-deploy --group=deploy

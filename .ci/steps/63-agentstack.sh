@@ -1,3 +1,3 @@
 build_env agentstack
 check_types agentstack
-strict_pytest .venv-agentstack tests/agentstack
+strict_pytest .venv-agentstack --group=agentstack

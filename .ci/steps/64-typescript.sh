@@ -3,4 +3,4 @@ command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qq --
 build_env typescript
 npm ci --silent --ignore-scripts --prefix clients/typescript
 (cd clients/typescript && npx prettier --check --log-level warn src test scripts)
-strict_pytest .venv-typescript tests/typescript
+strict_pytest .venv-typescript --group=typescript

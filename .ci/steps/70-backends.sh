@@ -5,7 +5,7 @@ npm ci --silent --ignore-scripts --prefix tests/backends
 MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector)
 MEMORY_INTEROP_TEST_PROGRAMS=$(conda_env redis redis-server):$(conda_env mongodb mongodb)
 export MEMORY_INTEROP_TEST_POSTGRES_BIN MEMORY_INTEROP_TEST_PROGRAMS
-MEMORY_INTEROP_TEST_DATA=${MEMORY_INTEROP_TEST_DATA:-../shared/data} strict_pytest .venv-backends tests/backends
+MEMORY_INTEROP_TEST_DATA=${MEMORY_INTEROP_TEST_DATA:-../shared/data} strict_pytest .venv-backends --group=backends
 
 # The example plugin as its users would get it: a package of its own, tested away from the checkout.
 "$UV" --no-config --quiet venv --python .venv "$SCRATCH/env"

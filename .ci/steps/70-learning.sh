@@ -1,2 +1,2 @@
 build_env learning
-strict_pytest .venv-learning tests/learning_litellm
+strict_pytest .venv-learning --group=learning

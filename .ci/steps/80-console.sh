@@ -4,4 +4,4 @@ if ! command -v chromium >/dev/null; then
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 build_env console
-strict_pytest .venv-console tests/console
+strict_pytest .venv-console --group=console

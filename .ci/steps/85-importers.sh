@@ -1,2 +1,2 @@
 build_env importers
-strict_pytest .venv-importers tests/importers
+strict_pytest .venv-importers --group=importers

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from memory_interop.backends import open_backend
-from tests.postgresql.server import PostgresServer
+from tests.log.postgresql.server import PostgresServer
 
 from .servers import Server
 from .stand_ins import embeddings, mem0, pinecone, weaviate

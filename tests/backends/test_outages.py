@@ -14,7 +14,7 @@ import pytest
 from memory_interop import BackendUnavailable, DegradedWarning
 from memory_interop.backends import Question, open_backend
 from memory_interop.testing import FakeEmbedder
-from tests.postgresql.server import free_port
+from tests.log.postgresql.server import free_port
 
 from .services import EMBEDDED, MEMORY_SYSTEMS, SERVERS, STAND_INS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.postgresql.server import PostgresServer
+from tests.log.postgresql.server import PostgresServer
 
 
 @pytest.fixture(scope="session")

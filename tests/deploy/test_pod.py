@@ -8,8 +8,8 @@ import httpx
 
 from memory_interop import MemoryStore
 from tests.deploy.test_files import BIN, LEAST, pod_of, render, secrets_of
-from tests.postgresql.server import free_port
-from tests.service.live import wait_until
+from tests.log.postgresql.server import free_port
+from tests.server.live import wait_until
 
 ADMIN = "only-for-tests-" + "0" * 32
 

@@ -15,8 +15,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.postgresql.server import PASSWORD, PostgresServer
-from tests.service.process import ServerProcess
+from tests.log.postgresql.server import PASSWORD, PostgresServer
+from tests.server.process import ServerProcess
 
 ALICES, BOBS = "Alice plays the xylophone", "Bob keeps bees"
 

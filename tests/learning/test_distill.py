@@ -13,7 +13,7 @@ from memory_interop.audit import revert, trace
 from memory_interop.backends import Capabilities
 from memory_interop.learning import Distilled, Distiller, MalformedOutput, distill
 from tests.learning.scripted import Script, facts, known, parrot, say, verdict
-from tests.service.live import wait_until
+from tests.server.live import wait_until
 
 
 def test_facts_are_added_superseded_and_skipped(store, clock):

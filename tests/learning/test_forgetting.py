@@ -8,7 +8,7 @@ from memory_interop import InvalidInput
 from memory_interop.audit import reads, revert
 from memory_interop.learning import Retention, Sweeper, apply_retention, distill
 from tests.learning.scripted import Script, known, parrot, say
-from tests.service.live import wait_until
+from tests.server.live import wait_until
 
 
 def keys(store):

@@ -9,18 +9,12 @@ from memory_interop.server.access import Grant
 from memory_interop.server.mcp.scopes import Scopes
 from memory_interop.server.routes import audit, learning
 from memory_interop.store.views import reads_by
-from tests.learning import test_distill, test_documents, test_forgetting, test_lessons, test_revert, test_trace
+from tests.audit import test_revert, test_trace
+from tests.learning import test_distill, test_documents, test_forgetting, test_lessons
 from tests.learning.scripted import completion, say
-from tests.service.live import serving
-from tests.service.test_mcp import Tools
+from tests.server.mcp.test_tools import Tools
 
 MODELS = {route.path: route.response_model for routes in (audit, learning) for route in routes.router.routes}
-
-
-@pytest.fixture
-def server(store):
-    with serving(store) as live:
-        yield live
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from pathlib import Path
 import tests.conftest  # noqa: F401  (turns third parties' telemetry off)
 from memory_interop.log.sql import MIGRATIONS
 from memory_interop.transfer import export_log
-from tests.frameworks.drivers import drive
+from tests.adapters.drivers import drive
 from tests.release import history
 
 FORMATS = Path(__file__).with_name("formats")
@@ -43,7 +43,7 @@ def sqlite(folder):
 
 @contextmanager
 def postgresql(_):
-    from tests.postgresql.server import PostgresServer
+    from tests.log.postgresql.server import PostgresServer
 
     with PostgresServer() as server:
         yield (url := server.new_database())
@@ -52,7 +52,7 @@ def postgresql(_):
 
 @contextmanager
 def kurrentdb(_):
-    from tests.kurrentdb.stand_in import StandIn
+    from tests.log.kurrentdb.stand_in import StandIn
 
     with StandIn() as stand_in:
         yield f"{stand_in.url}&replica=:memory:"

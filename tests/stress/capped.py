@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from memory_interop import MemoryStore
 from memory_interop.server import routes
 from memory_interop.testing import FakeClock, FakeEmbedder
-from tests.service.live import serving
+from tests.server.live import serving
 
 MIB = 1 << 20
 

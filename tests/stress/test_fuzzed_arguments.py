@@ -22,7 +22,7 @@ from memory_interop.model.filters import check_filter
 from memory_interop.model.times import check_as_of, check_time, position_or_time, to_datetime, to_iso, to_micros
 from memory_interop.recall.text.dates import periods_in
 from memory_interop.testing import FakeClock, FakeEmbedder
-from tests.service.live import serving
+from tests.server.live import serving
 from tests.stress.effort import SEED, effort
 
 ABSENT = object()

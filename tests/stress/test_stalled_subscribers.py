@@ -10,7 +10,7 @@ from itertools import islice
 import httpx
 import pytest
 
-from tests.service.live import serving
+from tests.server.live import serving
 from tests.stress.children import run, say
 from tests.stress.effort import effort
 from tests.stress.stores import all_bytes, opened, resources

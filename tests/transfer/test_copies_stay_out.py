@@ -10,8 +10,8 @@ from memory_interop.learning import add_document
 from memory_interop.server.access import Grant
 from memory_interop.transfer import export_csv, export_log, export_markdown, import_file, publish_events
 from memory_interop.transfer.identities import import_id
-from tests.learning.conftest import cli  # noqa: F401
-from tests.service.live import remote_opener, serving
+from tests.conftest import cli  # noqa: F401
+from tests.server.live import remote_opener, serving
 from tests.transfer.files import contents, save, values
 from tests.transfer.test_meaning import lines, said
 

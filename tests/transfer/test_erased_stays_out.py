@@ -9,8 +9,8 @@ import pytest
 
 from memory_interop import MemoryStore, VersionConflict
 from memory_interop.transfer import import_events, import_file
-from tests.learning.conftest import cli  # noqa: F401
-from tests.service.live import remote_opener
+from tests.conftest import cli  # noqa: F401
+from tests.server.live import remote_opener
 from tests.transfer.files import save, values
 
 

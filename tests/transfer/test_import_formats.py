@@ -12,7 +12,7 @@ from memory_interop import InvalidInput, MemoryStore
 from memory_interop.transfer import import_file
 from memory_interop.transfer.dates import Dates
 from memory_interop.transfer.formats import json_values
-from tests.learning.conftest import cli  # noqa: F401
+from tests.conftest import cli  # noqa: F401
 from tests.transfer.files import SAMPLES, SAVED, contents, sample, save, values
 
 COUNTS = {"facts.csv": 3, "chat.json": 4, "deerflow.json": 3, "graph.jsonl": 5, "MEMORY.md": 4}

@@ -7,7 +7,7 @@ import pytest
 from memory_interop import InvalidInput
 from memory_interop.learning import add_document
 from memory_interop.transfer import import_file
-from tests.learning.conftest import cli  # noqa: F401
+from tests.conftest import cli  # noqa: F401
 from tests.transfer.files import contents, save, values
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from memory_interop import InvalidInput, MemoryStore, SchemaViolation
 from memory_interop.transfer import export_csv, export_markdown, import_file
 from memory_interop.transfer.edits import is_same
-from tests.learning.conftest import cli  # noqa: F401
-from tests.service.live import remote_opener
+from tests.conftest import cli  # noqa: F401
+from tests.server.live import remote_opener
 from tests.transfer.files import SAMPLES, SAVED, contents, sample, save, values
 
 WRITERS = {"out.md": export_markdown, "out.csv": export_csv}

@@ -14,7 +14,7 @@ from .model_files import HubModel
 from .recipes import MAX_TOKENS, Recipe
 
 MODEL = HubModel("ibm-granite/granite-embedding-97m-multilingual-r2", "d0638e6c9b1f30388df3fd3187951b547c422883")
-CENTRE = Path(__file__).with_name("multilingual_centre.json")  # made by tests/embedders/centre.py
+CENTRE = Path(__file__).with_name("multilingual_centre.json")  # made by tests/recall/embedders/centre.py
 
 # From config.json of that revision. Every third layer sees the whole text, and the others only the nearby tokens.
 _LAYERS = 12

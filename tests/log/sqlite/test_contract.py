@@ -1,0 +1,5 @@
+from memory_interop.testing import LogContract
+
+
+class TestSqliteLog(LogContract):
+    pass
