@@ -1,6 +1,6 @@
 """One memory that agents of every framework share."""
 
-from .model.blocks import PromptBlock
+from .model.conflicts import VersionConflict
 from .model.errors import (
     BackendUnavailable,
     DegradedWarning,
@@ -13,11 +13,9 @@ from .model.errors import (
     RewindWarning,
     SchemaViolation,
     StoreUnavailable,
-    VersionConflict,
 )
-from .model.results import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, Ref
-from .store.aio import AsyncMemoryStore
-from .store.sync import MemoryStore
+from .model.results import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, PromptBlock, Ref
+from .store.stores import AsyncMemoryStore, MemoryStore
 
 __version__ = "0.1.0"
 

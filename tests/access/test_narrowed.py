@@ -5,7 +5,6 @@ import io
 import pytest
 
 from memory_interop import NotFound, PermissionDenied, VersionConflict
-from memory_interop.engine.erasure.publications import note_publication
 from memory_interop.learning import record_outcome
 from memory_interop.server.access import Grant
 from memory_interop.transfer import export_log

@@ -17,7 +17,7 @@ from memory_interop import (
     StoreUnavailable,
 )
 from memory_interop.audit import revert
-from memory_interop.model.writes import Reinstate
+from memory_interop.requests.writes import Reinstate
 from memory_interop.server.access import Access
 from memory_interop.testing import FakeBackend
 from memory_interop.transfer import export_log, import_file

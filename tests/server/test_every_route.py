@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from memory_interop import MemoryStore
-from memory_interop.access.tokens import TOKENS
+from memory_interop.model.names import TOKENS
 from memory_interop.server import create_app
 from memory_interop.server.access import Access, Grant
 from memory_interop.testing import FakeClock, FakeEmbedder

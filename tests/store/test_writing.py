@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, VersionConflict
-from memory_interop.model.writes import Put, fingerprint
+from memory_interop.requests.fingerprints import fingerprint
+from memory_interop.requests.writes import Put
 
 VALUES = [
     None,

@@ -3,16 +3,18 @@
 import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
-from ..model.checks import SYSTEM_SPACE, brief, check_kinds, check_name, check_names, check_space
+from ..model.checks import SYSTEM_SPACE, Kind, Rule, brief, check_kinds, check_name, check_names, check_space
 from ..model.errors import InvalidInput, LimitExceeded
-from ..model.filters import Filter, check_filter
+from ..model.filters import Filter, both, check_filter
+from ..model.json_form import JsonForm
 from ..model.records import Record, session_in
 from ..model.results import Memory
 
 RIGHTS = ("read", "write", "erase", "admin")
+Right = Annotated[str, Rule(wire=Literal[RIGHTS])]
 
 _MAX_NAMES = 100
 _MAX_NAME_LENGTH = 256  # the longest that search's index tells apart
@@ -21,16 +23,16 @@ _SPECIAL = re.compile(r"\\([\\*])|\*")
 
 
 @dataclass(frozen=True)
-class Grant:
+class Grant(JsonForm):
     """`space` is a pattern in which `*` is any text and `\\*` a star. `admin` includes the other rights.
 
     `agent_ids`, `kinds` and `session_ids` narrow it to the memories that fit all that are given.
     """
 
     space: str
-    rights: Sequence[str]
+    rights: Sequence[Right]
     agent_ids: Sequence[str] | None = None
-    kinds: Sequence[str] | None = None
+    kinds: Sequence[Kind] | None = None
     session_ids: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
@@ -43,7 +45,7 @@ class Grant:
             "session_ids": _check_narrowing(self.session_ids, "session_ids"),
         }
         vars(self).update(checked)
-        if "admin" in self.rights and self._is_narrowed:
+        if "admin" in self.rights and self.is_narrowed:
             raise InvalidInput("admin covers a whole space. Narrow only grants of read, write and erase.")
 
     @classmethod
@@ -60,27 +62,27 @@ class Grant:
         return cls(re.sub(r"[\\*]", r"\\\g<0>", check_space(space)), rights, **narrowing)
 
     @classmethod
-    def _conversation(cls, space: str, session_id: str) -> Self:
+    def conversation(cls, space: str, session_id: str) -> Self:
         """All that an agent has without consent: reading and writing one session."""
         return cls.on(space, ("read", "write"), session_ids=[session_id])
 
     @property
-    def _is_narrowed(self) -> bool:
+    def is_narrowed(self) -> bool:
         return not (self.agent_ids is None and self.kinds is None and self.session_ids is None)
 
     @property
-    def _only_space(self) -> str | None:
+    def only_space(self) -> str | None:
         """The one space that it reaches, unless its pattern has a wildcard."""
         first, *others = _pieces(self.space)
         return None if others else first
 
-    def _has(self, right: str) -> bool:
+    def has(self, right: str) -> bool:
         return right in self.rights or "admin" in self.rights
 
-    def _reaches(self, space: str) -> bool:
+    def reaches(self, space: str) -> bool:
         return space != SYSTEM_SPACE and _fits(self.space, space)
 
-    def _includes(self, other: "Grant") -> bool:
+    def includes(self, other: "Grant") -> bool:
         """Whether it allows all that `other` does."""
         narrowings = (
             (self.agent_ids, other.agent_ids),
@@ -89,16 +91,9 @@ class Grant:
         )
         return (
             _fits(self.space, _STAR.join(_pieces(other.space)))
-            and all(map(self._has, other.rights))
+            and all(map(self.has, other.rights))
             and all(own is None or (its is not None and set(its) <= set(own)) for own, its in narrowings)
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: list(item) if isinstance(item, tuple) else item for name, item in asdict(self).items()}
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["space"], data["rights"], data["agent_ids"], data["kinds"], data["session_ids"])
 
     def __str__(self) -> str:
         narrowings = {"agents": self.agent_ids, "kinds": self.kinds, "sessions": self.session_ids}
@@ -111,7 +106,7 @@ class Reach:
 
     def __init__(self, grants: Iterable[Grant]) -> None:
         self._grants = list(grants)
-        self.is_whole = not all(grant._is_narrowed for grant in self._grants)
+        self.is_whole = not all(grant.is_narrowed for grant in self._grants)
 
     def __bool__(self) -> bool:
         return bool(self._grants)
@@ -142,11 +137,7 @@ class Reach:
         return check_filter({"$or": [{name: {"$in": of} for name, of in part.items() if of} for part in fields]})
 
     def narrow(self, filter: Filter | None) -> Filter | None:
-        own = self.as_filter()
-        if own is None or filter is None:
-            return own or filter
-        # Joined by hand, so that the grants' terms do not count against the caller's limit.
-        return Filter({"$and": [own.spec, filter.spec]}, lambda memory: own.matches(memory) and filter.matches(memory))
+        return both(self.as_filter(), filter)
 
 
 def check_rights(rights: object) -> tuple[str, ...]:
@@ -157,14 +148,15 @@ def check_rights(rights: object) -> tuple[str, ...]:
     return tuple(right for right in RIGHTS if right in names)
 
 
-def check_grants(grants: Iterable[Grant | str] | Grant | str) -> tuple[Grant, ...]:
+def check_grants(grants: Any) -> tuple[Grant, ...]:
     listed = [grants] if isinstance(grants, Grant | str) or not isinstance(grants, Iterable) else grants
-    checked = tuple(grant if isinstance(grant, Grant) else Grant.parse(grant) for grant in listed)
+    parsed = (Grant.from_dict(grant) if isinstance(grant, Mapping) else grant for grant in listed)
+    checked = tuple(grant if isinstance(grant, Grant) else Grant.parse(grant) for grant in parsed)
     if not checked:
         raise InvalidInput("A token needs at least one grant, such as 'alice:read,write'.")
     if len(checked) > _MAX_NAMES:
         raise LimitExceeded(f"A token takes at most {_MAX_NAMES} grants. Use a pattern, such as 'team/*'.")
-    Reach(grant for grant in checked if grant._is_narrowed).as_filter()  # refuses more names than a filter can hold
+    Reach(grant for grant in checked if grant.is_narrowed).as_filter()  # refuses more names than a filter can hold
     return checked
 
 

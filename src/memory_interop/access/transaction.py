@@ -1,14 +1,14 @@
 """A transaction as a narrowed token sees it. Checking in here leaves no moment between a check and its write."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 from ..engine.idempotency import RECEIPTS
-from ..engine.schemas import OWN_SCHEMA_AGENT
-from ..log import Log, LogReader, Scan, Transaction
-from ..log.protocol import T, sort_key
+from ..log import LogReader, Scan, Transaction
+from ..log.protocol import sort_key
 from ..model.checks import MAX_INTEGER
 from ..model.errors import PermissionDenied
+from ..model.names import OWN_SCHEMA_AGENT
 from ..model.records import REDACT, Record
 from .grants import Reach
 
@@ -33,32 +33,19 @@ def last_version(log: LogReader, space: str, latest: Record) -> Record:
     return latest if position in (0, latest.position) else log.fetch(space, [position])[0]
 
 
-class VeiledLog:
-    """Memories that the token can neither read nor write look absent, and a write outside its reach undoes all."""
+class NarrowedTransaction:
+    """Memories that the token can neither read nor write look absent, and a write outside its reach undoes all.
 
-    def __init__(self, log: Log, readable: Reach, writable: Reach) -> None:
-        self._log = log
-        self._readable = readable
-        self._writable = writable
+    It has only the methods that a commit uses, so that a new one fails here until it is given its check.
+    """
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._log, name)
-
-    def transact(self, space: str, work: Callable[[Transaction], T]) -> T:
-        return self._log.transact(
-            space, lambda real: work(cast(Transaction, _Veiled(real, space, self._readable, self._writable)))
-        )
-
-
-class _Veiled:
     def __init__(self, real: Transaction, space: str, readable: Reach, writable: Reach) -> None:
         self._real = real
         self._space = space
         self._readable = readable
         self._writable = writable
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+        # These take positions, which only the checked methods give out.
+        self.head, self.fetch, self.trail = real.head, real.fetch, real.trail
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
         record = self._real.latest(space, memory, upto)

@@ -1,14 +1,16 @@
-"""What every adapter is: a view of a store that stamps its framework's name on what it writes."""
+"""What every adapter is: a holder of a view of a store, which stamps its framework's name on what it writes."""
 
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self, Unpack
 
-from ..store.any_store import AnyStore, sync_store
-from ..store.sync import MemoryStore
+from ..requests.base import Engine, R, Request, Scope
+from ..store.stores import AnyStore, AsyncMemoryStore, sync_store
+from ..store.verbs import Verbs, ViewChanges
 from ..store.views import recording, stamped, without_default_record
 
 
-class Adapter(MemoryStore):
-    """Has the store's verbs. A subclass imports its framework only when asked for a native object.
+class Adapter(Verbs):
+    """Has the verbs of its `store`. A subclass imports its framework only when asked for a native object.
 
     It records what it shows an agent, with the conversation as the run, unless `record_reads` is false.
     `acting_as="name"` names the agent and records queries too, as `MemoryStore.acting_as` does.
@@ -22,4 +24,28 @@ class Adapter(MemoryStore):
             shared = shared.acting_as(acting_as)
         if record_reads:
             shared = recording(shared, self.framework or "default")
-        vars(self).update(vars(stamped(shared, source_framework=self.framework)))
+        self.store = stamped(shared, source_framework=self.framework)
+
+    @property
+    def scope(self) -> Scope:
+        return self.store.scope
+
+    @property
+    def engine(self) -> Engine:
+        return self.store.engine
+
+    @property
+    def aio(self) -> AsyncMemoryStore:
+        """Its store, with verbs to await."""
+        return self.store.aio
+
+    def run(self, request: Request[R]) -> R:
+        return self.store.run(request)
+
+    def view(self, **changes: Unpack[ViewChanges]) -> Self:
+        view = copy.copy(self)
+        view.store = self.store.view(**changes)
+        return view
+
+    def close(self) -> None:
+        """The store stays open."""

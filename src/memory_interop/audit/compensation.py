@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from ..model.checks import to_canonical_json
 from ..model.records import REDACT, Record
 from ..model.results import Event
-from ..model.writes import Reinstate
+from ..model.times import optional_datetime, to_datetime
+from ..requests.writes import Reinstate
 from ..store.pages import state_after
 
 RUN_PREFIX = "revert-"  # of the run_id that marks compensating events
@@ -36,25 +38,27 @@ class Undoing:
 
     def writes(self) -> list[Reinstate]:
         """They also put right what `valid_at` says of the time for which a wrong version stood."""
-        id, seen = self._history[-1].id, self._seen
+        reinstate = partial(Reinstate, id=self._history[-1].id, seen=self._seen)
         if self.target is None:
-            return [Reinstate(id, 0, seen)] if self.present else []
+            return [reinstate(source=0)] if self.present else []
         has, wanted = self._timeline(len(self._history)), self._timeline(self._target)
         writes, until = [], self.target.current_until
         if has and min(has) < min(wanted):  # no version can overwrite one that is earlier than all that are wanted
-            writes, has = [Reinstate(id, 0, seen)], {}
+            writes, has = [reinstate(source=0)], {}
         wanted_from, standing, is_copy = sorted(wanted), None, False
         for time in sorted(has.keys() | wanted.keys()):
             right = wanted[wanted_from[bisect_right(wanted_from, time) - 1]]
             if time in has:
                 standing, is_copy = has[time], False
             if standing is None or _content(standing) != _content(right):
-                writes.append(Reinstate(id, right.position, seen, time, until))
+                writes.append(
+                    reinstate(source=right.position, valid_from=to_datetime(time), expires_at=optional_datetime(until))
+                )
                 standing, is_copy = right, True
         # Undoing a write that changed nothing is logged too, or it would stay in the way of the writes beneath it.
         is_unlogged = self.undone and not writes and not self._was_reverted
         if self.present and not is_copy and (self.present.current_until != until or is_unlogged):
-            writes.append(Reinstate(id, self.present.current, seen, None, until))
+            writes.append(reinstate(source=self.present.current, expires_at=optional_datetime(until)))
         return writes
 
     def _go_back(self, unwanted: Collection[int]) -> int:

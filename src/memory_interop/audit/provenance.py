@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
-from ..engine.protocol import Engine
 from ..model.checks import brief, check_count, check_name
 from ..model.errors import NotFound
+from ..model.json_form import JsonForm
 from ..model.read_records import Reading
 from ..model.readable import USER_ROLES, is_tool_output
-from ..model.reports import Report
 from ..model.results import Event, Memory, Ref
-from ..store.any_store import AnyStore, sync_store
+from ..requests.events import ListReads
 from ..store.pages import all_reads, events_between
+from ..store.stores import AnyStore, MemoryStore, sync_store
 
 Link = Literal["derived", "exposed"]
 _Run = tuple[str, str | None]
@@ -23,7 +23,7 @@ _FEW = 64  # memories whose read records are looked up one by one
 
 
 @dataclass(frozen=True, slots=True)
-class Step(Report):
+class Step(JsonForm):
     """A write that is `depth` links from the traced memory, and next to the version `via` on the way there.
 
     A link is `derived` if the later write names the earlier in `derived_from`, and `exposed` if its writer had only
@@ -38,7 +38,7 @@ class Step(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Exposure(Report):
+class Exposure(JsonForm):
     """A read that showed `version`. `space` is where the reader worked: another, if it read through `also_read`."""
 
     agent_id: str
@@ -52,12 +52,13 @@ class Exposure(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Trace(Report):
+class Trace(JsonForm):
     """`origin` has the traced versions. `sources` come nearest first; `shown_to` and `affected` in order.
 
     `unrecorded` says, in sentences, where no reads were recorded. There an empty result means "not known".
     """
 
+    json_properties = ("agents",)
     origin: tuple[Event, ...]
     sources: tuple[Step, ...]
     shown_to: tuple[Exposure, ...]
@@ -70,9 +71,6 @@ class Trace(Report):
         writers = [step.event.actor for step in self.affected]
         return tuple(dict.fromkeys([e.actor for e in self.origin] + [e.agent_id for e in self.shown_to] + writers))
 
-    def to_dict(self) -> dict[str, Any]:
-        return Report.to_dict(self) | {"agents": list(self.agents)}
-
 
 def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int | None = None) -> Trace:
     """Traces one version, or every version if `memory` is an id. It looks for effects in the store's space.
@@ -80,28 +78,27 @@ def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int |
     A memory from an `also_read` space can be traced here too, to find what it did in this one.
     """
     store = sync_store(store)
-    engine, space = store._engine, store._scope()
-    home = memory.space if isinstance(memory, Memory | Event) else space
+    home = memory.space if isinstance(memory, Memory | Event) else store.require_space()
     id = check_name(getattr(memory, "id", memory), "The memory's id")
     wanted = getattr(memory, "version", None) if version is None else check_count(version, "version", 1)
-    origin = tuple(event for event in _versions(engine, home, id) if wanted in (None, event.version))
+    origin = tuple(event for event in _versions(store.space(home), id) if wanted in (None, event.version))
     if not origin:
         named = f"version {wanted} of the memory" if wanted else "memory with the id"
         raise NotFound(f"The space {home!r} has no {named} {brief(id)}, or it was erased. Check the id and the space.")
-    spread = _Spread(engine, space, origin)
+    spread = _Spread(store, origin)
     shown_to = sorted(spread.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
-    sources, unrecorded = _sources(engine, home, origin), _unrecorded(engine, space, origin)
+    sources, unrecorded = _sources(store.space(home), origin), _unrecorded(store, origin)
     return Trace(origin, tuple(sources), tuple(shown_to), tuple(spread.affected), tuple(unrecorded))
 
 
-def _unrecorded(engine: Engine, space: str, origin: tuple[Event, ...]) -> Iterator[str]:
+def _unrecorded(store: MemoryStore, origin: tuple[Event, ...]) -> Iterator[str]:
     how = "Reads are recorded through an adapter, or through store.acting_as()."
-    if not engine.reads(space, None, None, ""):
+    if not store.run(ListReads()):
         yield f"No reads are recorded in this space, so only declared links are known, and not who was shown it. {how}"
         return
     last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_swayed(event)}
     for (actor, run_id), event in last_writes.items():
-        reads = all_reads(engine, event.space, agent_id=actor)
+        reads = all_reads(store.space(event.space), agent_id=actor)
         if not any(reading.run_id == run_id and reading.position < event.position for reading in reads):
             run = f" in the run {run_id!r}" if run_id else ""
             yield f"No read by {actor!r}{run} is recorded before it wrote this, so sources may be missing. {how}"
@@ -113,8 +110,8 @@ def _can_be_swayed(event: Event) -> bool:
     return not (event.kind == "episodic" and event.version == 1 and is_users)
 
 
-def _versions(engine: Engine, space: str, id: str) -> list[Event]:
-    return [event for event in engine.history(space, id) if event.operation == "put" and not event.erased]
+def _versions(store: MemoryStore, id: str) -> list[Event]:
+    return [event for event in store.history(id=id) if event.operation == "put" and not event.erased]
 
 
 def _ref(event: Event) -> Ref:
@@ -126,22 +123,22 @@ def _step(event: Event, link: Link, via: Ref, previous: Step | None) -> Step:
     return Step(event, link, via, previous.depth + 1 if previous else 1, declared)
 
 
-def _sources(engine: Engine, space: str, origin: tuple[Event, ...]) -> list[Step]:
+def _sources(store: MemoryStore, origin: tuple[Event, ...]) -> list[Step]:
     @cache
     def versions(of_space: str, id: str) -> dict[int, Event]:
-        return {event.version: event for event in _versions(engine, of_space, id)}
+        return {event.version: event for event in _versions(store.space(of_space), id)}
 
     @cache
     def unfollowed_reads(actor: str) -> dict[str | None, deque[Reading]]:
         runs: dict[str | None, deque[Reading]] = defaultdict(deque)
-        for reading in all_reads(engine, space, agent_id=actor):
+        for reading in all_reads(store, agent_id=actor):
             runs[reading.run_id].append(reading)
         return runs
 
     def behind(event: Event, link: Link) -> Iterator[tuple[str, Ref]]:
         if link == "derived":
             yield from ((event.space, ref) for ref in event.derived_from)
-        elif event.space == space and _can_be_swayed(event):
+        elif event.space == store.space_name and _can_be_swayed(event):
             readings = unfollowed_reads(event.actor)[event.run_id]
             while readings and readings[0].position < event.position:
                 yield from ((shown.space, Ref(shown.id, shown.version)) for shown in readings.popleft().shown)
@@ -163,9 +160,9 @@ def _sources(engine: Engine, space: str, origin: tuple[Event, ...]) -> list[Step
 class _Spread:
     """One pass along the log: nothing can be shown, or derived from, before it is written."""
 
-    def __init__(self, engine: Engine, space: str, origin: tuple[Event, ...]) -> None:
-        self._engine = engine
-        self._space = space
+    def __init__(self, store: MemoryStore, origin: tuple[Event, ...]) -> None:
+        self._store = store
+        self._space = space = store.require_space()
         self._reached: dict[Ref, Step | None] = {}
         self._first_shown: dict[_Run, tuple[int, Ref]] = {}
         self._reads: dict[Ref, dict[str, Reading]] = defaultdict(dict)
@@ -179,7 +176,7 @@ class _Spread:
             self._load_reads(None)
         for event in origin:
             self._reach(_ref(event), None)
-        for event in events_between(engine, space, start, engine.head(space)):
+        for event in events_between(store, start, store.head()):
             if step := self._link(event):
                 self.affected.append(step)
                 if event.operation == "put":
@@ -196,9 +193,7 @@ class _Spread:
         position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
         if not (ref and position < event.position and _can_be_swayed(event)) or event.kind == "state":
             return None  # a checkpoint only repeats other writes
-        if event.operation == "delete" and all(
-            v.kind == "state" for v in _versions(self._engine, self._space, event.id)
-        ):
+        if event.operation == "delete" and all(v.kind == "state" for v in _versions(self._store, event.id)):
             return None
         return _step(event, "exposed", ref, self._reached[ref])
 
@@ -216,7 +211,7 @@ class _Spread:
 
     def _load_reads(self, memory_id: str | None) -> None:
         self._has_all_reads = memory_id is None
-        for reading in all_reads(self._engine, self._space, memory_id=memory_id):
+        for reading in all_reads(self._store, memory_id=memory_id):
             for shown in reading.shown:
                 if memory_id in (None, shown.id):
                     self._reads[Ref(shown.id, shown.version)][reading.id] = reading

@@ -5,18 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ..engine.protocol import Engine
 from ..model.checks import brief, check_names, optional_name
-from ..model.errors import InvalidInput, VersionConflict
+from ..model.conflicts import VersionConflict
+from ..model.errors import InvalidInput
+from ..model.json_form import JsonForm
 from ..model.names import PROGRESS_AGENT
 from ..model.readable import is_tool_output
 from ..model.records import REDACT, Record
-from ..model.reports import Report
 from ..model.results import Change, Event, Memory
 from ..model.texts import is_message
 from ..model.times import AsOf, check_as_of, optional_datetime
-from ..store.any_store import AnyStore, sync_store
+from ..requests.events import GetMoment
+from ..requests.reads import GetVersions
 from ..store.pages import events_between
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from .compensation import RUN_PREFIX, Undoing
 from .provenance import Trace
 
@@ -24,7 +26,7 @@ _ATTEMPTS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Conflict(Report):
+class Conflict(JsonForm):
     """Writes to one memory that were not undone, because another's later change to it, `kept`, rests on them."""
 
     writes: tuple[Event, ...]
@@ -32,7 +34,7 @@ class Conflict(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Reversal(Report):
+class Reversal(JsonForm):
     """What a revert did, or would do. `revert(store, run_id=reversal.run_id)` takes it back.
 
     `run_id` is None if nothing was written. `erased` has the ids of memories that the chosen actors erased, which
@@ -61,18 +63,19 @@ def revert(
     It leaves checkpoints alone. Its events have the actor `revert`, or that of an `acting_as` view.
     """
     store = sync_store(store)
-    engine, space = store._engine, store._scope()
-    start = engine.position_at(space, check_as_of(after, "after") or 0)[0]
-    is_chosen = _choice(space, actor, run_id, trace)
-    stamp = store._stamp._replace(actor=store._stamp.actor or "revert", run_id=RUN_PREFIX + os.urandom(8).hex())
+    start = store.run(GetMoment(as_of=check_as_of(after, "after") or 0)).position
+    is_chosen = _choice(store.require_space(), actor, run_id, trace)
+    stamp = store.scope.stamp._replace(
+        actor=store.scope.stamp.actor or "revert", run_id=RUN_PREFIX + os.urandom(8).hex()
+    )
     for _ in range(_ATTEMPTS):
-        undoings, erased = _plan(engine, space, start, is_chosen)
+        undoings, erased = _plan(store, start, is_chosen)
         planned = [(undoing, writes) for undoing in undoings if (writes := undoing.writes())]
         writes = [write for _, its_writes in planned for write in its_writes]
-        changes = [Change(*(_version(engine, space, state) for state in (u.present, u.target))) for u, _ in planned]
+        changes = [Change(*(_version(store, state) for state in (u.present, u.target))) for u, _ in planned]
         if writes and not dry_run:
             try:
-                engine.write(space, writes, stamp, None)
+                store.view(scope=store.scope._replace(stamp=stamp)).commit(writes)
             except VersionConflict:
                 continue  # another wrote meanwhile, and that change must be kept too
         return Reversal(
@@ -128,20 +131,18 @@ def _tool_traffic(events: Iterable[Event]) -> set[int]:
     return found
 
 
-def _plan(
-    engine: Engine, space: str, start: int, is_chosen: Callable[[Event], bool]
-) -> tuple[list[Undoing], list[str]]:
-    head, now = engine.position_at(space, None)
+def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) -> tuple[list[Undoing], list[str]]:
+    head, now = store.run(GetMoment())
     unwanted: dict[str, set[int]] = defaultdict(set)
     erased = []
-    for event in filter(is_chosen, events_between(engine, space, start, head)):
+    for event in filter(is_chosen, events_between(store, start, head)):
         if event.operation == "erase":
             erased.append(event.id)
         elif not event.erased and event.operation != REDACT:
             unwanted[event.id].add(event.position)
     undoings = []
     for id, positions in unwanted.items():
-        history = engine.history(space, id)
+        history = store.history(id=id)
         # What the same writer has added since the walk is not another's change.
         positions.update(event.position for event in history if event.position > head and is_chosen(event))
         # Checkpoints make sense only together, so a thread with some taken back would be broken.
@@ -157,6 +158,6 @@ def _is_checkpoint(event: Event) -> bool:
     return event.kind == "state" and "session_id" in event.context and event.agent_id != PROGRESS_AGENT
 
 
-def _version(engine: Engine, space: str, state: Record | None) -> Memory | None:
-    found = engine.versions(space, [state.current]) if state else []
+def _version(store: MemoryStore, state: Record | None) -> Memory | None:
+    found = store.run(GetVersions(positions=[state.current])) if state else []
     return replace(found[0], expires_at=optional_datetime(state.current_until)) if state and found else None

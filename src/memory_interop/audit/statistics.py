@@ -9,12 +9,13 @@ from typing import Literal, get_args
 
 from ..model.checks import KINDS, brief, check_kinds
 from ..model.errors import InvalidInput
+from ..model.json_form import JsonForm
 from ..model.records import Record
-from ..model.reports import Report
 from ..model.results import Event
 from ..model.times import AsOf, check_as_of, to_datetime, to_micros
-from ..store.any_store import AnyStore, sync_store
+from ..requests.events import GetMoment
 from ..store.pages import events_between, state_after
+from ..store.stores import AnyStore, sync_store
 
 Interval = Literal["hour", "day", "week", "month"]
 Writer = tuple[str, str]  # the actor and the framework
@@ -24,7 +25,7 @@ _NO_FRAMEWORK = "none"
 
 
 @dataclass(frozen=True, slots=True)
-class Counts(Report):
+class Counts(JsonForm):
     """`corrections` are the `writes` that replaced a live version. `retained` is how many were live at the end."""
 
     writes: int = 0
@@ -36,7 +37,7 @@ class Counts(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Breakdown(Report):
+class Breakdown(JsonForm):
     """One period's counts. An expiry or a retained memory counts for whoever wrote its current version."""
 
     start: datetime
@@ -46,7 +47,7 @@ class Breakdown(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Stats(Report):
+class Stats(JsonForm):
     """The counts up to `position`. `periods` has only those in which something happened."""
 
     position: int
@@ -69,8 +70,8 @@ def stats(
         tallies[_period_start(to_datetime(time), interval)][writer, name] += change
 
     ledger = Ledger(count, check_kinds(kinds))
-    position, now = store._engine.position_at(store._scope(), check_as_of(as_of))
-    for event in events_between(store._engine, store._scope(), 0, position):
+    position, now = store.run(GetMoment(as_of=check_as_of(as_of)))
+    for event in events_between(store, 0, position):
         ledger.add(event)
     ledger.expire(now)
     overall, retained, periods = Tally(), Tally(), []

@@ -14,7 +14,7 @@ import typer
 from .. import __version__
 from ..config import load_settings
 from ..model import errors
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .output import note, print_json
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -23,7 +23,7 @@ FAILED, CONFLICT, UNUSABLE = 1, 3, 4
 _EXIT_CODES = (
     (errors.NotFound, FAILED),
     (errors.InvalidInput, 2),
-    (errors.VersionConflict, CONFLICT),
+    (VersionConflict, CONFLICT),
     (errors.PermissionDenied, 5),
     (errors.MemoryInteropError, UNUSABLE),
     (OSError, UNUSABLE),

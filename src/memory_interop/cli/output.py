@@ -13,9 +13,9 @@ from typing import Any
 
 import typer
 
-from ..engine.protocol import Progress
 from ..model.readable import speaker_of
 from ..model.results import Event, Memory
+from ..requests.upkeep import Progress
 
 # Stored text must not be able to drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

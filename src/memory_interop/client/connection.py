@@ -3,7 +3,6 @@
 import os
 import random
 import time
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import httpx
@@ -12,8 +11,6 @@ from ..model.checks import to_json
 from ..model.errors import IncompatibleStore, InvalidInput, MemoryInteropError, PermissionDenied, StoreUnavailable
 from ..model.problems import PROBLEM_TYPE, from_problem
 from ..proxies import client_for
-
-PAGE = 1000  # the most that a server gives at once
 
 _CONNECT_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 2.0  # a wrong address should fail soon
@@ -49,7 +46,7 @@ class Connection:
         self,
         method: str,
         path: str,
-        parameters: Mapping[str, Any] | None = None,
+        query: dict[str, Any],
         body: Any = None,
         *,
         repeatable: bool = True,
@@ -59,7 +56,6 @@ class Connection:
 
         `extra_seconds` lengthens the timeout, and None lifts it.
         """
-        query = {name: item for name, item in (parameters or {}).items() if item is not None}
         content = None if body is None else to_json(body).encode()
         seconds = None if extra_seconds is None else self._timeout + extra_seconds
         timeout = httpx.Timeout(seconds, connect=min(_CONNECT_SECONDS, self._timeout))
@@ -82,15 +78,6 @@ class Connection:
                 raise error
             time.sleep(wait)
             pause = min(2 * pause, _LONGEST_PAUSE)
-
-    def listed(self, path: str, name: str, parameters: Mapping[str, Any] | None = None) -> Iterator[Any]:
-        """The items of every page of a list."""
-        cursor = None
-        while True:
-            page = self.ask("GET", path, {**(parameters or {}), "limit": PAGE, "cursor": cursor})
-            yield from page[name]
-            if (cursor := page["cursor"]) is None:
-                return
 
     def close(self) -> None:
         self._is_closed = True

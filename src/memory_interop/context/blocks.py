@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ..model.blocks import Block, PromptBlock
 from ..model.errors import BackendUnavailable
 from ..model.filters import allowed_values
 from ..model.readable import TOOL_ROLES
-from ..model.reads import Search
 from ..model.records import digest_text
+from ..model.results import PromptBlock
 from ..recall.arrays import Mask
 from ..recall.index import facets
 from ..recall.ranking.reranker import RERANKED
@@ -20,6 +19,7 @@ from ..recall.scene import Scene, Source
 from ..recall.searcher import Searcher
 from ..recall.text.sentences import is_order, is_question
 from ..recall.text.words import STOP_TERMS, terms
+from ..requests.reads import Block, Recall, Search
 from .filler import is_small_talk, salutation_in
 from .layout import Layout
 from .notes import Note, Notes
@@ -34,7 +34,7 @@ _SHORTEST_CUT = 100
 _RERANK_WEIGHT = 16
 
 
-def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Block) -> PromptBlock:
+def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -> PromptBlock:
     search, failures = sources[0].search, list[BackendUnavailable]()
     prompt, longest = search.query or "", max(block.max_tokens // 4, _SHORTEST_CUT)
     if search.vector is None and asks_for_profile(prompt):
@@ -45,7 +45,7 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Block) ->
         layout.fill(sorted(notes, key=lambda note: note.memory.updated_at, reverse=True), search.top_k)
         return _finished(searcher, sources, layout, failures)
 
-    queries: Sequence[str | None] = [search.query] if search.vector else queries_for(prompt, block.history)
+    queries: Sequence[str | None] = [search.query] if search.vector else queries_for(prompt, block.history or ())
     name = None if queries else salutation_in(prompt)
     notes, allowances = [], []
     for source in sources:
@@ -126,12 +126,12 @@ def _eligible(scene: Scene, block: Block) -> Mask:
 
 def _asking(source: Source, query: str | None) -> Source:
     search = source.search
-    return source._replace(search=replace(search, query=query, tool_output=search.tool_output or _names_tools(search)))
+    return source._replace(search=search.but(query=query, tool_output=search.tool_output or _names_tools(search)))
 
 
 def _names_tools(search: Search) -> bool:
     """A filter for the role of tools asks for their output."""
-    spec = search.selection.filter.spec if search.selection.filter else {}
+    spec = search.filter.spec if search.filter else {}
     roles = (allowed_values(part["context.role"]) for part in (spec, *spec.get("$and", ())) if "context.role" in part)
     return any(role in TOOL_ROLES for named in roles for role in named or ())
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..model.blocks import Turn
+from ..model.messages import Turn
 from ..model.readable import USER_ROLES
 from ..recall.text.sentences import is_question, plain
 from ..recall.text.words import STOP_TERMS, terms

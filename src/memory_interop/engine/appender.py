@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..log import LogReader, Transaction
 from ..model.checks import MAX_INTEGER, signed_name, to_json
 from ..model.records import Address, Record, advance, created_position, make_mark
-from ..model.writes import Stamp
+from ..requests.base import Stamp
 from .clock import present
 
 
@@ -27,7 +27,7 @@ def current_version(log: LogReader, space: str, latest: Record | None, time: int
     return None if record.erased else record._replace(expires_at=latest.current_until)
 
 
-class Request(NamedTuple):
+class KeyedWrite(NamedTuple):
     """A write that came with an idempotency key: the key's mark, the call's fingerprint, and its place in the call."""
 
     mark: bytes
@@ -46,7 +46,7 @@ class Appender:
         self.secret = head.secret or os.urandom(16)
         self.now = present(clock_time, head.recorded_at)
         self._recorded_at = max(self.now, head.recorded_at)
-        self.request: Request | None = None  # while it is set, each event carries it
+        self.request: KeyedWrite | None = None  # while it is set, each event carries it
 
     def mark(self, *identity: str) -> bytes:
         return make_mark(self.secret, *identity)

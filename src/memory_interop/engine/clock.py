@@ -4,8 +4,7 @@ import time
 
 from ..log import Log
 from ..model.errors import InvalidInput
-from ..model.times import SECOND, Clock, read_clock, to_datetime, to_iso
-from ..model.writes import CLOCK_SKEW
+from ..model.times import CLOCK_SKEW, SECOND, Clock, read_clock, to_datetime, to_iso
 
 _WRONG = 2 * 86_400 * SECOND  # an event this far in the future was written under a wrong clock
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..log import Transaction
-from ..model.dumps import from_dump
-from ..model.errors import InvalidInput
+from ..model.dumps import from_dump, other_history
 from ..model.records import Record, advance, created_position
 from .appender import find_latest
 from .erasure.rewrites import rewrite
@@ -33,13 +32,6 @@ def restore(log: Transaction, space: str, events: Sequence[dict[str, Any]]) -> i
         log.append(advance(before, event), secret)
         added += 1
     return added
-
-
-def other_history(space: str, position: int) -> InvalidInput:
-    return InvalidInput(
-        f"The event at position {position} does not continue the history of the space {space!r}. "
-        "Import an export into an empty space, or into the one that it was taken from."
-    )
 
 
 def _follows(log: Transaction, space: str, before: Record | None, event: Record) -> bool:

@@ -6,7 +6,7 @@ from ..model.checks import brief
 from ..model.errors import InvalidInput
 from ..model.records import Record, new_id, put_content, to_memory
 from ..model.results import Memory
-from .appender import Appender, Request
+from .appender import Appender, KeyedWrite
 
 RECEIPTS = "$requests", "stored nothing"
 """The one memory whose versions are a space's receipts. Each is deleted as it is written."""
@@ -14,7 +14,7 @@ RECEIPTS = "$requests", "stored nothing"
 _RECEIPT_DIGITS = 4  # of the call's fingerprint. No erasure knows of a receipt, so it must not tell the content.
 
 
-def log_receipt(to: Appender, request: Request) -> None:
+def log_receipt(to: Appender, request: KeyedWrite) -> None:
     latest, position = to.log.latest(to.space, RECEIPTS), to.position + 1
     to.request = request._replace(asked=request.asked[:_RECEIPT_DIGITS])
     event = Record(

@@ -8,23 +8,19 @@ from itertools import islice
 from typing import Any, cast
 
 from ..log import LogReader, Scan
+from ..log.pages import read_between
 from ..log.protocol import Order, sort_key
 from ..model.checks import MAX_INTEGER, check_count, check_name, to_json
 from ..model.errors import InvalidInput
-from ..model.reads import Moment, Selection, check_order
 from ..model.records import Record, session_in, text_digest, to_memory
 from ..model.results import Change, Memory, Page
+from ..model.times import Moment
+from ..requests.reads import Query, Selection, check_order
 from .appender import current_version
 
 _PAGE = 512
 _LONG = 128
-_SPARSE = 32  # sifting pays while one record in so many is wanted
-
-
-def read_between(log: LogReader, space: str, after: int, upto: int) -> Iterator[Record]:
-    while after < upto and (records := log.read(space, after, min(_PAGE, upto - after))):
-        yield from records
-        after = records[-1].position
+_SPARSE = 32  # filter in Python while at least 1 row in 32 matches
 
 
 def scan_all(
@@ -33,7 +29,7 @@ def scan_all(
     """`listed` is how many came before `after`.
 
     A log sorts all that its index finds for each page, unless that index is in the scan's order. So once a listing
-    has proved long, this walks in order and sifts, for as long as enough of what it meets is wanted.
+    has proved long, this reads in order and filters in Python, for as long as enough rows match.
     """
     limit, wide, is_dense = min(first, _PAGE), _in_order(scan), True
     while True:
@@ -60,24 +56,14 @@ def _is_within(record: Record, scan: Scan) -> bool:
     return (record.key or "").startswith(scan.key_prefix or "") and scan.session_id in (None, record.session_id)
 
 
-def list_page(
-    log: LogReader,
-    space: str,
-    selection: Selection,
-    at: Moment,
-    order_by: str,
-    limit: int | None,
-    offset: int,
-    cursor: str | None,
-) -> Page:
+def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
+    order_by, limit, offset, cursor = query.order_by, query.limit, query.offset, query.cursor
     after, before = None, 0
     if cursor is not None:
         (at, before, order_by, after), offset = _read_cursor(log, space, cursor), 0
-    scan = replace(
-        _scan_for(selection, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-"
-    )
+    scan = replace(_scan_for(query, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-")
     records = scan_all(log, space, scan, after, _PAGE if limit is None else offset + limit + 1, before)
-    matches = islice(_matching(space, records, selection), offset, None)
+    matches = islice(_matching(space, records, query), offset, None)
     listed = list(islice(matches, limit))
     page = Page(memory for _, memory in listed)
     if listed and limit is not None and next(matches, None):

@@ -1,40 +1,57 @@
-"""The engine that works on a log in this process."""
+"""The engine that works on a log in this process. Each request is run by the method that has its operation's name."""
 
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import islice, starmap
+from itertools import islice
 from typing import Any
 
 from .. import context
 from ..backends import open_backend
 from ..config import Settings
 from ..log import Head, Scan, Transaction, open_log
-from ..model.blocks import Block, PromptBlock
-from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
+from ..model.checks import MAX_INTEGER, SYSTEM_SPACE
 from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
+from ..model.filters import Filter, both
 from ..model.phrases import Phrase
-from ..model.read_records import Reading, Showing
-from ..model.reads import Erasure, Moment, Search, Selection
-from ..model.records import REDACT, Address, to_event, to_memory, valid_version
-from ..model.results import Change, ErasureReceipt, Event, Health, Hits, Holdings, Memory, Page, PartHealth
-from ..model.schemas import compile_schema
-from ..model.times import Clock, to_micros
-from ..model.writes import Put, Stamp, Write
+from ..model.read_records import Reading
+from ..model.records import REDACT, to_event, to_memory, valid_version
+from ..model.results import (
+    Change,
+    ErasureReceipt,
+    EventPage,
+    Health,
+    HistoryPage,
+    Hits,
+    Holdings,
+    Memory,
+    Page,
+    PartHealth,
+    PromptBlock,
+    SpaceHead,
+    SpacePage,
+)
+from ..model.times import Clock, Moment, optional_micros, to_micros
 from ..recall.embedders.interface import open_embedder
 from ..recall.scene import Source
 from ..recall.searcher import Searcher
+from ..requests import erasures, events, reads, upkeep
+from ..requests.base import R, Request, Scope, Stamp
+from ..requests.writes import Commit
 from . import listings, read_audit, schemas
 from .appender import Appender, current_version, find_latest
 from .clock import Timekeeper, present
 from .erasure.eraser import Eraser
+from .erasure.repetition import repeat_erasures
 from .event_import import restore
-from .protocol import Progress
 from .writer import Writer
+
+Visible = Mapping[str, Filter | None]
+"""For each space, all that the caller may see of it. None is everything."""
 
 _PAGE = 256
 _SWEEPER = Stamp(actor="$sweep")
@@ -53,6 +70,7 @@ class LocalEngine:
             self._time = Timekeeper(self.log, clock)
             self._searcher = Searcher(self.log, embedder, backend, settings.fallback, settings.cache_bytes)
             opened.pop_all()
+        self.location = self.log.name
         if "url" in settings.backend_options and self.log.is_local:
             warnings.warn(
                 f"The backend is only an index: the memories themselves are in the local file {self.log.name}. "
@@ -60,115 +78,177 @@ class LocalEngine:
                 stacklevel=4,
             )
 
-    def write(
-        self, space: str, writes: Sequence[Write], stamp: Stamp, idempotency_key: str | None
+    def run(self, scope: Scope, request: Request[R]) -> R:
+        handler: Callable[[Scope, Request[R]], R] | None = getattr(self, request.operation.name, None)
+        if handler is None:
+            raise InvalidInput(f"A store on a log does not run {type(request).__name__}. Check the request's class.")
+        return handler(scope, request)
+
+    def close(self) -> None:
+        try:
+            self._searcher.close()
+        finally:
+            self.log.close()
+
+    def now(self) -> int:
+        """The time of a write, in microseconds."""
+        return self._time.for_writing()
+
+    def batch(
+        self, scope: Scope, request: Commit, guard: Callable[[Transaction], Transaction] | None = None
     ) -> list[list[Memory]]:
+        """`guard` wraps the transaction, to check each step under its lock."""
+
         def work(log: Transaction) -> list[list[Memory]]:
-            return Writer(Appender(log, space, self._now(), stamp)).run(writes, idempotency_key)
+            appender = Appender(guard(log) if guard else log, scope.space, self.now(), scope.stamp)
+            return Writer(appender).run(request.writes, request.idempotency_key)
 
-        self._now()  # it may ask the log's server, which must not wait for a connection while the lock is held
-        return self.log.transact(space, work)
+        self.now()  # it may ask the log's server, which must not wait for a connection while the lock is held
+        return self.log.transact(scope.space, work)
 
-    def get(
-        self, space: str, address: Address, as_of: int | datetime | None, valid_at: int | None, with_vector: bool
-    ) -> Memory | None:
-        if as_of is None:
-            latest = find_latest(self.log, space, address)
+    def get(self, scope: Scope, request: reads.Get) -> Memory | None:
+        space = scope.space
+        if request.as_of is None:
+            latest = find_latest(self.log, space, request.address)
             # The time costs another read, and matters only to a memory that expires.
             now = self._moment(space, None).time if latest and latest.current_until is not None else 0
         else:
-            position, now = self._moment(space, as_of)
-            latest = find_latest(self.log, space, address, position)
+            position, now = self._moment(space, request.as_of)
+            latest = find_latest(self.log, space, request.address, position)
         record = current_version(self.log, space, latest, now)
-        if latest and record and valid_at is not None:
+        if latest and record and request.valid_at is not None:
             trail = [event for event in self.log.trail(space, record.created) if event.position <= latest.position]
-            valid = valid_version(trail, valid_at)
+            valid = valid_version(trail, to_micros(request.valid_at, "valid_at"))
             record = record if valid and valid.position == record.position else valid
         if record is None:
             return None
-        memory = to_memory(space, record, with_vector)
-        return self._searcher.with_vector(memory) if with_vector else memory
+        memory = to_memory(space, record, request.with_vector)
+        return self._searcher.with_vector(memory) if request.with_vector else memory
 
-    def search(self, space: str, request: Search) -> Hits:
-        return self._searcher.search(self._source(space, request))
+    def search(self, scope: Scope, request: reads.Search, visible: Visible | None = None) -> Hits:
+        results = [self._searcher.search(source) for source in self._sources(scope, request, visible)]
+        return results[0] if len(results) == 1 else Hits.best(results, request.top_k)
 
-    def prompt_block(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
-        return context.prompt_block(self._searcher, list(starmap(self._source, searches.items())), block)
+    def prompt_block(self, scope: Scope, request: reads.Recall, visible: Visible | None = None) -> PromptBlock:
+        return context.prompt_block(self._searcher, self._sources(scope, request.search, visible), request)
 
-    def profile(self, searches: Mapping[str, Search], block: Block) -> PromptBlock:
-        return context.profile(self._searcher, list(starmap(self._source, searches.items())), block)
+    def profile(self, scope: Scope, request: reads.Profile, visible: Visible | None = None) -> PromptBlock:
+        return context.profile(self._searcher, self._sources(scope, request.search, visible), request)
 
-    def similarities(self, space: str, query: str, texts: Sequence[str]) -> list[float] | None:
-        return self._searcher.similarities(query, texts)
+    def get_similarities(self, scope: Scope, request: reads.GetSimilarities) -> list[float] | None:
+        return self._searcher.similarities(request.query, request.texts)
 
-    def query(
-        self, space: str, selection: Selection, order_by: str, limit: int | None, offset: int, cursor: str | None
-    ) -> Page:
-        at = self._moment(space, selection.as_of)
-        return listings.list_page(self.log, space, selection, at, order_by, limit, offset, cursor)
+    def query(self, scope: Scope, request: reads.Query) -> Page:
+        return listings.list_page(self.log, scope.space, request, self._moment(scope.space, request.as_of))
 
-    def count(self, space: str, selection: Selection) -> int:
-        return listings.count(self.log, space, selection, self._moment(space, selection.as_of))
+    def count(self, scope: Scope, request: reads.Count) -> int:
+        return listings.count(self.log, scope.space, request, self._moment(scope.space, request.as_of))
 
-    def history(self, space: str, address: Address) -> list[Event]:
-        latest = find_latest(self.log, space, address)
-        return [to_event(space, record) for record in self.log.trail(space, latest.created)] if latest else []
+    def history(self, scope: Scope, request: reads.History) -> HistoryPage:
+        latest, most = find_latest(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
+        records = self.log.trail(scope.space, latest.created, request.after, most + 1) if latest else []
+        return request.page_of([to_event(scope.space, record) for record in records])
 
-    def history_page(self, space: str, address: Address, after: int, limit: int) -> tuple[list[Event], int | None]:
-        latest = find_latest(self.log, space, address)
-        records = self.log.trail(space, latest.created, after, limit + 1) if latest else []
-        events = [to_event(space, record) for record in records[:limit]]
-        return events, events[-1].position if len(records) > limit else None
+    def get_versions(self, scope: Scope, request: reads.GetVersions) -> list[Memory]:
+        records = self.log.fetch(scope.space, request.positions)
+        return [to_memory(scope.space, each) for each in records if each.operation == "put" and not each.erased]
 
-    def events(self, space: str, after: int, wait: float) -> tuple[list[Event], int]:
-        if wait:
-            self.log.wait(space, after, wait)
-        records = self.log.read(space, after, _PAGE)
-        return [to_event(space, record) for record in records], records[-1].position if records else after
+    def diff(self, scope: Scope, request: reads.Diff) -> list[Change]:
+        start, end = (self._moment(scope.space, as_of) for as_of in (request.start, request.end))
+        return listings.diff(self.log, scope.space, start, end)
 
-    def head(self, space: str) -> int:
-        return self.log.head(space).position
+    def get_head(self, scope: Scope, request: events.GetHead) -> SpaceHead:
+        head = self.log.head(scope.space)
+        return SpaceHead(head.position, head.last_erasure)
 
-    def cursor(self, space: str, position: int | None) -> str:
-        position = self.head(space) if position is None else position
-        for record in self.log.fetch(space, [position]) if position else ():
+    def get_cursor(self, scope: Scope, request: events.GetCursor) -> str:
+        position = self.log.head(scope.space).position if request.position is None else request.position
+        for record in self.log.fetch(scope.space, [position]) if position else ():
             return make_cursor(position, record.id, record.operation, record.recorded_at)
         if position:
-            raise went_back(space, position)
+            raise went_back(scope.space, position)
         return "0"
 
-    def last_erasure(self, space: str) -> int:
-        return self.log.head(space).last_erasure
+    def get_moment(self, scope: Scope, request: events.GetMoment) -> Moment:
+        return self._moment(scope.space, request.as_of)
 
-    def diff(self, space: str, start: int | datetime, end: int | datetime | None) -> list[Change]:
-        return listings.diff(self.log, space, self._moment(space, start), self._moment(space, end))
+    def list_events(self, scope: Scope, request: events.ListEvents) -> EventPage:
+        if request.wait:
+            self.log.wait(scope.space, request.after, request.wait)
+        page = [to_event(scope.space, record) for record in self.log.read(scope.space, request.after, _PAGE)]
+        return EventPage(page, page[-1].position if page else request.after)
 
-    def spaces(self, prefix: str) -> list[str]:
-        return list(self.spaces_after(prefix, ""))
+    def export_events(self, scope: Scope, request: events.ExportEvents) -> list[dict[str, Any]]:
+        space = scope.space
+        records, secret = self.log.read(space, request.after, _PAGE), self.log.head(space).secret
+        lines = [to_dump(space, record, secret) for record in records]
+        for line in lines:
+            if "rewrote" in line:  # for a copy that has those events as they were
+                line["rewritten"] = [to_dump(space, each, secret) for each in self.log.fetch(space, line["rewrote"])]
+        return lines
 
-    def spaces_after(self, prefix: str, after: str) -> Iterator[str]:
-        return (space for space in self.log.spaces(prefix) if space > after and space != SYSTEM_SPACE)
+    def import_events(self, scope: Scope, request: events.ImportEvents) -> int:
+        space, added = scope.space, 0
 
-    def erase(self, space: str, erasure: Erasure, stamp: Stamp) -> ErasureReceipt:
-        return self.eraser.erase(space, erasure, stamp)
+        def work(log: Transaction) -> tuple[set[tuple[str, str]], int]:
+            lines = (line for event in request.events for line in (event, *event.get("rewritten", ())))
+            erased = (str(line.get("id")) for line in lines if line.get("erased"))
+            return read_audit.origins(log, space, erased), restore(log, space, request.events)
 
-    def redact(self, space: str, phrase: Phrase, dry_run: bool, stamp: Stamp) -> ErasureReceipt:
-        return self.eraser.redact(space, phrase, dry_run, stamp)
+        if request.events:
+            origins, added = self.log.transact(space, work)
+            read_audit.drop_origins(self.log, origins)
+            if added and any(event["erased"] or event["operation"] == REDACT for event in request.events):
+                self.log.scrub(space)
+        return added + (read_audit.restore(self.log, space, request.reads) if request.reads else 0)
 
-    def holdings(self, space: str) -> Holdings:
-        return self.eraser.holdings(space)
+    def record_read(self, scope: Scope, request: events.RecordRead) -> None:
+        read_audit.record(self.log, scope.space, request, self._time.read())
 
-    @property
-    def eraser(self) -> Eraser:
-        self._now()  # as in `write`
-        return Eraser(self.log, self._searcher, self._now)
+    def list_reads(self, scope: Scope, request: events.ListReads) -> list[Reading]:
+        return read_audit.page(self.log, scope.space, request)
 
-    def sweep(self, space: str) -> int:
+    def drop_reads(self, scope: Scope, request: events.DropReads) -> int:
+        self.now()  # refuses a clock that is ahead, from which `before` may have been worked out
+        if dropped := read_audit.drop(self.log, scope.space, optional_micros(request.before, "before")):
+            self.log.scrub(scope.space)
+        return dropped
+
+    def erase(self, scope: Scope, request: erasures.Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
+        """No memory goes that is not of the `kinds`."""
+        return self._eraser(scope).erase(scope.space, request, kinds)
+
+    def redact(self, scope: Scope, request: erasures.Redact) -> ErasureReceipt:
+        return self._eraser(scope).redact(scope.space, Phrase(request.phrase), request.dry_run)
+
+    def get_holdings(self, scope: Scope, request: erasures.GetHoldings) -> Holdings:
+        return self._eraser(scope).holdings(scope.space)
+
+    def repeat_erasures(self, scope: Scope, request: erasures.RepeatErasures) -> tuple[ErasureReceipt, int]:
+        return repeat_erasures(request.replaced, self._eraser(scope))
+
+    def list_spaces(self, scope: Scope, request: upkeep.ListSpaces) -> SpacePage:
+        after = request.cursor or ""
+        return request.page_of(
+            name for name in self.log.spaces(request.prefix) if name > after and name != SYSTEM_SPACE
+        )
+
+    def list_schemas(self, scope: Scope, request: upkeep.ListSchemas) -> dict[str, dict[str, Any]]:
+        homes = filter(None, (scope.space, SYSTEM_SPACE))
+        pages = (self.query(Scope(home), schemas.listing(home)) for home in homes)
+        return {memory.key: memory.value for page in pages for memory in page}
+
+    def register_schema(self, scope: Scope, request: upkeep.RegisterSchema, home: Scope = schemas.SHARED) -> int:
+        """It is kept in `home`, and binds that space or else the whole store."""
+        return schemas.register(self.log, home, request, self.now)
+
+    def sweep(self, scope: Scope, request: upkeep.Sweep) -> int:
+        space = scope.space
         position, now = self._moment(space, None)
         overdue = listings.scan_all(self.log, space, Scan(Moment(position, -MAX_INTEGER), expiring_by=now))
 
         def expire(log: Transaction) -> int:
-            appender = Appender(log, space, self._now(), _SWEEPER)
+            appender = Appender(log, space, self.now(), _SWEEPER)
             start = appender.position
             for record in batch:
                 latest = log.latest(space, record.created)
@@ -181,101 +261,33 @@ class LocalEngine:
             expired += self.log.transact(space, expire)
         return expired
 
-    def register_schema(self, name: str, definition: dict[str, Any], replace: bool, space: str | None = None) -> int:
-        return self.register_schema_in(SYSTEM_SPACE, name, definition, replace, Stamp())
+    def reindex(self, scope: Scope, request: upkeep.Reindex) -> int:
+        return self._searcher.reindex(scope.space, request.rebuild, request.progress)
 
-    def register_schema_in(self, home: str, name: str, definition: dict[str, Any], replace: bool, stamp: Stamp) -> int:
-        address = schemas.agent_in(home), name
-        compile_schema(name, definition)
-
-        def work(log: Transaction) -> int:
-            live = current_version(log, home, log.latest(home, address), 0)
-            if live and (not replace or to_canonical_json(live.content()["value"]) == to_canonical_json(definition)):
-                return live.version
-            writer = Writer(Appender(log, home, self._now(), stamp))
-            return writer.run([Put(address, definition, {}, kind="state")], None)[0][0].version
-
-        return self.log.transact(home, work)
-
-    def schemas(self, space: str | None = None) -> dict[str, dict[str, Any]]:
-        return {
-            memory.key: memory.value
-            for home in filter(None, (space, SYSTEM_SPACE))
-            for memory in self.query(home, Selection(agent_ids=(schemas.agent_in(home),)), "key", None, 0, None)
-        }
-
-    def reindex(self, space: str, rebuild: bool, progress: Progress | None) -> int:
-        return self._searcher.reindex(space, rebuild, progress)
-
-    def dump(self, space: str, after: int) -> list[dict[str, Any]]:
-        records = self.log.read(space, after, _PAGE)
-        secret = self.log.head(space).secret
-        lines = [to_dump(space, record, secret) for record in records]
-        for line in lines:
-            if "rewrote" in line:  # for a copy that has those events as they were
-                line["rewritten"] = [to_dump(space, each, secret) for each in self.log.fetch(space, line["rewrote"])]
-        return lines
-
-    def restore(self, space: str, events: Sequence[dict[str, Any]]) -> int:
-        def work(log: Transaction) -> tuple[set[tuple[str, str]], int]:
-            lines = (line for event in events for line in (event, *event.get("rewritten", ())))
-            erased = (str(line.get("id")) for line in lines if line.get("erased"))
-            return read_audit.origins(log, space, erased), restore(log, space, events)
-
-        origins, added = self.log.transact(space, work)
-        read_audit.drop_origins(self.log, origins)
-        if added and any(event["erased"] or event["operation"] == REDACT for event in events):
-            self.log.scrub(space)
-        return added
-
-    def versions(self, space: str, positions: Sequence[int]) -> list[Memory]:
-        records = self.log.fetch(space, list(set(positions)))
-        return [to_memory(space, record) for record in records if record.operation == "put" and not record.erased]
-
-    def position_at(self, space: str, as_of: int | datetime | None) -> tuple[int, int]:
-        return self._moment(space, as_of)
-
-    def record_read(self, space: str, showing: Showing) -> None:
-        read_audit.record(self.log, space, showing, self._time.read())
-
-    def reads(self, space: str, agent_id: str | None, memory_id: str | None, after: str) -> list[Reading]:
-        return read_audit.page(self.log, space, agent_id, memory_id, after)
-
-    def restore_reads(self, space: str, records: Sequence[Reading]) -> int:
-        return read_audit.restore(self.log, space, records)
-
-    def drop_reads(self, space: str, before: int | None) -> int:
-        self._now()  # refuses a clock that is ahead, from which `before` may have been worked out
-        if dropped := read_audit.drop(self.log, space, before):
-            self.log.scrub(space)
-        return dropped
-
-    def health(self, space: str | None) -> Health:
+    def get_health(self, scope: Scope, request: upkeep.GetHealth) -> Health:
         # The backend first: asking it brings its lag up to date.
-        backend, embedder = self._searcher.backend_health(), self._searcher.embedder_health()
+        backend, embedder, space = self._searcher.backend_health(), self._searcher.embedder_health(), scope.space
         try:
-            head = self.head(space or SYSTEM_SPACE)
-            lag = sum(map(self._searcher.lag, [space] if space else self.spaces("")))
-            log = PartHealth(
-                name=self.log.name, ok=True, detail=f"{space!r} is at position {head:,}" if space else "open"
-            )
+            head = self.log.head(space or SYSTEM_SPACE).position
+            spaces = [space] if space else self.list_spaces(scope, upkeep.ListSpaces(limit=None)).spaces
+            lag, detail = sum(map(self._searcher.lag, spaces)), f"{space!r} is at position {head:,}"
+            log = PartHealth(name=self.log.name, ok=True, detail=detail if space else "open")
         except MemoryInteropError as error:
             lag, log = 0, PartHealth(name=self.log.name, ok=False, detail=str(error))
         degraded = not (backend["ok"] and embedder["ok"])
         return Health(ok=log["ok"], degraded=degraded, lag=lag, log=log, backend=backend, embedder=embedder)
 
-    def close(self) -> None:
-        try:
-            self._searcher.close()
-        finally:
-            self.log.close()
+    def _eraser(self, scope: Scope) -> Eraser:
+        self.now()  # as in `batch`
+        return Eraser(self.log, self._searcher, self.now, scope.stamp)
 
-    def _source(self, space: str, request: Search) -> Source:
-        head = self.log.head(space)
-        return Source(space, request, head, self._moment(space, request.selection.as_of, head))
-
-    def _now(self) -> int:
-        return self._time.for_writing()
+    def _sources(self, scope: Scope, search: reads.Search, visible: Visible | None) -> list[Source]:
+        sources = []
+        for space in scope.read_spaces:
+            head, within = self.log.head(space), visible[space] if visible else None
+            narrowed = search.but(filter=both(within, search.filter)) if within else search
+            sources.append(Source(space, narrowed, head, self._moment(space, search.as_of, head), within))
+        return sources
 
     def _moment(self, space: str, as_of: int | datetime | None, head: Head | None = None) -> Moment:
         head = head or self.log.head(space)

@@ -9,26 +9,27 @@ from dataclasses import replace
 from typing import Any
 
 from ..log import Log, LogReader, ReadRecord, Transaction
-from ..model.checks import MAX_INTEGER, check_count, to_json
+from ..model.checks import MAX_INTEGER, to_json
 from ..model.errors import InvalidInput
 from ..model.phrases import REDACTED, Phrase
-from ..model.read_records import Reading, Showing, Shown
+from ..model.read_records import Reading, Shown
 from ..model.records import created_position
 from ..model.redaction import could_be
 from ..model.results import Residue
 from ..model.times import to_datetime, to_micros
+from ..requests.events import ListReads, RecordRead
 
 _PAGE = 256
 _FEW = 64  # memories whose read records are looked up one by one
 
 
-def record(log: Log, space: str, showing: Showing, now: int) -> None:
-    own = _stamped(log, space, showing, now)
+def record(log: Log, space: str, read: RecordRead, now: int) -> None:
+    own = _stamped(log, space, read, now)
     if not _save(log, space, [own]):
         return
-    for other in sorted({version.space for version in showing.shown} - {space}):
+    for other in sorted({version.space for version in read.shown} - {space}):
         # Those who read a shared space do not get to see what was asked in a private one.
-        part = replace(showing, query=None, position=None, shown=tuple(v for v in showing.shown if v.space == other))
+        part = read.but(query=None, position=None, shown=tuple(v for v in read.shown if v.space == other))
         saved = 0
         try:
             saved = _save(log, other, [replace(_stamped(log, other, part, now), origin_space=space, origin_id=own.id)])
@@ -37,15 +38,19 @@ def record(log: Log, space: str, showing: Showing, now: int) -> None:
                 _drop(log, space, [own.id])
 
 
-def page(log: LogReader, space: str, agent_id: str | None, memory_id: str | None, after: str) -> list[Reading]:
-    created = None if memory_id is None else created_position(memory_id)
-    return [_to_reading(record) for record in log.reads(space, agent_id, created, after, _PAGE)]
+def page(log: LogReader, space: str, asked: ListReads) -> list[Reading]:
+    created = None if asked.memory_id is None else created_position(asked.memory_id)
+    return [_to_reading(record) for record in log.reads(space, asked.agent_id, created, asked.after, _PAGE)]
+
+
+def all_reads(log: LogReader, space: str) -> Iterator[Reading]:
+    return map(_to_reading, _all(log, space, None))
 
 
 def restore(log: Log, space: str, readings: Sequence[Reading]) -> int:
     head = log.head(space).position
     for reading in readings:
-        if check_count(reading.position, "A read record's position") > head:
+        if reading.position > head:
             raise InvalidInput(
                 f"A read record saw position {reading.position}, but the space {space!r} ends at {head}. "
                 "Restore its events first."
@@ -58,7 +63,7 @@ def restore(log: Log, space: str, readings: Sequence[Reading]) -> int:
 def redact(log: Transaction, space: str, phrase: Phrase) -> list[Residue]:
     """Takes a phrase out of the queries and the runs' ids."""
     changed, is_left = [], False
-    for old in map(_to_reading, _all(log, space, None)):
+    for old in all_reads(log, space):
         is_left |= phrase.is_in(old.agent_id)
         new = replace(old, query=old.query and phrase.blank(old.query), run_id=old.run_id and phrase.blank(old.run_id))
         if new != old:
@@ -108,7 +113,7 @@ def origins(log: LogReader, space: str, memory_ids: Iterable[str]) -> set[tuple[
 
 def origin_spaces(log: LogReader, space: str) -> set[str]:
     """The spaces from which this one was read."""
-    return {origin for record in _all(log, space, None) if (origin := _to_reading(record).origin_space)}
+    return {reading.origin_space for reading in all_reads(log, space) if reading.origin_space}
 
 
 def drop_origins(log: Log, found: Iterable[tuple[str, str]]) -> list[str]:
@@ -150,11 +155,10 @@ def _all(log: LogReader, space: str, memory: int | None) -> Iterator[ReadRecord]
         after = records[-1].id
 
 
-def _stamped(log: Log, space: str, showing: Showing, now: int) -> Reading:
+def _stamped(log: Log, space: str, read: RecordRead, now: int) -> Reading:
     head = log.head(space)
-    position = head.position if showing.position is None else min(showing.position, head.position)
-    fields: dict[str, Any] = {name: getattr(showing, name) for name in Showing.__match_args__}
-    fields["position"] = position
+    position = head.position if read.position is None else min(read.position, head.position)
+    fields: dict[str, Any] = {name: getattr(read, name) for name in read.fields} | {"position": position}
     id = f"{position:010x}{time.time_ns():016x}{os.urandom(5).hex()}"
     return Reading(**fields, id=id, recorded_at=to_datetime(max(now, head.recorded_at)))
 

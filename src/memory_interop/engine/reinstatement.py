@@ -1,10 +1,12 @@
 """The compensating event that makes a memory as it once was."""
 
 from ..model.checks import brief
-from ..model.errors import NotFound, VersionConflict
+from ..model.conflicts import VersionConflict
+from ..model.errors import NotFound
 from ..model.records import Record, to_memory
 from ..model.results import Memory
-from ..model.writes import Reinstate, check_valid_from
+from ..model.times import check_valid_from, optional_micros
+from ..requests.writes import Reinstate
 from .appender import Appender, current_version, find_latest
 
 _OF_THE_FIRST_WRITE = ("request", "imported", "run_id")
@@ -24,9 +26,10 @@ def reinstate(to: Appender, write: Reinstate, start: int, index: int) -> list[Me
         if live:
             to.append_to(latest, "delete", latest.last_version + 1, actor=write.actor)
         return [to_memory(to.space, live)] if live else []
+    expires_at = optional_micros(write.expires_at, "expires_at")
     if live and live.position == write.source:
-        to.append_to(latest, "touch", live.version, actor=write.actor, expires_at=write.expires_at)
-        return [to_memory(to.space, live._replace(expires_at=write.expires_at))]
+        to.append_to(latest, "touch", live.version, actor=write.actor, expires_at=expires_at)
+        return [to_memory(to.space, live._replace(expires_at=expires_at))]
     for source in to.log.fetch(to.space, [write.source]):
         if source.id == write.id and source.operation == "put" and not source.erased:
             return [to_memory(to.space, to.append(latest, _copy(to, write, source, latest)))]
@@ -36,13 +39,14 @@ def reinstate(to: Appender, write: Reinstate, start: int, index: int) -> list[Me
 def _copy(to: Appender, write: Reinstate, source: Record, latest: Record) -> Record:
     """It needs no source marks: an erasure finds the memory by those of the version that it copies."""
     content = {name: item for name, item in source.content().items() if name not in _OF_THE_FIRST_WRITE}
+    valid_from = optional_micros(write.valid_from, "valid_from")
     return source._replace(
         position=to.position + 1,
         recorded_at=to.now,
         actor=write.actor or to.stamp.actor or source.agent_id,
         version=latest.last_version + 1,
-        valid_from=source.valid_from if write.valid_from is None else check_valid_from(write.valid_from, to.now),
-        expires_at=write.expires_at,
+        valid_from=source.valid_from if valid_from is None else check_valid_from(valid_from, to.now),
+        expires_at=optional_micros(write.expires_at, "expires_at"),
         body=to.body(content, is_copy=True),
         marks=b"",
     )

@@ -7,7 +7,7 @@ erased alone leaves nothing of its content, since a guess at one message is too 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -16,11 +16,12 @@ from ..log import Scan
 from ..model.alignment import Said, already_stored
 from ..model.checks import to_canonical_json
 from ..model.messages import Message, message_text
+from ..model.phrases import REDACTED
 from ..model.readable import ASSISTANT_ROLES
-from ..model.reads import Moment
 from ..model.records import Record, digest_text, split_marks, text_in
-from ..model.redaction import REDACTED, could_be
-from ..model.writes import AddMessages
+from ..model.redaction import could_be
+from ..model.times import Moment
+from ..requests.writes import AddMessages
 from .appender import Appender
 
 _ERASED = "erased message"
@@ -125,7 +126,7 @@ class _Session:
             _recognise_redacted(sent, forms, {said.signature for said in stored}, list(redacted.items()))
         return already_stored(sent, stored, add.mode == "history")
 
-    def _recognise_corrected(self, sent: list[Said], messages: list[Message], stored: dict[int, Said]) -> None:
+    def _recognise_corrected(self, sent: list[Said], messages: Sequence[Message], stored: dict[int, Said]) -> None:
         """Gives a message that is the corrected form of a stored one that one's signature."""
         to, known = self._to, {said.signature for said in stored.values()}
         for index, said in enumerate(sent):

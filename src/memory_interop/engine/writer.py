@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..log import Scan
 from ..model.checks import KINDS, MAX_FILTER_TERMS, brief, check_text, to_json
-from ..model.errors import InvalidInput, NotFound, VersionConflict
+from ..model.conflicts import VersionConflict, combine
+from ..model.errors import InvalidInput, NotFound
 from ..model.messages import message_text
 from ..model.readable import MASKED, USER_ROLES
-from ..model.reads import Moment
 from ..model.records import (
     Address,
     Record,
@@ -24,26 +23,25 @@ from ..model.records import (
     to_memory,
 )
 from ..model.results import Memory
-from ..model.texts import corrected_text, default_text, is_message
-from ..model.times import LAST_MICROS, SECOND
-from ..model.writes import (
-    AddMessages,
-    Delete,
-    Put,
-    Reinstate,
-    Touch,
-    Write,
+from ..model.texts import corrected_text, default_text, is_message, text_of
+from ..model.times import (
+    LAST_MICROS,
+    SECOND,
+    Duration,
+    Moment,
+    check_ttl,
     check_valid_from,
-    combine,
-    fingerprint,
-    is_lasting,
-    text_of,
+    optional_datetime,
+    optional_micros,
+    to_datetime,
 )
-from . import schemas
-from .appender import Appender, Request, current_version, find_latest
+from ..requests.fingerprints import fingerprint
+from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, SourceRef, Touch, Write
+from .appender import Appender, KeyedWrite, current_version, find_latest
 from .idempotency import RECEIPTS, first_results, log_receipt
 from .reinstatement import reinstate
 from .sessions import answers_with_secret, new_messages
+from .validation import validate
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
 _JUST_NOW = 60 * SECOND
@@ -74,7 +72,8 @@ class Writer:
         mark, asked = self._to.mark("request", idempotency_key), fingerprint(writes)
         if earlier := self._to.marked(mark):
             return first_results(self._to, earlier, len(writes), idempotency_key, asked)
-        request, start, results = Request(mark, asked, 0, is_lasting(idempotency_key)), self._to.position, []
+        request = KeyedWrite(mark, asked, 0, is_lasting=not idempotency_key.startswith(RETRY_KEY_PREFIX))
+        start, results = self._to.position, []
         for place, write in enumerate(writes):
             self._index = first_index + place
             self._to.request = request._replace(place=place)
@@ -91,7 +90,10 @@ class Writer:
             return self._delete(write)
         if isinstance(write, Reinstate):
             return reinstate(self._to, write, self._start, self._index)
-        return self._touch(write) if isinstance(write, Touch) else self._add_messages(write)
+        if isinstance(write, Touch):
+            return self._touch(write)
+        assert isinstance(write, AddMessages)
+        return self._add_messages(write)
 
     def _find(self, address: Address) -> tuple[Record | None, Record | None]:
         """A memory's last record, and its live version."""
@@ -102,27 +104,24 @@ class Writer:
         marks = b""
         if put.import_id is not None:
             marks = self._to.mark("import", put.import_id)
-            asked = fingerprint([replace(put, import_id=None)])
+            asked = fingerprint([put.but(import_id=None)])
             if not self._imported_under(marks).isdisjoint((None, asked)):
                 return []
-        address = put.address
-        if not isinstance(address, str) and address[0] == RECEIPTS[0]:
+        if put.agent_id == RECEIPTS[0]:
             raise InvalidInput(f"The agent_id {RECEIPTS[0]!r} is reserved. Choose another.")
-        if not isinstance(address, str) and address[1] is None:
-            if same := self._with_text(address[0], text_of(put.value) if put.text is None else put.text, put.kind):
+        if put.is_remembered:
+            if same := self._with_text(put):
                 return [] if marks else [self._repeat(put, same)]
-            address = address[0], os.urandom(8).hex()
-        latest, live = self._find(address)  # type: ignore[arg-type]
-        if isinstance(address, str):
+            put = put.but(key=os.urandom(8).hex())
+        latest, live = self._find(put.address)
+        if put.id is not None:
             if live is None:
-                raise self._not_found(address)
-            address = live.agent_id, live.key
+                raise self._not_found(put.id)
             put = self._as_correction(put, live)
         content: dict[str, Any] = {}
         if marks:
             content["imported"] = asked
             self._imported[marks].add(asked)
-        put = put if address is put.address else replace(put, address=address)
         return [self._append_put(put, latest, live, None, content, marks)]
 
     def _as_correction(self, put: Put, live: Record) -> Put:
@@ -130,7 +129,8 @@ class Writer:
         if text is None and put.on_conflict is None and put.kind in (None, live.kind):
             self._check_version(put.expected_version, live)
             text = corrected_text(live.content(), live.kind or KINDS[0], put.value)
-        return replace(put, text=text, ttl=None, expires_at=live.expires_at)
+        expiry = optional_datetime(live.expires_at)
+        return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, ttl=None, expires_at=expiry)
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
         """The fingerprints of what a source gave before, and None if any of it was erased or redacted."""
@@ -150,8 +150,9 @@ class Writer:
         content: dict[str, Any] | None = None,
         marks: bytes = b"",
     ) -> Memory:
-        """`put` has an agent and a key as its address. `sources` are checked ones, in place of its own."""
-        address, previous = put.address, live.content() if live else {}
+        """`put` has an agent and a key. `sources` are checked ones, in place of its own."""
+        assert put.agent_id is not None
+        previous = live.content() if live else {}
         value = self._resolved_value(put, live, previous)
         kind = put.kind or (live and live.kind) or KINDS[0]
         context = previous.get("context") if put.context is None else put.context
@@ -162,7 +163,7 @@ class Writer:
             kept = previous.get("derived_from", []) if put.derived_from is None or _combines(put, live) else []
             sources = [*kept, *(source for source in self._sources(put.derived_from or []) if source not in kept)]
         if schema:
-            schemas.validate(self._log, self._space, schema, value)
+            validate(self._log, self._space, schema, value)
         content = (content or {}) | put_content(value, text, context, schema, sources, put.vector, put.vector_model)
         if put.derived_from:
             marks += b"".join(self._to.mark("source", id) for id in dict(put.derived_from))
@@ -172,15 +173,15 @@ class Writer:
             "put",
             self._to.now,
             latest.id if latest else new_id(position),
-            address[0],
-            put.actor or self._to.stamp.actor or address[0],
+            put.agent_id,
+            put.actor or self._to.stamp.actor or put.agent_id,
             latest.last_version + 1 if latest else 1,
-            address[1],
+            put.key,
             kind,
             session_in(context),
             text_digest(kind, text),
             self._valid_from(put, live, is_message(kind, context)),
-            self._expiry(put.ttl) if put.ttl else put.expires_at,
+            self._expiry_of(put),
             self._to.body(content),
             marks,
         )
@@ -207,11 +208,11 @@ class Writer:
 
     def _valid_from(self, put: Put, live: Record | None, keeps_date: bool) -> int:
         """A message keeps its date, since that is when it was said."""
-        if put.valid_from is None:
+        if (given := optional_micros(put.valid_from, "valid_from")) is None:
             if live is None or live.valid_from is None:
                 return self._to.now
             return live.valid_from if keeps_date else max(self._to.now, live.valid_from)
-        valid_from = check_valid_from(put.valid_from, self._to.now)
+        valid_from = check_valid_from(given, self._to.now)
         if live and is_backfill(live, valid_from) and (put.expected_version is not None or put.on_conflict):
             raise InvalidInput(
                 "valid_from is before the current version's, so this write would not replace it. "
@@ -219,10 +220,13 @@ class Writer:
             )
         return valid_from
 
-    def _expiry(self, ttl: int | None) -> int | None:
-        return None if ttl is None else min(self._to.now + ttl, LAST_MICROS)
+    def _expiry(self, ttl: Duration | None) -> int | None:
+        return None if (micros := check_ttl(ttl)) is None else min(self._to.now + micros, LAST_MICROS)
 
-    def _sources(self, named: list[tuple[str, int | None]]) -> list[list[Any]]:
+    def _expiry_of(self, put: Put) -> int | None:
+        return self._expiry(put.ttl) if put.ttl else optional_micros(put.expires_at, "expires_at")
+
+    def _sources(self, named: list[SourceRef]) -> list[list[Any]]:
         sources = {}
         for id, version in named:
             latest, live = self._find(id)
@@ -234,9 +238,10 @@ class Writer:
             sources[id, version] = [id, version]
         return list(sources.values())
 
-    def _with_text(self, agent_id: str, text: str, kind: str | None) -> Record | None:
+    def _with_text(self, put: Put) -> Record | None:
+        agent_id, text = put.address[0], text_of(put.value) if put.text is None else put.text
         # A message or a document with the same words is not the fact: it goes with its session or its file.
-        kinds = [kind] if kind else ["semantic", "working", "procedural"]
+        kinds = [put.kind] if put.kind else ["semantic", "working", "procedural"]
         scan = Scan(Moment(self._to.position, self._to.now), [agent_id], kinds, text_digest=digest_text(text))
         for record in self._log.scan(self._space, scan, None, 1):
             if text_in(record.content()) == text:
@@ -247,14 +252,12 @@ class Writer:
         """`remember` of a text that the agent has: a new version of that memory, unless it would say nothing new."""
         (latest, live), old, now = self._find(known.id), known.content(), self._to.now
         assert latest is not None
-        assert known.key is not None
         assert known.valid_from is not None
         sources = old.get("derived_from", [])
         sources = [*sources, *(source for source in self._sources(put.derived_from or []) if source not in sources)]
         has_vector = put.vector is not None
-        again = replace(
-            put,
-            address=(known.agent_id, known.key),
+        again = put.but(
+            key=known.key,
             value=old["value"] if put.value == text_in(old) else put.value,
             text=text_in(old),
             context=old.get("context", {}) | (put.context or {}),
@@ -267,19 +270,19 @@ class Writer:
         content = put_content(
             again.value, text_in(old), again.context, again.schema, sources, again.vector, again.vector_model
         )
-        is_same = all(old.get(name) == item for name, item in content.items()) and known.expires_at == (
-            self._expiry(put.ttl) if put.ttl else put.expires_at
+        is_same = all(old.get(name) == item for name, item in content.items()) and known.expires_at == self._expiry_of(
+            put
         )
-        if put.valid_from is None:
+        if (valid_from := optional_micros(put.valid_from, "valid_from")) is None:
             is_same &= known.position == self._to.position and now - known.valid_from < _JUST_NOW
-        elif put.valid_from <= known.valid_from:
+        elif valid_from <= known.valid_from:
             # It was true earlier too, which must not make it any less current.
             dates = {r.valid_from for r in self._log.trail(self._space, known.created) if r.position >= latest.born}
-            if put.valid_from not in dates:
+            if valid_from not in dates:
                 request, self._to.request = self._to.request, None  # the call's result is the current version
                 self._append_put(again, latest, live, sources)
                 (latest, live), self._to.request = self._find(known.id), request
-            again = replace(again, valid_from=known.valid_from)
+            again = again.but(valid_from=to_datetime(known.valid_from))
         else:
             is_same = False
         if not is_same:
@@ -312,20 +315,21 @@ class Writer:
             context |= {"session_id": add.session_id, "message_id": message.id}
             if add.context or message.extra:
                 check_text(to_json(context), "A message's context")
-            address = add.agent_id, f"{add.session_id[:_KEY_STEM]}/{self._to.position + 1:08d}"
-            if self._log.latest(self._space, address):
-                address = add.agent_id, f"{address[1]}-{os.urandom(4).hex()}"
+            key = f"{add.session_id[:_KEY_STEM]}/{self._to.position + 1:08d}"
+            if self._log.latest(self._space, (add.agent_id, key)):
+                key += f"-{os.urandom(4).hex()}"
             text = message_text(message.content)
             if message.role in USER_ROLES and answers_with_secret(self._to, add.session_id, text):
                 context[MASKED] = True
-            put = Put(
-                address,
-                message.content,
-                context,
+            put = Put.unchecked(
+                agent_id=add.agent_id,
+                key=key,
+                value=message.content,
+                context=context,
                 kind="episodic",
                 text=text,
                 ttl=add.ttl,
-                valid_from=message.timestamp,
+                valid_from=optional_datetime(message.timestamp),
                 actor=add.actor,
             )
             stored.append(self._append_put(put, None, None, marks=marks))
@@ -341,5 +345,5 @@ class Writer:
 
 
 def _combines(put: Put, live: Record | None) -> bool:
-    """Whether `on_conflict` had a value to combine with. A function's result comes with `asked`."""
-    return live is not None and bool(put.asked or (put.on_conflict and put.expected_version != live.version))
+    """Whether `on_conflict` had a value to combine with. A function's result comes with a fingerprint."""
+    return live is not None and bool(put.fingerprint or (put.on_conflict and put.expected_version != live.version))

@@ -8,7 +8,7 @@ from typing import Self
 from ..model.checks import brief
 from ..model.errors import InvalidInput
 from ..model.times import SECOND, Duration, check_ttl
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .models import logger
 
 OnError = Callable[[Exception], None]
@@ -23,7 +23,7 @@ def micros(duration: object, what: str) -> int:
 
 
 def spaces_of(store: MemoryStore, all_spaces: bool) -> list[str]:
-    return store.spaces() if all_spaces or store._space is None else [store._space]
+    return store.spaces() if all_spaces or store.space_name is None else [store.space_name]
 
 
 class Background(ABC):

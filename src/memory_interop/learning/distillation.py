@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..model.checks import check_name, optional_name
-from ..model.errors import NotFound, VersionConflict
+from ..model.conflicts import VersionConflict
+from ..model.errors import NotFound
+from ..model.json_form import JsonForm
 from ..model.readable import INSTRUCTION_ROLES, USER_ROLES, is_tool_output, own_text
-from ..model.reports import Report
 from ..model.results import Event, Memory
 from ..model.times import Duration, to_datetime
-from ..model.writes import Put, make_put
 from ..recall.weights import MIN_RELEVANCE
-from ..store.any_store import AnyStore, sync_store
+from ..requests.writes import Put
 from ..store.pages import events_between
-from ..store.sync import MemoryStore
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import now_of, stamped, unrecorded
 from .background import micros
 from .extraction import MAX_CHARS, Fact, compare, extract, is_whole_fact
@@ -39,7 +39,7 @@ _ASKS_TO_SAVE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Distilled(Report):
+class Distilled(JsonForm):
     """`backfilled` facts were said before the known one came to hold, so they only joined its history.
 
     `errors` describes each malformed answer that was retried. `busy`: another worker has the remaining turns.
@@ -70,7 +70,7 @@ def distill(
     """
     store = unrecorded(sync_store(store))
     run = _Run(
-        stamped(store.space(store._scope()), actor=ACTOR, run_id=f"distill-{os.urandom(8).hex()}"),
+        stamped(store.space(store.require_space()), actor=ACTOR, run_id=f"distill-{os.urandom(8).hex()}"),
         check_name(session_id, "session_id"),
         Model(llm, attempts),
         capture_policy(capture),
@@ -147,16 +147,16 @@ class _Run:
                 replaced |= {old.id} if old else set()
         if puts and self._has_changed(captured, seen):
             raise VersionConflict("The session's messages keep changing while the model reads them. Try again.")
-        results = self._store._write([*puts, progress.moved_to(messages[-1].position)])
+        results = self._store.commit([*puts, progress.moved_to(messages[-1].position)])
         for put, (memory,) in zip(puts, results, strict=False):
             versions = self._superseded if put.expected_version else self._backfilled
-            (versions if isinstance(put.address, str) else self._added).append(memory)
+            (versions if put.id else self._added).append(memory)
         self._skipped += skipped
         self._turns += len(messages)
 
     def _has_changed(self, messages: Sequence[Memory], seen: int) -> bool:
         ids = {message.id for message in messages}
-        since = events_between(self._store._engine, self._store._scope(), seen, self._store.head())
+        since = events_between(self._store, seen, self._store.head())
         return any(event.id in ids and event.operation in ("put", "delete") for event in since)
 
     def _like(self, fact: Fact) -> Sequence[Memory]:
@@ -169,11 +169,9 @@ class _Run:
 
     def _put(self, fact: Fact, old: Memory | None) -> Put:
         said = max(fact.sources, key=lambda message: message.valid_from)
+        put = partial(Put, value=fact.text, derived_from=fact.sources, valid_from=said.valid_from)
         if old is None:
-            address = self._agent_id or said.agent_id, os.urandom(8).hex()
-            return make_put(address, fact.text, {"type": "fact"}, derived_from=fact.sources, valid_from=said.valid_from)
+            return put(agent_id=self._agent_id or said.agent_id, key=os.urandom(8).hex(), context={"type": "fact"})
         # What was said before the known fact came to hold is a back-fill, and leaves that fact standing.
         expected = old.version if said.valid_from >= old.valid_from else None
-        return make_put(
-            old.id, fact.text, derived_from=fact.sources, valid_from=said.valid_from, expected_version=expected
-        )
+        return put(id=old.id, expected_version=expected)

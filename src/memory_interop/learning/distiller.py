@@ -11,8 +11,9 @@ from ..model.names import PROGRESS_AGENT
 from ..model.records import session_in
 from ..model.results import Event
 from ..model.times import SECOND, Duration, to_micros
-from ..store.any_store import AnyStore, sync_store
+from ..requests.events import GetMoment
 from ..store.pages import events_between
+from ..store.stores import AnyStore, sync_store
 from ..store.views import now_of
 from .background import Background, OnError, micros, spaces_of
 from .distillation import Distilled, distill, is_captured
@@ -92,8 +93,8 @@ class Distiller(Background):
         return result
 
     def _catch_up(self, space: str) -> int:
-        head, now = self._store._engine.position_at(space, None)
-        for event in events_between(self._store._engine, space, self._read.get(space, 0), head):
+        head, now = (view := self._store.space(space)).run(GetMoment())
+        for event in events_between(view, self._read.get(space, 0), head):
             self._note(self._sessions[space], event)
             self._read[space] = event.position
         self._read[space] = head

@@ -10,7 +10,8 @@ from ..model.readable import readable_text, readable_value
 from ..model.results import Hit, Hits
 from ..model.secrets import mask_secrets, mask_value
 from ..recall.text.words import STOP_TERMS, terms
-from ..store.sync import MemoryStore
+from ..requests.reads import GetSimilarities
+from ..store.stores import MemoryStore
 from ..store.views import unrecorded
 
 _LEAST_CANDIDATES = 100
@@ -48,7 +49,7 @@ def _masked(hit: Hit) -> Hit:
 
 def _scores(store: MemoryStore, query: str, texts: list[str]) -> dict[str, float]:
     """Half by meaning and half by shared words, or all by those if there is no embedder."""
-    cosines = store._engine.similarities(store._scope(), query, texts)
+    cosines = store.run(GetSimilarities(query=query, texts=texts))
     wanted, scores = _key_terms(query), {}
     for place, text in enumerate(texts):
         has = _key_terms(text)

@@ -7,17 +7,13 @@ from typing import Any, Literal, get_args
 from ..model.checks import brief, check_name, check_object
 from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec
-from ..model.reports import Report
+from ..model.json_form import JsonForm
 from ..model.results import Hit, Memory
 from ..model.times import AsOf
-from ..model.writes import Source
 from ..recall.weights import MIN_RELEVANCE
-from ..store.any_store import AnyStore, sync_store
-from ..store.sync import MemoryStore
-from ..store.views import (
-    actor_of,
-    record_shown,
-)
+from ..requests.writes import Put, Source
+from ..store.stores import AnyStore, MemoryStore, sync_store
+from ..store.views import actor_of
 from .field_search import check_words, search_field
 
 Relation = Literal["caused", "enabled", "prevented"]
@@ -25,7 +21,7 @@ RELATIONS: tuple[str, ...] = get_args(Relation)
 
 
 @dataclass(frozen=True, slots=True)
-class Causes(Report):
+class Causes(JsonForm):
     """Records by their relation, best first. Each one's value has `decision`, `outcome` and `relation`.
 
     `degraded`: search went without its embedder or backend, and may have missed some.
@@ -62,7 +58,7 @@ def record_outcome(
         "context": check_object({} if context is None else context, "context") | {"type": "outcome"},
         "text": f"{value['decision']} -> {relation}: {value['outcome']}",
     }
-    return store._write_one(store._make_put(item | {"kind": "procedural", "derived_from": derived_from}))
+    return store.commit([Put.of(item | {"kind": "procedural", "derived_from": derived_from})])[0][0]
 
 
 def why(
@@ -103,6 +99,6 @@ def _causes(
     query = check_words(query, f"The {field}")
     hits = search_field(store, "outcome", field, query, top_k, min_score, **options)
     groups = [tuple(hit for hit in hits if hit.value.get("relation") == relation)[:top_k] for relation in RELATIONS]
-    record_shown(store, verb, query, [hit for group in groups for hit in group], options["as_of"])
+    store.record_read(verb, [hit for group in groups for hit in group], query, options["as_of"])
     caused, enabled, prevented = groups
     return Causes(caused, enabled, prevented, hits.degraded)

@@ -6,10 +6,11 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-from ..model.errors import MemoryInteropError, VersionConflict
+from ..model.conflicts import VersionConflict
+from ..model.errors import MemoryInteropError
 from ..model.names import PROGRESS_AGENT
-from ..model.writes import Put, make_put
-from ..store.sync import MemoryStore
+from ..requests.writes import Put
+from ..store.stores import MemoryStore
 from ..store.views import (
     now_of,
 )
@@ -34,14 +35,14 @@ class Progress:
             return False
         claim = {"until": now + lease, "machine": _machine(), "process": os.getpid()}
         try:
-            self._version = self._store._write_one(self._put(position=self.position, claim=claim)).version
+            self._version = self._store.commit([self._put(position=self.position, claim=claim)])[0][0].version
         except VersionConflict:
             return False
         return True
 
     def release(self) -> None:
         with suppress(MemoryInteropError):  # the claim then lapses, and the error that led here matters more
-            self._store._write_one(self.moved_to(self.position))
+            self._store.commit([self.moved_to(self.position)])
 
     def moved_to(self, position: int) -> Put:
         """The write that ends the claim, to commit with the facts."""
@@ -49,10 +50,11 @@ class Progress:
 
     def _put(self, **value: Any) -> Put:
         context = {"session_id": self._session_id}  # so that erasing the session takes it
-        return make_put(
-            (PROGRESS_AGENT, self._key),
-            value,
-            context,
+        return Put(
+            agent_id=PROGRESS_AGENT,
+            key=self._key,
+            value=value,
+            context=context,
             kind="state",
             expected_version=self._version,
             actor=PROGRESS_AGENT,

@@ -7,18 +7,18 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any, Literal
 
-from ..engine.schemas import OWN_SCHEMA_AGENT
 from ..model.checks import KINDS, brief, check_count, check_name
-from ..model.errors import InvalidInput, MemoryInteropError, VersionConflict
-from ..model.names import PROGRESS_AGENT
+from ..model.conflicts import VersionConflict
+from ..model.errors import InvalidInput, MemoryInteropError
+from ..model.json_form import JsonForm
+from ..model.names import OWN_SCHEMA_AGENT, PROGRESS_AGENT
 from ..model.records import Record
-from ..model.reports import Report
 from ..model.results import ErasureReceipt, Event, Residue
-from ..model.times import Duration, to_micros
-from ..model.writes import Reinstate
-from ..store.any_store import AnyStore, sync_store
+from ..model.times import Duration, to_datetime, to_micros
+from ..requests.events import DropReads, GetMoment
+from ..requests.writes import Reinstate
 from ..store.pages import all_reads, events_between, state_after
-from ..store.sync import MemoryStore
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import stamped, unrecorded
 from .background import Background, OnError, micros, spaces_of
 from .settings import setting
@@ -73,7 +73,7 @@ Rules = Iterable[Retention | Mapping[str, Any]] | Retention
 
 
 @dataclass(frozen=True, slots=True)
-class Forgotten(Report):
+class Forgotten(JsonForm):
     """What went from one space, or would. `pending` is as in a receipt."""
 
     space: str
@@ -146,10 +146,10 @@ def _check_rules(rules: object) -> list[Retention]:
 
 def _apply(view: MemoryStore, every_rule: list[Retention], dry_run: bool) -> Forgotten:
     store = stamped(unrecorded(view), actor=ACTOR, run_id=None)
-    engine, space = store._engine, store._scope()
+    space = store.require_space()
     # Only * is special: a space's own name may have ? or [ in it.
     rules = [rule for rule in every_rule if fnmatchcase(space, rule.space.replace("[", "[[]").replace("?", "[?]"))]
-    head, now = engine.position_at(space, None)
+    head, now = store.run(GetMoment())
     memories = _Memories(store, head, now, [rule for rule in rules if rule.kind != _READS])
     receipts = []
     for with_derived in (True, False):
@@ -178,7 +178,7 @@ class _Memories:
         self._wholes: dict[str, _Whole] = {}
         self._written: dict[str, tuple[int, int]] = {}
         self._shown: dict[str, tuple[int, int]] = {}
-        for event in events_between(store._engine, store._scope(), 0, head if rules else 0):
+        for event in events_between(store, 0, head if rules else 0):
             # Without its progress, a session would be distilled again, and without its schema a write refused.
             if event.erased or event.agent_id in (PROGRESS_AGENT, OWN_SCHEMA_AGENT):
                 self.states.pop(event.id, None)
@@ -189,7 +189,7 @@ class _Memories:
             if event.operation == "put" or (event.operation == "touch" and state.is_live(state.recorded_at)):
                 self._written[event.id] = state.recorded_at, state.position
         if any(rule.renew_on_use for rule in rules):
-            for reading in all_reads(store._engine, store._scope()):
+            for reading in all_reads(store):
                 used = to_micros(reading.recorded_at, "recorded_at"), reading.position + 1
                 self._shown |= {shown.id: max(used, self._shown.get(shown.id, used)) for shown in reading.shown}
 
@@ -199,7 +199,7 @@ class _Memories:
         if not past:
             return past
         # The walk may have been long, and what has been written since is no longer old.
-        since = list(events_between(self._store._engine, self._store._scope(), self._head, self._store.head()))
+        since = list(events_between(self._store, self._head, self._store.head()))
         past -= {event.id for event in since}
         resumed = set(map(_whole, since))
         return {id for id in past if self._wholes[id] not in resumed}
@@ -236,10 +236,11 @@ def _whole(event: Event) -> _Whole:
 def _expire(store: MemoryStore, states: list[Record], now: int) -> list[str]:
     expired = []
     for start in range(0, len(states), _PER_COMMIT):
-        writes = [Reinstate(s.id, s.current, s.position, None, now) for s in states[start : start + _PER_COMMIT]]
+        part = states[start : start + _PER_COMMIT]
+        writes = [Reinstate(id=s.id, source=s.current, seen=s.position, expires_at=to_datetime(now)) for s in part]
         while writes:
             try:
-                store._write(writes)
+                store.commit(writes)
                 break
             except VersionConflict as conflict:
                 del writes[conflict.index]  # it was written meanwhile, so it is no longer old
@@ -250,9 +251,9 @@ def _expire(store: MemoryStore, states: list[Record], now: int) -> list[str]:
 def _drop_reads(store: MemoryStore, rules: list[Retention], now: int, dry_run: bool) -> int:
     if not rules:
         return 0
-    times = sorted(to_micros(r.recorded_at, "recorded_at") for r in all_reads(store._engine, store._scope()))
+    times = sorted(to_micros(r.recorded_at, "recorded_at") for r in all_reads(store))
     limits = [now - micros(rule.max_age, "max_age") + 1 for rule in rules if rule.max_age is not None]
     for kept in (rule.max_count for rule in rules if rule.max_count is not None and rule.max_count < len(times)):
         limits.append(times[-kept] if kept else times[-1] + 1)
     count = bisect_left(times, max(limits)) if limits else 0
-    return store._engine.drop_reads(store._scope(), max(limits)) if count and not dry_run else count
+    return store.run(DropReads(before=to_datetime(max(limits)))) if count and not dry_run else count

@@ -8,22 +8,19 @@ from typing import Any
 from ..model.checks import MAX_FILTER_TERMS, brief, check_json, check_object
 from ..model.errors import InvalidInput
 from ..model.filters import FilterSpec
+from ..model.json_form import JsonForm
 from ..model.messages import message_text
 from ..model.readable import TOOL_ROLES, is_tool_output, without_blobs
-from ..model.reports import Report
 from ..model.results import Hit, Memory
 from ..model.secrets import mask_secrets, mask_value
+from ..model.texts import text_of
 from ..model.times import AsOf
-from ..model.writes import Put, make_put, text_of
 from ..recall.weights import MIN_RELEVANCE
-from ..store.any_store import AnyStore, sync_store
+from ..requests.reads import GetVersions
+from ..requests.writes import Put
 from ..store.pages import all_reads
-from ..store.sync import MemoryStore
-from ..store.views import (
-    reads_by,
-    record_shown,
-    unrecorded,
-)
+from ..store.stores import AnyStore, MemoryStore, sync_store
+from ..store.views import reads_by, unrecorded
 from . import prompts
 from .field_search import check_words, search_field
 from .models import Llm, Model, object_of
@@ -63,7 +60,7 @@ class Lessons(list[Lesson]):
 
 
 @dataclass(frozen=True, slots=True)
-class Learned(Report):
+class Learned(JsonForm):
     """`judged`: the model decided `success`. `errors` describes each malformed answer that was retried."""
 
     success: bool
@@ -101,11 +98,11 @@ def learn(
         else known
     )
     metadata |= {"success": outcome, "judged": known is None}
-    sources = [step for step in steps if isinstance(step, Memory) and step.space == store._scope()]
+    sources = [step for step in steps if isinstance(step, Memory) and step.space == store.require_space()]
     drawn = model.ask(prompts.FROM_SUCCESS if outcome else prompts.FROM_FAILURE, question, _LESSONS)["lessons"]
     puts = [_lesson_put(agent, task, lesson, metadata, sources) for lesson in drawn]
     writes = [*puts, *_tallies(store, agent, applied, outcome)]
-    stored = store._write(writes)[: len(puts)] if writes else []
+    stored = store.commit(writes)[: len(puts)] if writes else []
     return Learned(outcome, known is None, tuple(dict.fromkeys(memory for (memory,) in stored)), tuple(model.errors))
 
 
@@ -127,9 +124,9 @@ def lessons(
         won, lost = uses[hit.id]["successes"], uses[hit.id]["failures"]
         # From a third of the likeness for a lesson that always fails, to all of it; an untried one has two thirds.
         score = hit.score * (1 + 2 * (won + 1) / (won + lost + 2)) / 3
-        ranked.append(replace(Lesson._of(hit, score), successes=won, failures=lost))
+        ranked.append(replace(Lesson.of(hit, score), successes=won, failures=lost))
     best = Lessons(sorted(ranked, key=lambda lesson: -lesson.score)[:top_k], degraded=hits.degraded)
-    record_shown(store, "lessons", task, best, as_of)
+    store.record_read("lessons", best, task, as_of)
     return best
 
 
@@ -138,20 +135,20 @@ def record_use(store: AnyStore, used: Iterable[Memory], success: bool, *, agent_
     store = sync_store(store)
     agent = writer_of(store, agent_id)
     if tallies := _tallies(store, agent, _check_lessons(used), _check_success(success)):
-        store._write(tallies)
+        store.commit(tallies)
 
 
 def add_lesson(store: MemoryStore, agent: str, task: str, drawn: Mapping[str, str], success: bool) -> Memory:
     """For a caller that is a model itself, and has drawn the lesson."""
     context = {"success": success, "judged": False}
-    return store._write_one(_lesson_put(agent, check_words(task, "The task"), drawn, context, []))
+    return store.commit([_lesson_put(agent, check_words(task, "The task"), drawn, context, [])])[0][0]
 
 
 def _lesson_put(agent: str, task: str, drawn: Mapping[str, str], context: dict[str, Any], sources: list[Memory]) -> Put:
     value = {name: check_words(drawn[name], f"The {name}") for name in _LESSON["required"]} | {"task": task}
     text = f"{value['title']}: {value['content']}\nFrom the task: {task}"
     context = context | {"type": "lesson"}
-    return make_put((agent, None), value, context, kind="procedural", text=text, derived_from=sources)
+    return Put(agent_id=agent, value=value, context=context, kind="procedural", text=text, derived_from=sources)
 
 
 def _tallies(store: MemoryStore, agent: str, used: Sequence[Memory], success: bool) -> list[Put]:
@@ -161,12 +158,13 @@ def _tallies(store: MemoryStore, agent: str, used: Sequence[Memory], success: bo
         return incoming | {name: current.value[name] + incoming[name] for name in ("successes", "failures")}
 
     def is_here(lesson: Memory) -> bool:
-        return lesson.space == store._scope()
+        return lesson.space == store.require_space()
 
     return [
-        make_put(
-            (agent, _TALLY_PREFIX + lesson.id),
-            {"lesson": lesson.id, "successes": int(success), "failures": int(not success)},
+        Put(
+            agent_id=agent,
+            key=_TALLY_PREFIX + lesson.id,
+            value={"lesson": lesson.id, "successes": int(success), "failures": int(not success)},
             kind="state",
             derived_from=[lesson.id] * is_here(lesson),
             on_conflict=add,
@@ -179,7 +177,7 @@ def _tallies(store: MemoryStore, agent: str, used: Sequence[Memory], success: bo
 def _uses(store: MemoryStore, hits: Sequence[Hit], as_of: AsOf | None) -> dict[str, Counter[str]]:
     uses: dict[str, Counter[str]] = defaultdict(Counter)
     ids, step = [hit.id for hit in hits], MAX_FILTER_TERMS // 2
-    for space in {store._scope(), *(hit.space for hit in hits)}:
+    for space in {store.require_space(), *(hit.space for hit in hits)}:
         for start in range(0, len(ids), step):
             these = {"key_prefix": _TALLY_PREFIX, "value.lesson": {"$in": ids[start : start + step]}}
             for tally in store.space(space).query(these, kinds=["state"], as_of=as_of):
@@ -188,18 +186,18 @@ def _uses(store: MemoryStore, hits: Sequence[Hit], as_of: AsOf | None) -> dict[s
 
 
 def _shown_for(store: MemoryStore, task: str) -> list[Memory]:
-    if store._recorder is None or store._recorder.run_id is None:
+    if store.reader is None or store.reader.run_id is None:
         return []
-    engine, agent, run_id = store._recorder.engine, store._recorder.agent_id, store._recorder.run_id
-    readings = list(all_reads(engine, store._scope(), agent_id=agent))
+    agent, run_id, _ = store.reader
+    readings = list(all_reads(store, agent_id=agent))
     if not any(reading.run_id == run_id for reading in readings):  # only the unsigned name has an index
-        readings = list(reads_by(engine, store._scope(), [agent]))
+        readings = list(reads_by(store, [agent]))
     return [
         lesson
         for reading in readings
         if (reading.run_id, reading.verb, reading.query) == (run_id, "lessons", task)
         for shown in reading.shown
-        for lesson in engine.versions(shown.space, [shown.position])
+        for lesson in store.space(shown.space).run(GetVersions(positions=[shown.position]))
     ]
 
 

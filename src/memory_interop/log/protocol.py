@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from ..model.checks import MAX_INTEGER
 from ..model.errors import StoreUnavailable
-from ..model.reads import Moment
 from ..model.records import REDACT, Record, make_mark
+from ..model.times import Moment
 
 T = TypeVar("T")
 Order = Literal["created", "updated", "key"]

@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import chain, islice
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from .errors import InvalidInput, LimitExceeded
 
@@ -32,6 +32,32 @@ _HALF = re.compile("[\ud800-\udfff]")
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False).encode
 to_canonical_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+class Rule:
+    """What `Annotated` adds to a field's type: its check, and how the OpenAPI file describes it.
+
+    `check(value, name)` returns the checked value. `wire` is the type over HTTP, where that differs. A field that
+    `is_local` is not sent, and one that `is_omitted` may be absent from an answer. `limits` are those of pydantic's
+    `Field`, and bind only what comes over HTTP.
+    """
+
+    def __init__(
+        self,
+        check: Callable[[Any, str], Any] | None = None,
+        description: str | None = None,
+        *,
+        wire: Any = None,
+        is_local: bool = False,
+        is_omitted: bool = False,
+        **limits: Any,
+    ) -> None:
+        self.check = check
+        self.description = description
+        self.wire = wire
+        self.is_local = is_local
+        self.is_omitted = is_omitted
+        self.limits = limits
 
 
 def brief(value: object) -> str:
@@ -99,6 +125,9 @@ def check_kind(kind: object) -> str:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InvalidInput(f"Unknown kind {brief(kind)}. Use one of: {', '.join(KINDS)}.")
     return KINDS[KINDS.index(kind)]
+
+
+Kind = Annotated[str, Rule(lambda kind, _: check_kind(kind), wire=Literal[KINDS])]
 
 
 def check_kinds(kinds: object) -> tuple[str, ...] | None:

@@ -90,3 +90,10 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
             valid_from=to_micros(line["valid_from"], "valid_from"),
         )
     return event._replace(body=to_json(body).encode()), secret
+
+
+def other_history(space: str, position: int) -> InvalidInput:
+    return InvalidInput(
+        f"The event at position {position} does not continue the history of the space {space!r}. "
+        "Import an export into an empty space, or into the one that it was taken from."
+    )

@@ -1,12 +1,5 @@
 """Every error and warning that the library raises."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .results import Memory
-
 
 class MemoryInteropError(Exception):
     """The root of all errors."""
@@ -26,22 +19,6 @@ class LimitExceeded(InvalidInput):
 
 class NotFound(MemoryInteropError, LookupError):
     """The memory or schema that a call needs does not exist."""
-
-
-class VersionConflict(MemoryInteropError):
-    """The memory is not at the expected version.
-
-    `actual` is 0 and `current` is None when it does not exist. `index` is the write's place in its batch.
-    """
-
-    def __init__(
-        self, message: str, expected: int = 0, actual: int = 0, current: Memory | None = None, index: int = 0
-    ) -> None:
-        super().__init__(message)
-        self.expected = expected
-        self.actual = actual
-        self.current = current
-        self.index = index
 
 
 class PermissionDenied(MemoryInteropError):

@@ -48,6 +48,16 @@ class Filter(NamedTuple):
         """The one value that every match has for `field` (or `key_prefix`), or None: a hint for an index."""
         return _required(self.spec, field)
 
+    def to_dict(self) -> dict[str, Any]:
+        return self.spec
+
+
+def both(one: Filter | None, other: Filter | None) -> Filter | None:
+    """Unlike `all_of`, it does not count the two filters' terms against one limit."""
+    if one is None or other is None:
+        return one or other
+    return Filter({"$and": [one.spec, other.spec]}, lambda memory: one.matches(memory) and other.matches(memory))
+
 
 def check_filter(spec: object) -> Filter | None:
     """None for no filter, or an empty one."""

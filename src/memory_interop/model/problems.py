@@ -14,7 +14,7 @@ _ERRORS: dict[str, tuple[type[errors.MemoryInteropError], int]] = {
     "limit_exceeded": (errors.LimitExceeded, 413),
     "invalid_input": (errors.InvalidInput, 400),
     "not_found": (errors.NotFound, 404),
-    "version_conflict": (errors.VersionConflict, 409),
+    "version_conflict": (VersionConflict, 409),
     "permission_denied": (errors.PermissionDenied, 403),
     "backend_unavailable": (errors.BackendUnavailable, 503),
     "incompatible_store": (errors.IncompatibleStore, 503),
@@ -37,7 +37,7 @@ def make_problem(code: str, status: int, detail: str) -> dict[str, Any]:
 def to_problem(error: errors.MemoryInteropError) -> dict[str, Any]:
     known = ((code, status) for code, (kind, status) in _ERRORS.items() if isinstance(error, kind))
     problem = make_problem(*next(known, ("store_unavailable", 503)), str(error))
-    if isinstance(error, errors.VersionConflict):
+    if isinstance(error, VersionConflict):
         current = error.current and error.current.to_dict()
         problem |= {"expected": error.expected, "actual": error.actual, "current": current, "index": error.index}
     return problem
@@ -47,5 +47,5 @@ def from_problem(problem: Mapping[str, Any]) -> errors.MemoryInteropError:
     code, detail = problem["code"], problem["detail"]
     if code == "version_conflict":
         current = problem["current"] and Memory.from_dict(problem["current"])
-        return errors.VersionConflict(detail, problem["expected"], problem["actual"], current, problem["index"])
+        return VersionConflict(detail, problem["expected"], problem["actual"], current, problem["index"])
     return (_ERRORS[code][0] if code in _ERRORS else _ONLY_OVER_HTTP.get(code, errors.MemoryInteropError))(detail)

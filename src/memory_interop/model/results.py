@@ -1,15 +1,19 @@
 """What the verbs return."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
+from .checks import Kind
 from .cursors import make_cursor
-from .times import check_time, to_iso, to_micros
+from .json_form import JsonForm
+from .times import to_micros
 
 TIME_FIELDS = frozenset({"created_at", "updated_at", "valid_from", "expires_at", "recorded_at"})
+
+_LISTED = 5  # spaces that one sentence names
 
 
 class Ref(NamedTuple):
@@ -20,25 +24,7 @@ class Ref(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _JsonForm:
-    def to_dict(self) -> dict[str, Any]:
-        """The JSON form, with times as ISO 8601 text."""
-        data = {field.name: getattr(self, field.name) for field in fields(self)}
-        data.update({name: to_iso(data[name]) for name in TIME_FIELDS if data.get(name)})
-        data["derived_from"] = [ref._asdict() for ref in data["derived_from"]]
-        return data
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """The reverse of `to_dict`. Fields that a later release added are ignored."""
-        known = {field.name: data[field.name] for field in fields(cls) if field.name in data}
-        known.update({name: check_time(known[name], name) for name in TIME_FIELDS if known.get(name)})
-        known["derived_from"] = tuple(Ref(ref["id"], ref["version"]) for ref in known["derived_from"])
-        return cls(**known)
-
-
-@dataclass(frozen=True, slots=True)
-class Memory(_JsonForm):
+class Memory(JsonForm):
     """One version of one item, addressed by `(space, agent_id, key)` or by `id`."""
 
     id: str
@@ -47,7 +33,7 @@ class Memory(_JsonForm):
     key: str
     value: Any
     text: str
-    kind: str
+    kind: Kind
     context: dict[str, Any]
     schema: str | None
     version: int
@@ -78,13 +64,17 @@ class Hit(Memory):
     __hash__ = Memory.__hash__
 
     @classmethod
-    def _of(cls, memory: Memory, score: float, explanation: dict[str, float] | None = None) -> Self:
+    def of(cls, memory: Memory, score: float, explanation: dict[str, float] | None = None) -> Self:
+        """The memory with this score."""
         return cls(*_fields_of(memory), score, explanation)  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True, slots=True)
-class Event(_JsonForm):
-    """One entry of the log. The content fields are set only on a `put` that has not been erased."""
+class Event(JsonForm):
+    """One entry of the log. The content fields are set only on a `put` that has not been erased.
+
+    `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
+    """
 
     space: str
     position: int
@@ -99,7 +89,7 @@ class Event(_JsonForm):
     version: int
     value: Any
     text: str | None
-    kind: str | None
+    kind: Kind | None
     context: dict[str, Any]
     schema: str | None
     source_framework: str | None
@@ -117,8 +107,15 @@ class Event(_JsonForm):
         return make_cursor(self.position, self.id, self.operation, to_micros(self.recorded_at, "recorded_at"))
 
 
-class Hits(list[Hit]):
-    """Hits, best first. `positions` has the position that each space was read at."""
+class Hits(list[Hit], JsonForm):
+    """Hits, best first. `positions` has the position that each space was read at.
+
+    `degraded`: the embedder or the backend failed, and the search went on without it.
+    """
+
+    json_properties = ("hits",)
+    degraded: bool
+    positions: dict[str, int]
 
     def __init__(
         self, hits: Iterable[Hit] = (), *, degraded: bool = False, positions: Mapping[str, int] | None = None
@@ -127,8 +124,13 @@ class Hits(list[Hit]):
         self.degraded = degraded
         self.positions = dict(positions or {})
 
+    @property
+    def hits(self) -> list[Hit]:
+        return list(self)
+
     @classmethod
-    def _best(cls, results: Sequence["Hits"], count: int) -> Self:
+    def best(cls, results: Sequence["Hits"], count: int) -> Self:
+        """The best `count` of several searches."""
         return cls(
             sorted((hit for hits in results for hit in hits), key=lambda hit: -hit.score)[:count],
             degraded=any(hits.degraded for hits in results),
@@ -136,18 +138,80 @@ class Hits(list[Hit]):
         )
 
 
-class Page(list[Memory]):
+class Page(list[Memory], JsonForm):
     """Listed memories. `cursor` continues the listing, and is None on the last page."""
+
+    json_properties = ("memories",)
+    cursor: str | None
 
     def __init__(self, memories: Iterable[Memory] = (), *, cursor: str | None = None) -> None:
         super().__init__(memories)
         self.cursor = cursor
 
+    @property
+    def memories(self) -> list[Memory]:
+        return list(self)
+
+
+class PromptBlock(str, JsonForm):
+    """Text for a model to read, with the `memories` that it shows. It is empty when nothing relevant fits."""
+
+    json_properties = ("text",)
+    memories: list[Hit]
+    degraded: bool
+    positions: dict[str, int]
+
+    def __new__(
+        cls,
+        text: str = "",
+        memories: Iterable[Hit] = (),
+        degraded: bool = False,
+        positions: Mapping[str, int] | None = None,
+    ) -> Self:
+        block = super().__new__(cls, text)
+        block.memories = list(memories)
+        block.degraded = degraded
+        block.positions = dict(positions or {})
+        return block
+
+    @property
+    def text(self) -> str:
+        return str(self)
+
+
+class HistoryPage(NamedTuple):
+    """A memory's events. `cursor` is None on the last page."""
+
+    events: list[Event]
+    cursor: str | None
+
+
+class EventPage(NamedTuple):
+    """Events, and how far the log was read. A token's page may be empty before the end."""
+
+    events: list[Event]
+    position: int
+
+
+class SpacePage(NamedTuple):
+    """Names of spaces. `cursor` is None on the last page."""
+
+    spaces: list[str]
+    cursor: str | None
+
+
+class SpaceHead(NamedTuple):
+    """The positions of a space's last event, and of its last erasure or redaction. 0 stands for none."""
+
+    position: int
+    last_erasure: int
+
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Change(JsonForm):
     """How one memory differs between two moments."""
 
+    json_properties = ("type",)
     before: Memory | None
     after: Memory | None
 
@@ -161,10 +225,6 @@ class Change:
         memory = self.after or self.before
         assert memory is not None
         return memory
-
-    def to_dict(self) -> dict[str, Any]:
-        before, after = (side and side.to_dict() for side in (self.before, self.after))
-        return {"type": self.type, "before": before, "after": after}
 
 
 ResidueKind = Literal[
@@ -195,12 +255,13 @@ class Residue(str):
 
 
 @dataclass(frozen=True, slots=True)
-class ErasureReceipt:
+class ErasureReceipt(JsonForm):
     """The memories that an erasure removed or a redaction changed, or would.
 
     `pending` names each place where a copy may remain. The `trimmed` memories lost only their earlier versions.
     """
 
+    json_properties = ("count", "complete", "pending_kinds")
     ids: tuple[str, ...]
     pending: tuple[Residue, ...] = ()
     dry_run: bool = False
@@ -214,10 +275,9 @@ class ErasureReceipt:
     def complete(self) -> bool:
         return not self.pending and not self.dry_run
 
-    def to_dict(self) -> dict[str, Any]:
-        pending = {"pending": list(map(str, self.pending)), "pending_kinds": [place.kind for place in self.pending]}
-        lists = {**pending, "ids": list(self.ids), "trimmed": list(self.trimmed)}
-        return {"count": self.count, "complete": self.complete, "dry_run": self.dry_run, **lists}
+    @property
+    def pending_kinds(self) -> list[str]:
+        return [place.kind for place in self.pending]
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -242,6 +302,20 @@ class Holdings(NamedTuple):
     workspaces: list[str]
     consents: list[dict[str, Any]]
     tokens: list[dict[str, Any]]
+
+    def left_over(self, verb: str) -> list[Residue]:
+        """What `verb` passes over when it is given a user's own space alone."""
+        fix, places = f"If this space is a user's, `memory-interop {verb} --user` covers them.", []
+        if self.workspaces:
+            more = f" and {len(self.workspaces) - _LISTED:,} more" if len(self.workspaces) > _LISTED else ""
+            names = ", ".join(map(repr, self.workspaces[:_LISTED]))
+            places.append(Residue(f"The spaces below this one hold memories: {names}{more}. {fix}", "workspaces"))
+        if self.consents:
+            kept = "The demands for consent to this space, with their purposes, are kept."
+            places.append(Residue(f"{kept} {fix}", "consents"))
+        if self.tokens:
+            places.append(Residue(f"Tokens have grants on this space. {fix}", "tokens"))
+        return places
 
 
 class PartHealth(TypedDict):

@@ -3,10 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .checks import to_canonical_json
 from .errors import InvalidInput
 from .messages import message_text
 from .records import text_in
-from .writes import text_of
+
+
+def text_of(value: Any) -> str:
+    """The words of a JSON value, as search reads them."""
+    if isinstance(value, dict):
+        return "\n".join(f"{name}: {text_of(item)}" for name, item in value.items() if item is not None)
+    if isinstance(value, list):
+        return ("\n" if value and isinstance(value[0], dict) else ", ").join(map(text_of, value))
+    return value if isinstance(value, str) else "" if value is None else to_canonical_json(value)
 
 
 def is_message(kind: str | None, context: Mapping[str, Any] | None) -> bool:

@@ -1,10 +1,10 @@
 """Times: aware UTC datetimes outside, whole microseconds since 1970 inside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import TypeAlias
+from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 
-from .checks import brief, check_count, check_number
+from .checks import Rule, brief, check_count, check_number
 from .errors import InvalidInput
 
 Time: TypeAlias = datetime | str
@@ -16,6 +16,21 @@ SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 LAST_MICROS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+CLOCK_SKEW = 5 * 60 * SECOND
+
+
+class Moment(NamedTuple):
+    """The events up to `position`, with expiry judged at `time`."""
+
+    position: int
+    time: Annotated[int, Rule(wire=datetime)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"position": self.position, "time": to_iso(to_datetime(self.time))}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["position"], to_micros(data["time"], "time"))
 
 
 def to_datetime(micros: int) -> datetime:
@@ -68,6 +83,15 @@ def check_ttl(ttl: object) -> int | None:
             f"ttl must be above zero, not {seconds:g} seconds. Use None for a memory that never expires."
         )
     return max(1, round(min(seconds * SECOND, LAST_MICROS)))
+
+
+def check_valid_from(valid_from: int, now: int) -> int:
+    if valid_from > now + CLOCK_SKEW:
+        raise InvalidInput(
+            f"The time {to_iso(to_datetime(valid_from))} is in the future, and a memory cannot be valid from then. "
+            "Check its time zone, or put the date in the value."
+        )
+    return min(valid_from, now)
 
 
 def check_as_of(as_of: object, what: str = "as_of") -> int | datetime | None:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..log import Head
-from ..model.reads import Moment, Search
+from ..model.filters import Filter
+from ..model.times import Moment
+from ..requests.reads import Search
 from .arrays import Mask
 from .index.space_index import View
 from .ranking.comparer import Comparer
@@ -13,12 +15,16 @@ from .ranking.scores import Ranking
 
 
 class Source(NamedTuple):
-    """A search of one space, at a moment of a log that has reached `head`."""
+    """A search of one space, at a moment of a log that has reached `head`.
+
+    `within` is all that the caller may see: nothing else affects a score.
+    """
 
     space: str
     search: Search
     head: Head
     at: Moment
+    within: Filter | None = None
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from ..backends import Backend, Question
 from ..log import Log
 from ..model.checks import KINDS, SEARCHED_KINDS
 from ..model.errors import BackendUnavailable, DegradedWarning, InvalidInput
-from ..model.reads import Moment, Search
 from ..model.results import Hit, Hits, Memory, PartHealth
-from ..model.times import to_datetime
+from ..model.times import Moment, optional_micros, to_datetime
+from ..requests.reads import Search
 from .arrays import Mask, Scores
 from .embedders.interface import Embedder, embed_passages, embed_query, embed_whole, filing_name, unit
 from .feed.feeder import Feed, held_elsewhere
@@ -81,7 +81,7 @@ class Searcher:
     @contextlib.contextmanager
     def scene(self, source: Source, failures: list[BackendUnavailable]) -> Iterator[Scene | None]:
         """Holds the space's index. None if there is nothing to choose from. What fails is added to `failures`."""
-        space, request, head, at = source
+        space, request, head, at, within = source
         if not at.position or (self._feed and not self._feed.backend.capabilities.recall):
             yield None
             return
@@ -90,11 +90,11 @@ class Searcher:
         query_vector = None if language == OTHER_SCRIPT else self._query_vector(request, failures)
         # Before the space's lock is taken, so that searches do not queue behind each other's calls to the backend.
         proposal = self._propose(space, request, head.position, query_vector)
-        kinds = SEARCHED_KINDS if request.selection.kinds is None else request.selection.kinds
+        kinds = SEARCHED_KINDS if request.kinds is None else request.kinds
         with self._cache.use(space, head) as cached:
             cached.index.catch_up(head.position)
-            view = cached.index.view(at, kinds, request.valid_at)
-            view = view if request.within is None else view.within(request.within)
+            view = cached.index.view(at, kinds, optional_micros(request.valid_at, "valid_at"))
+            view = view if within is None else view.within(within)
             if request.vector is not None and request.vector_model is None:
                 self._check_unnamed(view, len(request.vector), request.query)
             found = allowed = _allowed(view, request)
@@ -263,7 +263,7 @@ class Searcher:
         self, space: str, request: Search, head: int, query_vector: Scores | None
     ) -> Proposal | BackendUnavailable | None:
         """The backend's candidates, or why it gave none. None if this is no question for a backend."""
-        if self._feed is None or request.selection.as_of is not None or request.valid_at is not None:
+        if self._feed is None or request.as_of is not None or request.valid_at is not None:
             return None
         vectors, vector = None, None
         if not self._feed.backend.capabilities.vectors:
@@ -362,13 +362,13 @@ class Searcher:
 
 def _allowed(view: View, request: Search) -> Mask:
     """Visible rows, less those that the index can tell are not selected."""
-    allowed, selection = view.visible, request.selection
+    allowed = view.visible
     if request.vector is None:  # a message with no text would be found through its neighbours
         allowed = allowed & view["has_text"]
     if not request.tool_output:
         allowed = allowed & ~view["tool"]
-    agents = None if selection.agent_ids is None else {"agent_id": {"$in": selection.agent_ids}}
-    for spec in (agents, selection.filter and selection.filter.spec):
+    agents = None if request.agent_ids is None else {"agent_id": {"$in": request.agent_ids}}
+    for spec in (agents, request.filter and request.filter.spec):
         if spec and (mask := facets.narrow(spec, view.holding)) is not None:
             allowed = allowed & mask
     return allowed

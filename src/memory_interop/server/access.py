@@ -1,70 +1,53 @@
-"""Tokens and consent from Python, alike on a server and on the log itself."""
+"""Tokens and consent from Python, alike on a server and on the log itself. This needs none of the server's packages."""
 
-from __future__ import annotations
+from collections.abc import Iterable
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
-
-from ..access.consent import Consent, Demand, Terms, in_seconds
-from ..access.grants import Grant, check_grants, check_rights
-from ..access.tokens import OPERATOR, Token, Tokens
-from ..model.checks import brief, check_kinds, check_name, check_space, check_text, optional_name
-from ..model.errors import NotFound
+from ..access import requests
+from ..access.engine import LimitedEngine
+from ..access.grants import Grant
+from ..access.records import OPERATOR, Demand, Terms, Token
+from ..access.tokens import Tokens
 from ..model.times import Duration
-from ..store.sync import MemoryStore
-
-if TYPE_CHECKING:
-    from ..client.connection import Connection
+from ..store.stores import MemoryStore
 
 __all__ = ["Access", "Demand", "Grant", "Terms", "Token"]
 
-T = TypeVar("T")
-
-_PAGE = 1000
-
 
 class Access:
-    """On a remote store it acts with that store's token. On a local one it may do everything."""
+    """On a remote store it acts with that store's token. On a local one it may do everything.
+
+    A method raises PermissionDenied if the token may not do it, and NotFound for an id that the token cannot see.
+    """
 
     def __init__(self, store: MemoryStore) -> None:
-        self._server: Connection | None = getattr(store._engine, "connection", None)
-        if self._server is None:
-            self._tokens = Tokens(store)
-            self._consent = Consent(self._tokens, OPERATOR)
+        self._store = store if store.engine.log is None else store.view(engine=LimitedEngine(Tokens(store), OPERATOR))
 
     def create_token(
         self, grants: Iterable[Grant | str] | Grant | str, *, subject: str | None = None, ttl: Duration | None = None
     ) -> Token:
-        """A grant is a `Grant`, or text such as `team/*:read,write`. Keep the result's `secret`."""
-        checked, seconds = check_grants(grants), in_seconds(ttl)
-        subject = None if subject is None else check_text(subject, "subject")
-        if not self._server:
-            return self._tokens.create(OPERATOR, checked, subject, seconds)
-        body = {"grants": [grant.to_dict() for grant in checked], "subject": subject, "ttl": seconds}
-        return Token.from_dict(self._server.ask("POST", "/tokens", body=body, repeatable=False))
+        """Returns a new token. Keep its `secret`, which cannot be had again.
+
+        A grant is a `Grant`, or text such as `team/*:read,write`. `subject` is who will use it, and `ttl` its lifetime.
+        """
+        return self._store.run(requests.CreateToken.of(locals()))
 
     def conversation_token(
         self, space: str, session_id: str, *, subject: str | None = None, ttl: Duration | None = None
     ) -> Token:
-        """All that an agent has without consent."""
-        return self.create_token(Grant._conversation(space, session_id), subject=subject, ttl=ttl)
+        """`create_token` for all that an agent has without consent: reading and writing one session of a space."""
+        return self.create_token(Grant.conversation(space, session_id), subject=subject, ttl=ttl)
 
     def own_token(self) -> Token:
-        """The token that this acts with, and so its subject and what it may do."""
-        return Token.from_dict(self._server.ask("GET", "/me")) if self._server else OPERATOR
+        """Returns the token that this acts with, and so its subject and what it may do."""
+        return self._store.run(requests.GetOwnToken())
 
     def tokens(self) -> list[Token]:
-        """The live tokens that reach only spaces of yours."""
-        if self._server:
-            return list(map(Token.from_dict, self._server.listed("/tokens", "tokens")))
-        return _every(lambda cursor: self._tokens.page(OPERATOR, _PAGE, cursor))
+        """Returns the live tokens that reach only spaces of yours."""
+        return self._store.run(requests.ListTokens(limit=None)).tokens
 
     def revoke_token(self, id: str) -> None:
-        """Ends a token, those that it minted, and their open feeds."""
-        if self._server:
-            self._server.ask("DELETE", f"/tokens/{_in_path(id)}", repeatable=False)
-        else:
-            self._tokens.revoke(OPERATOR, id)
+        """Ends the token with this id, those that it minted, and their open feeds."""
+        self._store.run(requests.RevokeToken(id=id))
 
     def demand(
         self,
@@ -76,28 +59,24 @@ class Access:
         duration: Duration,
         kinds: Iterable[str] | None = None,
     ) -> Demand:
-        """Asks the space's owner. Asking for the same again, while it is pending, returns the same demand."""
-        terms = Terms.from_dict({"rights": rights, "kinds": kinds, "duration": duration}).to_dict()
-        if not self._server:
-            return self._consent.demand(space, agent_id, purpose, terms)
-        body = {"agent_id": check_name(agent_id, "agent_id"), "purpose": check_text(purpose, "purpose"), **terms}
-        return Demand.from_dict(self._server.ask("POST", "/demands", {"space": check_space(space)}, body))
+        """Asks the space's owner for `rights` on `kinds` (by default all) for `duration`, and returns the demand.
+
+        `purpose` is for the owner to read. Asking for the same again, while it is pending, returns the same demand.
+        """
+        arguments = dict(locals())
+        return self._store.space(arguments.pop("space")).run(requests.CreateDemand.of(arguments))
 
     def get_demand(self, id: str) -> Demand:
-        return Demand.from_dict(self._about("GET", id, "")) if self._server else self._consent.get(id)
+        """Returns the demand with this id, to its asker or to its space's owner."""
+        return self._store.run(requests.GetDemand(id=id))
 
     def demand_history(self, id: str) -> list[Demand]:
-        """The demand as it was asked, and after each decision."""
-        if self._server:
-            return list(map(Demand.from_dict, self._about("GET", id, "/history")["states"]))
-        return self._consent.history(id)
+        """Returns the demand as it was asked, and after each decision."""
+        return self._store.run(requests.GetDemandHistory(id=id))
 
     def demands(self, space: str, *, status: str | None = None) -> list[Demand]:
-        """For the owner. `status` is pending, granted, denied, revoked or expired."""
-        if not self._server:
-            return _every(lambda cursor: self._consent.page(space, status, _PAGE, cursor))
-        parameters = {"space": check_space(space), "status": optional_name(status, "status")}
-        return list(map(Demand.from_dict, self._server.listed("/demands", "demands", parameters)))
+        """Returns a space's demands to its owner. `status` is pending, granted, denied, revoked or expired."""
+        return self._store.space(space).run(requests.ListDemands(status=status, limit=None)).demands
 
     def grant(
         self,
@@ -107,41 +86,23 @@ class Access:
         kinds: Iterable[str] | None = None,
         duration: Duration | None = None,
     ) -> Demand:
-        """Grants a demand as it was asked, but for what is narrowed here."""
-        if not self._server:
-            return self._consent.grant(id, rights, kinds, duration)
-        narrowed = None if rights is None else check_rights(rights)
-        body = {"rights": narrowed, "kinds": check_kinds(kinds), "duration": in_seconds(duration)}
-        return Demand.from_dict(self._about("POST", id, "/grant", body))
+        """Grants a demand as it was asked, but for what is narrowed here, and returns it.
+
+        Raises InvalidInput for more than was asked, and VersionConflict if it has been decided otherwise.
+        """
+        return self._store.run(requests.GrantDemand.of(locals()))
 
     def deny(self, id: str) -> Demand:
-        return Demand.from_dict(self._about("POST", id, "/deny")) if self._server else self._consent.deny(id)
+        """Denies a demand, and returns it. Raises VersionConflict if it has been decided otherwise."""
+        return self._store.run(requests.DenyDemand(id=id))
 
     def revoke(self, id: str) -> Demand:
-        """Takes a grant back, which ends its tokens at once."""
-        return Demand.from_dict(self._about("POST", id, "/revoke")) if self._server else self._consent.revoke(id)
+        """Takes a grant back or withdraws a demand, and returns it. Its tokens end at once."""
+        return self._store.run(requests.RevokeDemand(id=id))
 
     def collect(self, id: str, *, session_id: str | None = None, ttl: Duration | None = None) -> Token:
-        """A token for just what was granted. With `session_id` it has that conversation too, and ends with yours."""
-        if not self._server:
-            return self._consent.collect(id, session_id, in_seconds(ttl))
-        body = {"session_id": optional_name(session_id, "session_id"), "ttl": in_seconds(ttl)}
-        return Token.from_dict(self._about("POST", id, "/tokens", body))
+        """Returns a token for just what was granted, which ends with the grant or after `ttl`.
 
-    def _about(self, method: str, id: str, action: str, body: Any = None) -> Any:
-        assert self._server
-        return self._server.ask(method, f"/demands/{_in_path(id)}{action}", body=body)
-
-
-def _in_path(id: str) -> str:
-    if not (check_name(id, "The id").isascii() and id.isalnum()):
-        raise NotFound(f"Nothing has the id {brief(id)}. List the tokens or demands to find it.")
-    return id
-
-
-def _every(page: Callable[[str | None], tuple[list[T], str | None]]) -> list[T]:
-    items, cursor = page(None)
-    while cursor is not None:
-        more, cursor = page(cursor)
-        items += more
-    return items
+        With `session_id` it has that conversation too, and ends with your token.
+        """
+        return self._store.run(requests.CollectToken.of(locals()))

@@ -9,13 +9,12 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from .. import __version__
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from . import routes
 from .gate import Gate
 from .openapi import describe_access_and_errors
 from .problems import answer_with_problems
 from .service import Service
-from .shortcut import GetShortcut
 
 _DESCRIPTION = (
     "One memory that agents of every framework share. Addresses name spaces and ids; keys, queries and filters "
@@ -66,7 +65,6 @@ def create_app(
             app.router.routes += module.router.routes
     lifespans = [context for module in modules if hasattr(module, "mount") and (context := module.mount(app))]
     open_paths = ["/openapi.json", *(path for module in modules for path in getattr(module, "OPEN_PATHS", ()))]
-    app.add_middleware(GetShortcut)
     app.add_middleware(Gate, service, open_paths, max_body_bytes, rate_limit)
     if allow_origins:  # outside the gate, as a browser's first question has no token
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])

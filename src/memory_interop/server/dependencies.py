@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 
 from ..model.checks import check_space, to_json
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .access import Token
-from .bodies import LARGEST_PAGE
 from .service import Service
 
 Space = Annotated[str, Query(description="A user, team or workspace: any text.", examples=["alice"], min_length=1)]
 AsOf = Annotated[str | None, Query(description="What the store knew then: a position or a time.")]
-Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+Key = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", description="A retry with the same key and content gets the first result."),
+]
 
 
 def service_of(request: Request) -> Service:
@@ -21,7 +23,7 @@ def service_of(request: Request) -> Service:
 
 def store_of(request: Request, space: str | None = None) -> MemoryStore:
     """The caller's store. With no `space`, choose one with `.space(name)`."""
-    return service_of(request).store_for(request.auth, None if space is None else check_space(space))
+    return service_of(request).store_for(request.auth, "" if space is None else check_space(space))
 
 
 def reply(data: Any, status: int = 200) -> Response:
@@ -34,14 +36,9 @@ async def _caller(request: Request) -> Token:
     return request.auth  # type: ignore[no-any-return]
 
 
-async def _unscoped(request: Request) -> MemoryStore:
-    return store_of(request)
-
-
 async def _scoped(request: Request, space: Space) -> MemoryStore:
     return store_of(request, space)
 
 
 Caller = Annotated[Token, Depends(_caller)]
-Store = Annotated[MemoryStore, Depends(_unscoped)]
 SpaceStore = Annotated[MemoryStore, Depends(_scoped)]

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 from ..adapters.common.corrections import corrections
 from ..adapters.common.recall import SHAREABLE
-from ..engine.local import LocalEngine
 from ..model.errors import NotFound, PermissionDenied
 from ..model.read_records import Reading
 from ..model.results import ErasureReceipt, Hit, Memory
 from ..model.times import LAST_MICROS, SECOND, to_datetime
-from ..store.sync import MemoryStore
-from ..store.views import reads_by, record_shown, stamped
+from ..requests.writes import Put
+from ..store.stores import MemoryStore
+from ..store.views import now_of, reads_by, stamped
 
 FRAMEWORK = "kagent"
 
@@ -58,14 +58,14 @@ def _said(content: str) -> str | None:
 
 
 class KagentMemory:
-    """`engine` is the one behind `store`. It gives the time, the embedder's name and the agent's own read records."""
+    """`unlimited` is `store` with no token. It gives the time and the agent's own read records."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, engine: LocalEngine) -> None:
+    def __init__(self, store: MemoryStore, agent_id: str, unlimited: MemoryStore, embedder: str | None) -> None:
         self._store = stamped(store, source_framework=FRAMEWORK)
-        self._space = store._scope()
         self._agent_id = agent_id
         self._spellings = list({agent_id, own_spelling(agent_id)})
-        self._engine = engine
+        self._unlimited = unlimited
+        self._embedder = embedder
         # kagent does not name its model, and each agent chooses its own.
         self._model = f"{FRAMEWORK}:{agent_id}"
 
@@ -76,7 +76,7 @@ class KagentMemory:
             same | {"value": i.content, "text": _said(i.content), "context": i.metadata, "vector": i.vector, "ttl": ttl}
             for i, ttl in zip(items, lifetimes, strict=True)
         ]
-        memories = [memory for [memory] in self._store._write(list(map(self._store._make_put, puts)))]
+        memories = [memory for [memory] in self._store.commit([Put(**put) for put in puts])]
         for place, (memory, put) in enumerate(zip(memories, puts, strict=True)):
             # A text that was already there takes the new metadata, as a version.
             if (context := memory.context | (put["context"] or {})) != memory.context:
@@ -91,13 +91,13 @@ class KagentMemory:
     def search(self, vector: list[float], limit: int, min_score: float) -> list[Hit]:
         options: dict[str, Any] = {"vector": vector, "top_k": limit, "min_score": min_score, "tool_output": False}
         hits = {hit.id: hit for hit in self._store.search(vector_model=self._model, **options)}
-        if embedder := self._engine.embedder_name:
+        if embedder := self._embedder:
             shared = self._store.search(vector_model=embedder, filter=SHAREABLE, **options)
             if any(hit.id not in hits for hit in shared) and (same := self._is_same_model(embedder)) is not False:
                 hits = {hit.id: hit for hit in shared if same or hit.score >= _BEYOND_CHANCE} | hits
         outdated = corrections(self._store, list(hits.values()))
         best = sorted((hit for hit in hits.values() if hit.id not in outdated), key=lambda hit: -hit.score)[:limit]
-        record_shown(self._store.acting_as(self._agent_id), "search", None, best)
+        self._store.acting_as(self._agent_id).record_read("search", best)
         for hit in best:
             self._renew_if_popular(hit)
         return best
@@ -139,7 +139,7 @@ class KagentMemory:
     def _time_left(self, memory: Memory) -> timedelta | None:
         if memory.expires_at is None:
             return None
-        return memory.expires_at - to_datetime(self._engine.position_at(self._space, None)[1])
+        return memory.expires_at - to_datetime(now_of(self._unlimited))
 
     def _readings(self, memory_id: str | None) -> Iterator[Reading]:
-        return reads_by(self._engine, self._space, self._spellings, memory_id)
+        return reads_by(self._unlimited, self._spellings, memory_id)

@@ -4,9 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic import BaseModel, Field
 
-from ..model.problems import PROBLEM_TYPE
-from .replies import Problem
+from ..model.problems import CODES, PROBLEM_TYPE
+from ..model.results import Memory
+from .shapes import shape_of
+
+
+class Problem(BaseModel):
+    """An error, as in RFC 9457. The last four fields come with `version_conflict`."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the fix.")
+    code: str = Field(description=f"One of {', '.join(f'`{code}`' for code in CODES)}.")
+    expected: int | None = None
+    actual: int | None = None
+    current: shape_of(Memory) | None = None  # type: ignore[valid-type]
+    index: int | None = Field(None, description="The write's place in its batch.")
+
 
 _MODELS = "#/components/schemas/{model}"
 _PROBLEM = {

@@ -35,7 +35,7 @@ def problem_for(error: MemoryInteropError, token: Token | None) -> Response:
     if body["status"] != 503:
         return _respond(body)
     logger.warning("%s", body["title"])
-    if not (token and token._runs_the_store):  # the cause names hosts and files
+    if not (token and token.runs_the_store):  # the cause names hosts and files
         body["detail"] = f"{body['title']} on the server. Try again, or ask its operator."
     return _respond(body, {"Retry-After": "1"})
 

@@ -6,11 +6,12 @@ from typing import TypeVar
 from starlette.concurrency import run_in_threadpool
 
 from ..access.engine import LimitedEngine
-from ..access.tokens import Token, Tokens
-from ..engine.protocol import Engine
-from ..log.sqlite.file import IN_MEMORY
+from ..access.records import Token
+from ..access.tokens import Tokens
+from ..log.sqlite.connection import IN_MEMORY
 from ..log.sqlite.log import SqliteLog
-from ..store.sync import MemoryStore
+from ..requests.base import Scope
+from ..store.stores import MemoryStore
 from .telemetry import Telemetry
 from .upkeep import Upkeep
 
@@ -27,10 +28,10 @@ class Service:
         log = self.tokens.engine.log
         self._reads_never_wait = isinstance(log, SqliteLog) and log.name != IN_MEMORY
 
-    def store_for(self, token: Token, space: str | None = None) -> MemoryStore:
+    def store_for(self, token: Token, space: str = "") -> MemoryStore:
         """The store as a token may use it."""
-        engine: Engine = LimitedEngine(self.tokens.engine, token, self.upkeep.note_change)
-        return self.store._view(_engine=engine, _space=space, _also_read=(), _recorder=None)
+        engine = LimitedEngine(self.tokens, token, self.upkeep.note_change)
+        return self.store.view(scope=Scope(space), reader=None, engine=engine)
 
     async def look_up(self, read: Callable[[], T]) -> T:
         """Runs a read of a few rows. A file answers in less time than the change of threads would take."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ..log.protocol import Damaged
 from ..model.errors import StoreUnavailable
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .problems import logger
 
 _SECONDS_BETWEEN_LOOKS = 0.5

@@ -2,13 +2,14 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..model.results import Event, Memory
+from ..requests.base import Request
 from .batch import Batch
 from .follower import Follower, starting_in_background
-from .sync import MemoryStore
+from .verbs import Verbs
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -17,20 +18,20 @@ _POLL_SECONDS = 0.05
 
 
 def _threaded(
-    verb: Callable[Concatenate[MemoryStore, P], R],
-) -> Callable[Concatenate["AsyncMemoryStore", P], Coroutine[Any, Any, R]]:
+    verb: Callable[Concatenate[Verbs, P], R],
+) -> Callable[Concatenate["AsyncVerbs", P], Coroutine[Any, Any, R]]:
     @functools.wraps(verb)
-    async def call(self: "AsyncMemoryStore", /, *args: P.args, **kwargs: P.kwargs) -> R:
+    async def call(self: "AsyncVerbs", /, *args: P.args, **kwargs: P.kwargs) -> R:
         return await asyncio.to_thread(verb, self.sync, *args, **kwargs)
 
     return call
 
 
 def _followed(
-    verb: Callable[Concatenate[MemoryStore, P], Iterator[Event]],
-) -> Callable[Concatenate["AsyncMemoryStore", P], "AsyncEvents"]:
+    verb: Callable[Concatenate[Verbs, P], Iterator[Event]],
+) -> Callable[Concatenate["AsyncVerbs", P], "AsyncEvents"]:
     @functools.wraps(verb)
-    def call(self: "AsyncMemoryStore", /, *args: P.args, **kwargs: P.kwargs) -> AsyncEvents:
+    def call(self: "AsyncVerbs", /, *args: P.args, **kwargs: P.kwargs) -> AsyncEvents:
         with starting_in_background():
             return AsyncEvents(getattr(self.sync, verb.__name__)(*args, **kwargs))
 
@@ -46,17 +47,17 @@ class AsyncEvents(AsyncIterator[Event]):
 
     def __await__(self) -> Generator[Any, None, Self]:
         """Returns once its start is fixed. Await that before you ask another process to write."""
-        yield from asyncio.to_thread(self._follower._wait_until_started).__await__()
+        yield from asyncio.to_thread(self._follower.wait_until_started).__await__()
         return self
 
     async def __anext__(self) -> Event:
-        while not self._follower._ended:
-            self._polling = self._polling or asyncio.ensure_future(asyncio.to_thread(self._follower._poll, 0))
+        while not self._follower.ended:
+            self._polling = self._polling or asyncio.ensure_future(asyncio.to_thread(self._follower.poll, 0))
             await asyncio.wait([self._polling])
             polled, self._polling = self._polling, None
             if event := polled.result():
                 return event
-            if self._follower._is_idle:
+            if self._follower.is_idle:
                 await asyncio.sleep(_POLL_SECONDS)
         raise StopAsyncIteration
 
@@ -101,61 +102,57 @@ class AsyncBatch:
         await asyncio.to_thread(self._batch.__exit__, error_type)
 
 
-class AsyncMemoryStore:
-    """`MemoryStore` for asyncio, with the same arguments. `sync` is the store behind it."""
+class AsyncVerbs:
+    """`sync` is the store behind them."""
 
-    def __init__(self, location: Any = None, **settings: Any) -> None:
-        self.sync = MemoryStore(location, **settings)
+    sync: Verbs
 
-    __init__.__wrapped__ = MemoryStore.__init__  # type: ignore[attr-defined]  # for help() and inspect.signature()
-
-    @classmethod
-    def _of(cls, store: MemoryStore) -> Self:
-        shared = cls.__new__(cls)
-        shared.sync = store
-        return shared
-
-    def space(self, name: str, also_read: Iterable[str] | None = None) -> Self:
-        """A view of another space. The `also_read` spaces join its `search` and `prompt_block`."""
-        return self._of(self.sync.space(name, also_read))
-
-    def acting_as(self, agent_id: str, run_id: str | None = None) -> Self:
-        """A view whose writes carry that actor and run, and whose reads are recorded, for `memory_interop.audit`."""
-        return self._of(self.sync.acting_as(agent_id, run_id))
+    @property
+    def space_name(self) -> str | None:
+        """As `MemoryStore.space_name`."""
+        return self.sync.space_name
 
     def batch(self, *, idempotency_key: str | None = None) -> AsyncBatch:
         """`async with store.batch() as b:` b's puts and deletes commit together, or not at all."""
         return AsyncBatch(self.sync.batch(idempotency_key=idempotency_key))
 
-    put = _threaded(MemoryStore.put)
-    put_many = _threaded(MemoryStore.put_many)
-    remember = _threaded(MemoryStore.remember)
-    correct = _threaded(MemoryStore.correct)
-    add_messages = _threaded(MemoryStore.add_messages)
-    delete = _threaded(MemoryStore.delete)
-    touch = _threaded(MemoryStore.touch)
-    get = _threaded(MemoryStore.get)
-    search = _threaded(MemoryStore.search)
-    query = _threaded(MemoryStore.query)
-    count = _threaded(MemoryStore.count)
-    prompt_block = _threaded(MemoryStore.prompt_block)
-    profile = _threaded(MemoryStore.profile)
-    erase = _threaded(MemoryStore.erase)
-    erase_where = _threaded(MemoryStore.erase_where)
-    erase_space = _threaded(MemoryStore.erase_space)
-    erase_user = _threaded(MemoryStore.erase_user)
-    redact = _threaded(MemoryStore.redact)
-    history = _threaded(MemoryStore.history)
-    diff = _threaded(MemoryStore.diff)
-    head = _threaded(MemoryStore.head)
-    spaces = _threaded(MemoryStore.spaces)
-    register_schema = _threaded(MemoryStore.register_schema)
-    sweep = _threaded(MemoryStore.sweep)
-    reindex = _threaded(MemoryStore.reindex)
-    health = _threaded(MemoryStore.health)
-    close = _threaded(MemoryStore.close)
-    replay = _followed(MemoryStore.replay)
-    subscribe = _followed(MemoryStore.subscribe)
+    async def run(self, request: Request[R]) -> R:
+        """As `MemoryStore.run`."""
+        return await asyncio.to_thread(self.sync.run, request)
+
+    commit = _threaded(Verbs.commit)
+    put = _threaded(Verbs.put)
+    put_many = _threaded(Verbs.put_many)
+    remember = _threaded(Verbs.remember)
+    correct = _threaded(Verbs.correct)
+    add_messages = _threaded(Verbs.add_messages)
+    delete = _threaded(Verbs.delete)
+    touch = _threaded(Verbs.touch)
+    get = _threaded(Verbs.get)
+    search = _threaded(Verbs.search)
+    query = _threaded(Verbs.query)
+    count = _threaded(Verbs.count)
+    prompt_block = _threaded(Verbs.prompt_block)
+    profile = _threaded(Verbs.profile)
+    erase = _threaded(Verbs.erase)
+    erase_where = _threaded(Verbs.erase_where)
+    erase_space = _threaded(Verbs.erase_space)
+    erase_user = _threaded(Verbs.erase_user)
+    redact = _threaded(Verbs.redact)
+    history = _threaded(Verbs.history)
+    diff = _threaded(Verbs.diff)
+    head = _threaded(Verbs.head)
+    spaces = _threaded(Verbs.spaces)
+    register_schema = _threaded(Verbs.register_schema)
+    sweep = _threaded(Verbs.sweep)
+    reindex = _threaded(Verbs.reindex)
+    health = _threaded(Verbs.health)
+    replay = _followed(Verbs.replay)
+    subscribe = _followed(Verbs.subscribe)
+
+    async def close(self) -> None:
+        """As `MemoryStore.close`."""
+        await asyncio.to_thread(self.sync.close)
 
     async def __aenter__(self) -> Self:
         return self

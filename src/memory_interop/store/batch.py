@@ -1,79 +1,74 @@
 """Writes that commit together."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from ..engine.protocol import Engine
-from ..model.checks import check_json, to_json
-from ..model.errors import InvalidInput, MemoryInteropError, VersionConflict
-from ..model.records import Address
+from ..model.checks import check_json, check_name, to_json
+from ..model.conflicts import VersionConflict
+from ..model.errors import InvalidInput, MemoryInteropError
 from ..model.results import Memory
-from ..model.writes import Delete, Put, Stamp, Write, check_address, fingerprint, make_delete
+from ..requests.base import Engine, Scope
+from ..requests.fingerprints import fingerprint
+from ..requests.reads import Get
+from ..requests.writes import Commit, Delete, Put, Write
 
-Commit = Callable[[list[Write]], list[list[Memory]]]
+Committer = Callable[[list[Write]], list[list[Memory]]]
 
 _CHUNK_ITEMS = 500
 _CHUNK_BYTES = 4 * 1024 * 1024
 
 
-def commit(
-    engine: Engine, space: str, stamp: Stamp, writes: Iterable[Write], idempotency_key: str | None
-) -> list[list[Memory]]:
-    """Commits writes, running each `on_conflict` function here, outside any lock, until its result goes in."""
-    asked = list(writes)
-    sent = [
-        replace(write, expected_version=write.expected_version or 0, asked=fingerprint([write]))
-        if isinstance(write, Put) and write.resolver
-        else write
-        for write in asked
-    ]
-    is_first_conflict = True
+def commit(engine: Engine, scope: Scope, request: Commit) -> list[list[Memory]]:
+    """Runs each `on_conflict` function here, outside any lock, until its result goes in."""
+    resolved = {i: put for i, put in enumerate(request.writes) if isinstance(put, Put) and callable(put.on_conflict)}
+    if not resolved:
+        return engine.run(scope, request)
+    sent, is_first_conflict = list(request.writes), True
+    for index, put in resolved.items():
+        sent[index] = _attempt(put, put.expected_version or 0, put.value)
     while True:
         try:
-            return engine.write(space, sent, stamp, idempotency_key)
+            return engine.run(scope, request.but(writes=sent))
         except VersionConflict as conflict:
             index, current = conflict.index, conflict.current
-            if not _can_resolve(asked[index], current):
+            # A memory that was expected and is absent has no value to resolve against.
+            if index not in resolved or (current is None and resolved[index].expected_version):
                 raise
-        _resolve(asked[index], sent[index], current)
+        sent[index] = _resolved(resolved[index], current)
         if is_first_conflict:
             # Each further conflict would send all of the writes again, so those that can be foreseen are resolved now.
             is_first_conflict = False
-            for later, address in _foreseeable(asked, index):
-                if current := engine.get(space, address, None, None, False):
-                    _resolve(asked[later], sent[later], current)
+            for later in filter(resolved.__contains__, _foreseeable(request.writes, index)):
+                put = resolved[later]
+                if current := engine.run(scope, Get(agent_id=put.agent_id, key=put.key)):
+                    sent[later] = _resolved(put, current)
 
 
-def _can_resolve(write: Write, current: Memory | None) -> bool:
-    """A memory that was expected and is absent has no value to resolve against."""
-    return isinstance(write, Put) and write.resolver is not None and not (current is None and write.expected_version)
+def _attempt(put: Put, version: int, value: Any) -> Put:
+    return put.but(on_conflict=None, expected_version=version, value=value, fingerprint=fingerprint([put]))
 
 
-def _resolve(original: Write, attempt: Write, current: Memory | None) -> None:
-    assert isinstance(original, Put)
-    assert isinstance(attempt, Put)
-    assert original.resolver
-    attempt.expected_version = current.version if current else 0
-    attempt.value = check_json(original.value, "value")  # a copy, which the function may change
-    if current is not None:
-        attempt.value = check_json(original.resolver(current, attempt.value), "The result of on_conflict")
+def _resolved(put: Put, current: Memory | None) -> Put:
+    if current is None:
+        return _attempt(put, 0, put.value)
+    assert callable(put.on_conflict)
+    value = put.on_conflict(current, check_json(put.value, "value"))  # a copy, which the function may change
+    return _attempt(put, current.version, check_json(value, "The result of on_conflict"))
 
 
-def _foreseeable(writes: list[Write], after: int) -> Iterator[tuple[int, Address]]:
+def _foreseeable(writes: Sequence[Write], after: int) -> Iterator[int]:
     """The later puts that will conflict if their memory exists, because no earlier write changes it."""
     written = set()
     for index, write in enumerate(writes):
-        address = write.address if isinstance(write, Put | Delete) else None
-        if not isinstance(address, tuple):  # an id may be that of any key
+        if not isinstance(write, Put | Delete) or write.id:  # an id may be that of any key
             return
-        is_open = isinstance(write, Put) and write.resolver and not (write.expected_version or write.idempotency_key)
-        if index > after and is_open and address not in written and address[1] is not None:
-            yield index, (address[0], address[1])
-        written.add(address)
+        is_open = isinstance(write, Put) and write.key and not (write.expected_version or write.idempotency_key)
+        if index > after and is_open and write.address not in written:
+            yield index
+        written.add(write.address)
 
 
-def commit_in_chunks(items: Iterable[Any], make_put: Callable[[Mapping[str, Any]], Put], commit: Commit) -> int:
+def commit_in_chunks(items: Iterable[Any], make_put: Callable[[Mapping[str, Any]], Put], commit: Committer) -> int:
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise InvalidInput("put_many takes a list of dicts, like [{'agent_id': 'a', 'key': 'k', 'value': 1}].")
     chunk: list[Write] = []
@@ -87,7 +82,7 @@ def commit_in_chunks(items: Iterable[Any], make_put: Callable[[Mapping[str, Any]
             chunk.append(put)
             size += len(to_json([put.value, put.context, put.text, put.derived_from])) + 24 * len(put.vector or ())
             # A conflict makes its whole chunk start again, so each function ends one.
-            if len(chunk) == _CHUNK_ITEMS or size > _CHUNK_BYTES or put.resolver:
+            if len(chunk) == _CHUNK_ITEMS or size > _CHUNK_BYTES or callable(put.on_conflict):
                 stored += sum(map(len, commit(chunk)))
                 chunk, size, committed = [], 0, number
         return stored + (sum(map(len, commit(chunk))) if chunk else 0)
@@ -102,7 +97,7 @@ class Batch:
     Afterwards `results` has, for each write in order, the memory that was stored or deleted, or None.
     """
 
-    def __init__(self, make_put: Callable[[Mapping[str, Any]], Put], commit: Commit) -> None:
+    def __init__(self, make_put: Callable[[Mapping[str, Any]], Put], commit: Committer) -> None:
         self._make_put = make_put
         self._commit = commit
         self._writes: list[Write] | None = None
@@ -111,8 +106,8 @@ class Batch:
     def put(
         self, /, agent_id: str, key: str, value: Any, context: Mapping[str, Any] | None = None, **options: Any
     ) -> None:
-        """Takes the options of `MemoryStore.put`."""
-        check_address(agent_id, key)
+        """Queues a put, with the arguments of `MemoryStore.put`. Raises InvalidInput at once for a wrong one."""
+        check_name(key, "key")
         self._add(self._make_put({"agent_id": agent_id, "key": key, "value": value, "context": context, **options}))
 
     def delete(
@@ -124,7 +119,8 @@ class Batch:
         expected_version: int | None = None,
         actor: str | None = None,
     ) -> None:
-        self._add(make_delete(agent_id, key, id, expected_version, actor))
+        """Queues a delete, with the arguments of `MemoryStore.delete`."""
+        self._add(Delete.of(locals()))
 
     def __enter__(self) -> Self:
         self._writes = []

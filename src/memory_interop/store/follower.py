@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Self
 
-from ..engine.protocol import Engine
 from ..model.cursors import names_event, position_of, went_back
 from ..model.errors import InvalidInput, RewindWarning
 from ..model.results import Event
 from ..model.times import to_datetime, to_micros
+from ..requests.base import Engine, R, Request, Scope
+from ..requests.events import GetCursor, GetHead, GetMoment, ListEvents
 
 _LONGEST_WAIT = 1.0
 
@@ -21,23 +22,25 @@ _in_background = ContextVar("in_background", default=False)
 _starting: dict["Follower", threading.Thread] = {}
 
 
-def checked_cursor(engine: Engine, space: str, after: str | None) -> str:
+def checked_cursor(engine: Engine, scope: Scope, after: str | None) -> str:
     """The cursor of a position, or by default of the head. Raises if the log does not have the event that was meant."""
     if after is None:
-        return engine.cursor(space, None)
-    found = engine.cursor(space, position_of(after))
+        return engine.run(scope, GetCursor())
+    found = engine.run(scope, GetCursor(position=position_of(after)))
     if names_event(after) and found != after:
-        raise went_back(space, position_of(after))
+        raise went_back(scope.space, position_of(after))
     return found
 
 
-def cursor_after(engine: Engine, space: str, before: str, events: list[Event], reached: int) -> str:
+def cursor_after(engine: Engine, scope: Scope, before: str, events: list[Event], reached: int) -> str:
     """The cursor at the end of a page that was just read from `before`, which is checked to be in the same log."""
     if reached == position_of(before):
         end = before
+    elif events and events[-1].position == reached:
+        end = events[-1].cursor
     else:
-        end = events[-1].cursor if events and events[-1].position == reached else engine.cursor(space, reached)
-    checked_cursor(engine, space, before)
+        end = engine.run(scope, GetCursor(position=reached))
+    checked_cursor(engine, scope, before)
     return end
 
 
@@ -55,8 +58,8 @@ def wait_for_starts(engine: Engine, space: str) -> None:
     """Keeps "from now" true: a call that follows `aio.subscribe()` in this process does not overtake it."""
     if _starting and not _in_background.get():
         for follower, thread in _starting.copy().items():
-            if follower._space == space:  # through another handle, it may well be another store
-                thread.join(None if follower._engine is engine else _LONGEST_WAIT)
+            if follower.scope.space == space:  # through another handle, it may well be another store
+                thread.join(None if follower.engine is engine else _LONGEST_WAIT)
 
 
 class Follower(Iterator[Event]):
@@ -69,15 +72,15 @@ class Follower(Iterator[Event]):
     def __init__(
         self,
         engine: Engine,
-        space: str,
+        scope: Scope,
         after: str | None,
         wanted: Callable[[Event], bool],
         *,
         to_head: bool = False,
         timeout: float | None = None,
     ) -> None:
-        self._engine = engine
-        self._space = space
+        self.engine = engine
+        self.scope = scope
         self._wanted = wanted
         self._timeout = timeout
         self._read = "0"  # the cursor at the end of the page
@@ -88,8 +91,8 @@ class Follower(Iterator[Event]):
         self._last_erasure = 0
         self._deadline: float | None = None
         self._next_check = 0.0
-        self._is_idle = False  # the last read found nothing new
-        self._is_started = self._ended = False
+        self.is_idle = False  # the last read found nothing new
+        self._is_started = self.ended = False
         self._failure: Exception | None = None
         self._starter: threading.Thread | None = None
         if _in_background.get():
@@ -105,20 +108,20 @@ class Follower(Iterator[Event]):
         return self
 
     def __next__(self) -> Event:
-        while not self._ended:
-            if event := self._poll(_LONGEST_WAIT):
+        while not self.ended:
+            if event := self.poll(_LONGEST_WAIT):
                 return event
         raise StopIteration
 
     def close(self) -> None:
-        self._ended = True
+        self.ended = True
 
     def _start(self, after: str | None, to_head: bool) -> None:
-        self._read = checked_cursor(self._engine, self._space, after)
+        self._read = checked_cursor(self.engine, self.scope, after)
         if to_head:
-            self._upto = self._engine.head(self._space)
+            self._upto = self._run(GetHead()).position
         else:
-            self._time = self._engine.position_at(self._space, position_of(self._read))[1]
+            self._time = self._run(GetMoment(as_of=position_of(self._read))).time
 
     def _start_aside(self, after: str | None, to_head: bool) -> None:
         try:
@@ -129,15 +132,15 @@ class Follower(Iterator[Event]):
             self._is_started = True
             _starting.pop(self, None)
 
-    def _wait_until_started(self) -> None:
+    def wait_until_started(self) -> None:
         if self._starter:
             self._starter.join()
         if self._failure:  # for good: to start later would skip events
             raise self._failure
 
-    def _poll(self, wait: float) -> Event | None:
+    def poll(self, wait: float) -> Event | None:
         """The next event, or None if there is none yet. It waits at most `wait` seconds."""
-        self._wait_until_started()
+        self.wait_until_started()
         if self._deadline is None and self._timeout is not None:
             self._deadline = time.monotonic() + self._timeout
         if self._page and self._has_new_erasure():
@@ -157,42 +160,45 @@ class Follower(Iterator[Event]):
 
     def _rewind(self) -> bool:
         """Goes back to where the two logs part: what took the place of the lost events was recorded after them."""
-        engine, space, lost = self._engine, self._space, position_of(self._read)
-        shared, _ = engine.position_at(space, to_datetime(self._time - 1))
+        space, lost = self.scope.space, position_of(self._read)
+        shared = self._run(GetMoment(as_of=to_datetime(self._time - 1))).position
         if shared >= lost:  # the times tell nothing
             return False
-        place = engine.cursor(space, shared), engine.position_at(space, shared)[1]
+        place = self._run(GetCursor(position=shared)), self._run(GetMoment(as_of=shared)).time
         warnings.warn(
             f"The log of {space!r} went back, as after a failover or a restore. This subscriber had read up to "
             f"position {lost}, and goes on after {shared}. Undo what was made from the events between the two.",
             RewindWarning,
             stacklevel=4,
         )
-        (self._read, self._time), self._is_idle = place, False
+        (self._read, self._time), self.is_idle = place, False
         return True
 
     def _has_new_erasure(self) -> bool:
-        before, self._last_erasure = self._last_erasure, self._engine.last_erasure(self._space)
+        before, self._last_erasure = self._last_erasure, self._run(GetHead()).last_erasure
         return self._last_erasure != before
 
     def _read_page(self, wait: float) -> None:
-        engine, space, position = self._engine, self._space, position_of(self._read)
+        position = position_of(self._read)
         if self._upto is not None and position >= self._upto:
-            self._ended = True
+            self.ended = True
             return
         if self._deadline is not None:
             wait = min(wait, max(0.0, self._deadline - time.monotonic()))
         self._has_new_erasure()
-        events, reached = engine.events(space, position, wait)
-        self._is_idle, now = reached == position, time.monotonic()
-        if self._is_idle and self._upto is not None:
-            raise went_back(space, self._upto)
+        events, reached = self._run(ListEvents(after=position, wait=wait))
+        self.is_idle, now = reached == position, time.monotonic()
+        if self.is_idle and self._upto is not None:
+            raise went_back(self.scope.space, self._upto)
         is_late = self._deadline is not None and now >= self._deadline
-        if not self._is_idle or is_late or now >= self._next_check:
-            self._given, self._read = self._read, cursor_after(engine, space, self._read, events, reached)
+        if not self.is_idle or is_late or now >= self._next_check:
+            self._given, self._read = self._read, cursor_after(self.engine, self.scope, self._read, events, reached)
             self._next_check = now + _LONGEST_WAIT
         if events:
             self._time = to_micros(events[-1].recorded_at, "recorded_at")
         self._page.extend(e for e in events if self._wanted(e) and (self._upto is None or e.position <= self._upto))
         if not self._page and is_late:
-            self._ended = self._is_idle or reached >= engine.head(space)
+            self.ended = self.is_idle or reached >= self._run(GetHead()).position
+
+    def _run(self, request: Request[R]) -> R:
+        return self.engine.run(self.scope, request)

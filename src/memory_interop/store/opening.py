@@ -1,9 +1,9 @@
 """Chooses the engine for a location."""
 
 from ..config import Settings
-from ..engine.protocol import Engine
 from ..model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ..model.times import Clock
+from ..requests.base import Engine
 
 
 def open_engine(settings: Settings, clock: Clock | None) -> Engine:

@@ -1,28 +1,34 @@
-"""Long walks through a space's events and read records, a page to a call, on any engine."""
+"""Long reads of a space's events and read records, a page to a request."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from ..engine.protocol import Engine
 from ..model.read_records import Reading
 from ..model.records import Record, advance
 from ..model.results import Event
 from ..model.times import optional_micros, to_micros
+from ..requests.events import ExportEvents, ListEvents, ListReads
+from .stores import MemoryStore
 
 
-def events_between(engine: Engine, space: str, after: int, upto: int) -> Iterator[Event]:
+def events_between(store: MemoryStore, after: int, upto: int) -> Iterator[Event]:
     while after < upto:
-        events, reached = engine.events(space, after, 0)
+        events, reached = store.run(ListEvents(after=after))
         yield from (event for event in events if event.position <= upto)
         if reached == after:
             return
         after = reached
 
 
-def all_reads(
-    engine: Engine, space: str, *, agent_id: str | None = None, memory_id: str | None = None
-) -> Iterator[Reading]:
+def exported_pages(store: MemoryStore, after: int, upto: int) -> Iterator[list[dict[str, Any]]]:
+    while after < upto and (page := store.run(ExportEvents(after=after))[: upto - after]):
+        yield page
+        after = page[-1]["position"]
+
+
+def all_reads(store: MemoryStore, *, agent_id: str | None = None, memory_id: str | None = None) -> Iterator[Reading]:
     after = ""
-    while page := engine.reads(space, agent_id, memory_id, after):
+    while page := store.run(ListReads(agent_id=agent_id, memory_id=memory_id, after=after)):
         yield from page
         after = page[-1].id
 

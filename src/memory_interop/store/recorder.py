@@ -1,53 +1,45 @@
-"""What a view that acts as an agent does with the result of each read."""
+"""Who a view reads as, and the record that each of its reads leaves."""
 
 import functools
 import json
 import logging
-from collections.abc import Iterable, Set
-from datetime import datetime
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..engine.protocol import Engine
 from ..model.checks import MAX_QUERY_BYTES
 from ..model.errors import PermissionDenied, StoreUnavailable
-from ..model.read_records import Showing, Shown
+from ..model.json_form import plain
+from ..model.read_records import Shown
 from ..model.results import Memory
+from ..requests.base import Engine, Scope
+from ..requests.events import RecordRead
 
 _log = logging.getLogger("memory_interop")
 
 
-class Recorder(NamedTuple):
-    """An adapter's `is_default` recorder never fails a read. It leaves out the run's own messages, which are sent at
-    every turn, and the query, which is a copy of a prompt that erasing the message would not reach.
+class Reader(NamedTuple):
+    """The agent and the run that a view's read records name.
+
+    An adapter's `is_default` reader never fails a read. It leaves out the run's own messages, which are sent at every
+    turn, and the query, which is a copy of a prompt that erasing the message would not reach.
     """
 
-    engine: Engine
     agent_id: str
-    run_id: str | None
+    run_id: str | None = None
     is_default: bool = False
 
-    def record(
-        self,
-        space: str,
-        verb: str,
-        memories: Iterable[Memory],
-        asked: Any,
-        as_of: int | datetime | None,
-        position: int | None = None,
-    ) -> None:
+    def record(self, engine: Engine, scope: Scope, memories: Iterable[Memory], asked: Any, **fields: Any) -> None:
         """`asked` is a query or a filter. A framework's own state is not shown to an agent, so it is left out."""
         if self.is_default:
-            asked, memories = None, (memory for memory in memories if not self._is_own(space, memory))
-        shown = tuple(Shown(m.space, m.id, m.version, m.position) for m in memories if m.kind != "state")
+            asked, memories = None, (memory for memory in memories if not self._is_own(scope.space, memory))
+        shown = [Shown(m.space, m.id, m.version, m.position) for m in memories if m.kind != "state"]
         if not shown:
             return
-        if not (asked is None or isinstance(asked, str)):
-            asked = json.dumps(asked, default=lambda item: list(item) if isinstance(item, Set) else str(item))[
-                :MAX_QUERY_BYTES
-            ]
-        head = position if as_of is None else None
+        query = asked if asked is None or isinstance(asked, str) else json.dumps(plain(asked))[:MAX_QUERY_BYTES]
         try:
-            self.engine.record_read(space, Showing(self.agent_id, self.run_id, verb, asked, as_of, shown, head))
+            engine.run(
+                scope, RecordRead(agent_id=self.agent_id, run_id=self.run_id, query=query, shown=shown, **fields)
+            )
         except (PermissionDenied, StoreUnavailable) as error:
             if not self.is_default:
                 raise

@@ -1,91 +1,82 @@
-"""What the adapters, `learning` and `audit` need of a store beyond its verbs."""
+"""Views and look-ups that adapters share. All are made of a store's public methods."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
-from ..engine.protocol import Engine
+from ..log import Log
 from ..model.checks import signed_name
+from ..model.errors import InvalidInput
 from ..model.read_records import Reading
 from ..model.results import Memory
-from ..model.times import AsOf, check_as_of
+from ..requests.base import Scope
+from ..requests.events import GetHead, GetMoment
 from .pages import all_reads
-from .recorder import Recorder
-from .sync import MemoryStore
-
-S = TypeVar("S", bound=MemoryStore)
+from .recorder import Reader
+from .stores import MemoryStore
 
 
-def stamped(store: S, **names: Any) -> S:
-    """A view whose writes carry this `source_framework`, `actor` or `run_id`."""
-    return store._view(_stamp=store._stamp._replace(**names))
+def stamped(store: MemoryStore, **names: Any) -> MemoryStore:
+    """A view whose writes carry this `source_framework`, `actor`, `run_id` or `import_ids`."""
+    return store.view(scope=store.scope._replace(stamp=store.scope.stamp._replace(**names)))
 
 
 def framework_of(store: MemoryStore) -> str | None:
-    return store._stamp.source_framework
+    return store.scope.stamp.source_framework
 
 
 def actor_of(store: MemoryStore, default: str) -> str:
-    return store._stamp.actor or default
+    return store.scope.stamp.actor or default
 
 
-def unrecorded(store: S) -> S:
+def unrecorded(store: MemoryStore) -> MemoryStore:
     """A view for look-ups that show an agent nothing."""
-    return store._view(_recorder=None)
+    return store.view(reader=None)
 
 
-def recording(store: S, name: str) -> S:
+def recording(store: MemoryStore, name: str) -> MemoryStore:
     """A view that records its reads under this name, unless the store already acts as an agent."""
-    return store if store._recorder else store._view(_recorder=Recorder(store._engine, name, None, is_default=True))
+    return store if store.reader else store.view(reader=Reader(name, is_default=True))
 
 
-def without_default_record(store: S) -> S:
+def without_default_record(store: MemoryStore) -> MemoryStore:
     """A view that records its reads only if `acting_as` asked for it."""
-    return unrecorded(store) if store._recorder and store._recorder.is_default else store
+    return unrecorded(store) if store.reader and store.reader.is_default else store
 
 
-def in_run(store: S, agent_id: str, run_id: str | None) -> S:
+def in_run(store: MemoryStore, agent_id: str, run_id: str | None) -> MemoryStore:
     """A view for one conversation: its reads and writes share a run, by which `trace` links them.
 
     An agent or a run that was chosen with `acting_as` stays.
     """
-    recorder = store._recorder
-    if recorder is None:
+    reader, stamp = store.reader, store.scope.stamp
+    if reader is None:
         return store
-    if recorder.is_default:
-        recorder = recorder._replace(agent_id=store._stamp.actor or agent_id)
-    run = store._stamp.run_id or run_id
-    return store._view(_stamp=store._stamp._replace(run_id=run), _recorder=recorder._replace(run_id=run))
+    name, run = (stamp.actor or agent_id) if reader.is_default else reader.agent_id, stamp.run_id or run_id
+    return stamped(store, run_id=run).view(reader=reader._replace(agent_id=name, run_id=run))
 
 
-def record_shown(store: MemoryStore, verb: str, asked: Any, shown: Sequence[Memory], as_of: AsOf | None = None) -> None:
-    """Records what was chosen from unrecorded reads, if the store acts as an agent."""
-    if store._recorder:
-        store._recorder.record(store._scope(), verb, shown, asked, check_as_of(as_of))
-
-
-def record_late(store: MemoryStore, shown: Iterable[Memory], position: int) -> None:
-    """Records in this view's run the memories that its history came to show at `position`."""
-    recorder = store._recorder
-    if recorder and recorder.is_default:
-        recorder.record(store._scope(), "history", shown, None, None, position)
-
-
-def reads_by(engine: Engine, space: str, agent_ids: Collection[str], memory_id: str | None = None) -> Iterator[Reading]:
+def reads_by(store: MemoryStore, agent_ids: Collection[str], memory_id: str | None = None) -> Iterator[Reading]:
     """These agents' read records, with or without the subject that a server put before their names."""
-    for reading in all_reads(engine, space, memory_id=memory_id):
+    for reading in all_reads(store, memory_id=memory_id):
         subject = reading.agent_id.partition(" ")[0]
         if any(reading.agent_id in (agent_id, signed_name(subject, agent_id)) for agent_id in agent_ids):
             yield reading
 
 
-def in_space(store: S, name: str) -> S:
+def in_space(store: MemoryStore, name: str) -> MemoryStore:
     """A view of another space that still reads the store's `also_read` spaces."""
-    return store.space(name, store._also_read)
+    return store.space(name, store.scope.also_read)
+
+
+def in_any_space(store: MemoryStore, name: str) -> MemoryStore:
+    """A view of a space that may be the reserved one. It has no stamp."""
+    return store.view(scope=Scope(name), reader=None)
 
 
 def get_readable(store: MemoryStore, id: str) -> Memory | None:
     """The memory with this id, in the store's space or one that it also reads."""
-    return next((memory for view in (store, *map(store.space, store._also_read)) if (memory := view.get(id=id))), None)
+    views = (store, *map(store.space, store.scope.also_read))
+    return next((memory for view in views if (memory := view.get(id=id))), None)
 
 
 def delete_all(store: MemoryStore, memories: Iterable[Memory]) -> int:
@@ -96,15 +87,17 @@ def delete_all(store: MemoryStore, memories: Iterable[Memory]) -> int:
     return sum(deleted is not None for deleted in batch.results)
 
 
-def erased_since(store: MemoryStore, position: int) -> bool:
-    return store._engine.last_erasure(store._scope()) > position
-
-
-def cosines(store: MemoryStore, query: str, texts: Sequence[str]) -> list[float] | None:
-    """How like the query each text is. None if the store has no working embedder."""
-    return store._engine.similarities(store._scope(), query, texts)
+def last_erasure(store: MemoryStore) -> int:
+    """The position of the space's latest erasure or redaction, or 0."""
+    return store.run(GetHead()).last_erasure
 
 
 def now_of(store: MemoryStore) -> int:
     """The time in microseconds by the store's clock, which may be a server's."""
-    return store._engine.position_at(store._scope(), None)[1]
+    return store.run(GetMoment()).time
+
+
+def log_of(store: MemoryStore) -> Log:
+    if store.engine.log is None:
+        raise InvalidInput("This works on a log, not through a server. Give the location that the server uses.")
+    return store.engine.log

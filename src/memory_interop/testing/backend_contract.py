@@ -12,7 +12,7 @@ from ..backends import LABEL_SPACE, Backend, Entry, Question
 from ..backends.protocol import Lookup
 from ..model.errors import BackendUnavailable
 from ..model.results import Memory
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .fakes import FakeClock, FakeEmbedder
 
 _EMBEDDER = FakeEmbedder()

@@ -8,8 +8,8 @@ import pytest
 
 from ..log import Derived, Head, Log, ReadRecord, Scan, Transaction, open_log
 from ..model.errors import StoreUnavailable
-from ..model.reads import Moment
 from ..model.records import BLANK, Record, advance, new_id
+from ..model.times import Moment
 
 SPACE = "alice"
 SECRET = b"s" * 16

@@ -9,17 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
 
-from ..engine.protocol import Progress
+from ..log.pages import read_between
+from ..log.protocol import Log
 from ..log.sqlite.setup import is_older
-from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, StoreUnavailable
 from ..model.results import Residue
-from ..store.sync import MemoryStore
-from .repeated_erasures import check_replaced, has_begun, repeat_erasures
-from .store_copy import CopyReport, copy_store, local_engine
+from ..requests.base import Scope, Stamp
+from ..requests.erasures import RepeatErasures
+from ..requests.upkeep import Progress
+from ..store.stores import MemoryStore
+from ..store.views import log_of
+from .store_copy import CopyReport, copy_store
 from .verification import verify_store
 
 _UNFINISHED = "memory-interop-unfinished-backup-"
+
+_RESTORER = Stamp(actor="$restore")
 
 
 def backup_store(store: MemoryStore, path: str | os.PathLike[str], *, progress: Progress | None = None) -> CopyReport:
@@ -78,20 +83,42 @@ def restore_store(
             raise StoreUnavailable(f"The backup {path} is damaged, and nothing was restored. {damage[0]} Use another.")
         if replaces is None:
             return copy_store(backup, store, progress=progress)
-        old, saved, new = local_engine(replaces), local_engine(backup), local_engine(store)
-        check_replaced(old, saved, new)
-        if has_begun(saved, new):
-            copied = CopyReport(len(saved.spaces("")), 0, sum(map(saved.head, [*saved.spaces(""), SYSTEM_SPACE])), 0)
+        old, saved, new = log_of(replaces), log_of(backup), log_of(store)
+        _check_replaced(old, saved, new)
+        if _has_begun(saved, new):
+            copied = CopyReport(
+                len(backup.spaces()), 0, sum(saved.head(space).position for space in saved.spaces("")), 0
+            )
         else:
             copied = copy_store(backup, store, progress=progress)
     try:
-        receipt, redacted = repeat_erasures(old, new)
+        receipt, redacted = store.view(scope=Scope(stamp=_RESTORER)).run(RepeatErasures(replaced=old))
     except StoreUnavailable as error:
         raise StoreUnavailable(
-            f"The backup is restored, but not all of the erasures of {old.log.name} are repeated. {error} "
+            f"The backup is restored, but not all of the erasures of {old.name} are repeated. {error} "
             "Run this again, or repeat them from your own list before anyone uses the store."
         ) from None
     return RestoreReport(**vars(copied), erased=receipt.count, redacted=redacted, pending=receipt.pending)
+
+
+def _check_replaced(replaced: Log, backup: Log, target: Log) -> None:
+    """A store that is not the backup's origin knows of no erasure, and would pass for one that had none."""
+    if (replaced.identity, replaced.name) == (target.identity, target.name):
+        raise InvalidInput("The replaced store and the target are the same. Restore to an empty location.")
+    firsts = ((each.fetch(space, [1]) for each in (backup, replaced)) for space in backup.spaces(""))
+    shared = [bool(theirs) and ours[0].is_same_event(theirs[0]) for ours, theirs in firsts]
+    if shared and not any(shared):
+        raise InvalidInput(f"The backup was not taken from {replaced.name}. Nothing was restored. Check both.")
+
+
+def _has_begun(backup: Log, target: Log) -> bool:
+    """Whether an earlier run finished the copy, and went on to repeat erasures."""
+    heads = {space: backup.head(space).position for space in backup.spaces("")}
+    lasts = (backup.fetch(space, [head]) + target.fetch(space, [head]) for space, head in heads.items())
+    if not all(len(pair) == 2 and pair[0].is_same_event(pair[1]) for pair in lasts):
+        return False
+    later = (read_between(target, space, head, target.head(space).position) for space, head in heads.items())
+    return {event.actor for events in later for event in events} == {_RESTORER.actor}
 
 
 def open_log_only(location: str | os.PathLike[str] | None) -> MemoryStore:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..model.checks import check_name, check_object, to_json
 from ..model.errors import InvalidInput
-from ..model.redaction import REDACTED
+from ..model.phrases import REDACTED
 from ..model.results import Memory
 from ..model.times import to_iso
 from .lines import list_in

@@ -8,7 +8,7 @@ from ..model.checks import brief, to_canonical_json
 from ..model.errors import PermissionDenied
 from ..model.messages import Message
 from ..store.pages import events_between
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .identities import Tally
 from .pages import pages
 from .suspect_texts import Doubts, KnownBy, maybe_erased
@@ -78,7 +78,7 @@ class Stored:
         self._tally = Tally()
 
     def has_session(self, seat: Seat) -> bool:
-        name = "session", seat.view._scope(), seat.session_id
+        name = "session", seat.view.require_space(), seat.session_id
         if self._tally.get(*name) is None:
             self._tally.set(0, *name)
             with suppress(PermissionDenied):
@@ -86,10 +86,10 @@ class Stored:
         return bool(self._tally.get(*name))
 
     def count(self, view: MemoryStore, said: tuple[Any, ...]) -> int:
-        if not self._tally.get(space := view._scope()):
+        if not self._tally.get(space := view.require_space()):
             self._tally.set(1, space)
             with suppress(PermissionDenied):
-                for event in events_between(view._engine, space, 0, view.head()):
+                for event in events_between(view, 0, view.head()):
                     if event.operation == "put" and event.version == 1 and "message_id" in event.context:
                         context = event.context
                         self._tally.add(
@@ -108,7 +108,7 @@ class Conversations:
         """`plain` is where it is if it was imported without regard to its user and conversation, as format 1 was."""
         for view, session_id in filter(None, (seat, plain)):
             self._doubts.meet_part(view, session_id)
-        for view in {each.view._scope(): each.view for each in (seat, plain) if each}.values():
+        for view in {each.view.require_space(): each.view for each in (seat, plain) if each}.values():
             self._doubts.meet(view, message.content)
         is_doubted = plain is not None and self._doubts.doubts(plain.view)
         if plain and (is_doubted or self._stored.has_session(plain)) and self._takes(plain, message):
@@ -130,19 +130,19 @@ class Conversations:
     def _takes(self, seat: Seat, message: Message) -> bool:
         """Whether a stored message that no earlier one of the file has taken is the same."""
         said = _said(seat.session_id, message.role, message.content, message.extra)
-        return self._tally.add("taken", seat.view._scope(), said) <= self._stored.count(seat.view, said)
+        return self._tally.add("taken", seat.view.require_space(), said) <= self._stored.count(seat.view, said)
 
     def _left_in(self, seat: Seat) -> str | None:
-        if self._tally.add("left in", seat.view._scope()) > 1:
+        if self._tally.add("left in", seat.view.require_space()) > 1:
             return None
         return (
-            f"Messages that were imported before stay in the space {seat.view._scope()!r}, as in the session "
+            f"Messages that were imported before stay in the space {seat.view.require_space()!r}, as in the session "
             f"{brief(seat.session_id)}. To move them, erase them there and import with --include-withheld."
         )
 
     def _with_free_id(self, message: Message, seat: Seat) -> tuple[Message, bool]:
         """Other content under a used id gets `ID/2`, and so on. Also returns whether the message is new."""
-        session = seat.view._scope(), seat.session_id
+        session = seat.view.require_space(), seat.session_id
         can_read, content = self._load(seat), _content(message.role, message.content, message.extra)
         id, number = message.id, 1
         while (had := self._tally.get("id", session, id)) not in (None, content):
@@ -153,7 +153,7 @@ class Conversations:
 
     def _load(self, seat: Seat) -> bool:
         """Returns whether the session can be read."""
-        view, session = seat.view, (seat.view._scope(), seat.session_id)
+        view, session = seat.view, (seat.view.require_space(), seat.session_id)
         if (can_read := self._tally.get("loaded", session)) is None:
             can_read = 0
             with suppress(PermissionDenied):

@@ -6,19 +6,19 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from ..model.checks import MAX_VALUE_BYTES, brief, check_count, check_name, check_object, check_text
-from ..model.errors import InvalidInput, LimitExceeded, VersionConflict
-from ..model.reports import Report
+from ..model.conflicts import VersionConflict
+from ..model.errors import InvalidInput, LimitExceeded
+from ..model.json_form import JsonForm
 from ..model.results import Memory
-from ..model.times import optional_micros
-from ..model.writes import Delete, Put, Write, make_put
-from ..store.any_store import AnyStore, sync_store
-from ..store.sync import MemoryStore
+from ..model.times import check_time
+from ..requests.writes import Delete, Put, Write
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import unrecorded
 from .dates import Dates
 from .erased_sources import may_have_erasures, traces_of
@@ -38,7 +38,7 @@ _MAX_HEADING_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class DocumentReport(Report):
+class DocumentReport(JsonForm):
     """Counts of chunks. Those that are `withheld` were erased or redacted, and are left out."""
 
     source: str
@@ -123,7 +123,7 @@ class Document:
             cited = metadata | {"type": "document", "source": name, "section": section, "part": parts[section]}
             title = " > ".join(filter(None, (Path(name).name, section)))
             read = "\n".join(filter(None, (f"[{title}]", lead_in, body)))
-            self._puts.append(make_put((agent, key), body, cited, kind="document", text=read))
+            self._puts.append(Put(agent_id=agent, key=key, value=body, context=cited, kind="document", text=read))
 
     def was_stored(self, store: MemoryStore) -> bool:
         """Or may have been, and was erased."""
@@ -208,12 +208,14 @@ def _replace(
                 continue
             is_same = had is not None and (had.text, had.context) == (put.text, put.context)
             counts["unchanged" if is_same else "changed" if had else "added"] += 1
-            writes += [] if is_same else [put if had else replace(put, valid_from=optional_micros(written, "Its date"))]
-        writes += [Delete(memory.id) for memory in old.values()]
+            writes += (
+                [] if is_same else [put if had else put.but(valid_from=written and check_time(written, "Its date"))]
+            )
+        writes += [Delete(id=memory.id) for memory in old.values()]
         report = report or DocumentReport(source, removed=len(old), **counts)
         if not writes:
             return report
-        store._write(writes)
+        store.commit(writes)
     raise VersionConflict(f"Others keep replacing {source}. Stop them, and add it again.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ..model.checks import brief, check_count, check_json, check_name, to_canonical_json
 from ..model.errors import InvalidInput
 from ..model.results import Event, Ref
-from ..model.writes import make_put
+from ..requests.writes import Put
 from .identities import import_id
 from .items import Item, ItemReader, erased
 
@@ -26,7 +26,7 @@ class Edits:
         id, version = fields.pop("id", None), fields.pop("version", None)
         named = fields.pop("space", None)
         view = reader.view(self._space(named))
-        space, agent_id = view._scope(), fields.get("agent_id") or reader.agent_id
+        space, agent_id = view.require_space(), fields.get("agent_id") or reader.agent_id
         address = check_name(agent_id, "agent_id"), check_name(fields.get("key"), "key")
         if reader.tally.get(space, address):
             raise InvalidInput(f"An earlier note has the same key, {brief(address[1])}. Remove one, or rename it.")
@@ -48,7 +48,13 @@ class Edits:
         live, last = view.get(id=puts[0].id), puts[-1]
         if live and (live.version == left or _only_imported(puts, left, reader.run_id)):
             reader.check_value(space, live.schema, value)
-            edit = make_put((live.agent_id, live.key), value, expires_at=live.expires_at, expected_version=live.version)
+            edit = Put(
+                agent_id=live.agent_id,
+                key=live.key,
+                value=value,
+                expires_at=live.expires_at,
+                expected_version=live.version,
+            )
             return Item(space, None, live.agent_id, edit, run_id=reader.run_id, place=place)
         return self._beside(last, value, place, "changed" if live else "removed")
 
@@ -64,8 +70,8 @@ class Edits:
     def _beside(self, stored: Event, value: Any, place: str, fate: str) -> Item:
         """The file's side of a conflict. It is derived from the store's, so erasing that takes both."""
         key = f"{str(stored.key)[:_KEY_STEM]} (conflict {import_id(stored.id, self._reader.run_id)[:6]})"
-        copy = make_put(
-            (stored.agent_id, key), value, {"conflicts_with": stored.id}, kind=stored.kind,
+        copy = Put(
+            agent_id=stored.agent_id, key=key, value=value, context={"conflicts_with": stored.id}, kind=stored.kind,
             derived_from=Ref(stored.id, 1), import_id=import_id("conflict", stored.id, self._reader.run_id),
         )  # fmt: skip
         conflict = both_changed(place, str(stored.key), fate, key)

@@ -9,11 +9,16 @@ from itertools import groupby
 from typing import Any
 
 from ..model.checks import MAX_INTEGER
-from ..model.errors import PermissionDenied, VersionConflict
+from ..model.conflicts import VersionConflict
+from ..model.errors import PermissionDenied
 from ..model.messages import message_text
 from ..model.records import make_mark, split_marks
-from ..model.writes import Put, text_of
-from ..store.sync import MemoryStore
+from ..model.texts import text_of
+from ..requests.events import ExportEvents
+from ..requests.writes import Put
+from ..store.pages import exported_pages
+from ..store.stores import MemoryStore
+from ..store.views import last_erasure
 from .identities import import_id
 
 Line = dict[str, Any]
@@ -44,7 +49,7 @@ def phrases(value: Any) -> dict[int, int]:
 
 def may_have_erasures(view: MemoryStore) -> bool:
     with suppress(PermissionDenied):  # a token may be allowed only to write
-        return bool(view._engine.last_erasure(view._scope()))
+        return bool(last_erasure(view))
     return True
 
 
@@ -54,7 +59,7 @@ def was_erased(view: MemoryStore, id: str) -> bool:
     It asks with a write that cannot succeed: the store passes over an erased item before it compares versions.
     """
     try:
-        view._write([Put(("import", id), None, expected_version=MAX_INTEGER, import_id=id)])
+        view.commit([Put(agent_id="import", key=id, value=None, expected_version=MAX_INTEGER, import_id=id)])
     except VersionConflict:
         return False
     except PermissionDenied:
@@ -133,11 +138,10 @@ class Traces:
 
 def traces_of(view: MemoryStore) -> Traces:
     """It reads the log once for each erasure. A token that reaches only part of the space is told nothing."""
-    engine, space = view._engine, view._scope()
     try:
-        if not (last := engine.last_erasure(space)):
+        if not (last := last_erasure(view)):
             return Traces()
-        [event, *_] = engine.dump(space, last - 1)
+        [event, *_] = view.run(ExportEvents(after=last - 1))
     except PermissionDenied:
         return Traces()
     name = last, event["id"], event["recorded_at"]
@@ -152,10 +156,7 @@ def traces_of(view: MemoryStore) -> Traces:
 
 
 def _puts(view: MemoryStore, upto: int) -> Iterator[Line]:
-    after = 0
-    while after < upto and (page := view._engine.dump(view._scope(), after)):
-        yield from (line for line in page if line["operation"] == "put" and line["position"] <= upto)
-        after = page[-1]["position"]
+    return (line for page in exported_pages(view, 0, upto) for line in page if line["operation"] == "put")
 
 
 def _marks(line: Line) -> list[bytes]:

@@ -7,19 +7,19 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..engine.erasure.users import left_over
-from ..engine.event_import import other_history
-from ..engine.protocol import Progress
 from ..model.checks import check_count, check_name, check_object, check_space, to_json
-from ..model.dumps import from_dump
+from ..model.dumps import from_dump, other_history
 from ..model.errors import InvalidInput, PermissionDenied
 from ..model.read_records import Reading
 from ..model.records import Record, created_position
 from ..model.results import Holdings, Residue
 from ..model.schemas import compile_schema
-from ..store.any_store import AnyStore, sync_store
-from ..store.pages import all_reads
-from ..store.sync import MemoryStore
+from ..requests.erasures import GetHoldings
+from ..requests.events import ExportEvents, ImportEvents
+from ..requests.upkeep import ListSchemas, Progress, RegisterSchema
+from ..store.pages import all_reads, exported_pages
+from ..store.stores import AnyStore, MemoryStore, sync_store
+from ..store.views import in_any_space
 from .identities import Tally
 from .lines import at, json_lines, line_of
 
@@ -39,30 +39,29 @@ def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = N
 def export_user(store: AnyStore, out: TextIO) -> int:
     """`export_log` of the store's space and those below it, with their consents and their tokens' grants."""
     store = sync_store(store)
-    held = store._engine.holdings(store._scope())
-    return _export(store, out, [store._scope(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens})
+    held = store.run(GetHoldings())
+    return _export(
+        store, out, [store.require_space(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens}
+    )
 
 
 def left_out(store: MemoryStore) -> list[Residue]:
     """What `export_user` would add to an export of the store's space alone, as far as the caller can see."""
     try:
-        held = store._engine.holdings(store._scope())
+        held = store.run(GetHoldings())
     except PermissionDenied:
-        held = Holdings(store.spaces(f"{store._scope()}/"), [], [])
-    return left_over(held._replace(tokens=[]), "export")  # a grant holds nothing that the user said
+        held = Holdings(store.spaces(f"{store.require_space()}/"), [], [])
+    return held._replace(tokens=[]).left_over("export")  # a grant holds nothing that the user said
 
 
 def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict[str, Any]) -> int:
-    engine, heads = store._engine, {space: store.space(space).head() for space in spaces}
-    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": engine.schemas(), **access}))
+    heads = {space: store.space(space).head() for space in spaces}
+    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": in_any_space(store, "").run(ListSchemas()), **access}))
     for space, head in heads.items():
-        after = 0
-        while after < head:
-            events = engine.dump(space, after)[: head - after]
+        for events in exported_pages(store.space(space), 0, head):
             out.writelines(map(_line, events))
-            after = events[-1]["position"]
     for space, head in heads.items():
-        readings = (reading for reading in all_reads(engine, space) if reading.position <= head)
+        readings = (reading for reading in all_reads(store.space(space)) if reading.position <= head)
         out.writelines(_line({"space": space, "read": reading.to_dict()}) for reading in readings)
     return sum(heads.values())
 
@@ -92,18 +91,18 @@ class Export:
 
     def restore(self, store: MemoryStore, progress: Progress | None) -> Counter[str]:
         """Returns how many events were new in each space."""
-        engine, done, added = store._engine, 0, Counter[str]()
+        done, added = 0, Counter[str]()
         for name, definition in self._schemas.items():
-            engine.register_schema(name, definition, False)
+            in_any_space(store, "").run(RegisterSchema(name=name, definition=definition, replace=False))
         for space, lines in groupby((line for _, line in self._events()), lambda line: line["space"]):
             while chunk := list(islice(lines, _EVENTS_PER_COMMIT)):
-                added[self.targets[space]] += engine.restore(self.targets[space], chunk)
+                added[self.targets[space]] += store.space(self.targets[space]).run(ImportEvents(events=chunk))
                 done += len(chunk)
                 if progress:
                     progress(done, self.totals.total())
         for space, pairs in groupby(self._readings(), lambda pair: pair[0]):
             while part := [reading for _, reading in islice(pairs, _EVENTS_PER_COMMIT)]:
-                engine.restore_reads(space, part)
+                store.space(space).run(ImportEvents(reads=part))
         return added
 
     def _events(self) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -123,8 +122,9 @@ class Export:
                 yield self.targets[space], replace(reading, shown=shown)
 
     def _check_events(self) -> None:
-        engine, reached = self._store._engine, dict.fromkeys(self._heads, 0)
-        last_shared = {space: min(head, engine.head(self.targets[space])) for space, head in self._heads.items()}
+        views = {space: self._store.space(target) for space, target in self.targets.items()}
+        reached = dict.fromkeys(self._heads, 0)
+        last_shared = {space: min(head, views[space].head()) for space, head in self._heads.items()}
         order = _Order()
         for number, line in self._events():
             with at(line_of(self._path, number)):
@@ -136,7 +136,7 @@ class Export:
                     raise InvalidInput("This event does not follow from those before it. Export the store again.")
                 reached[space] = event.position
                 if event.position == last_shared[space]:
-                    stored, _ = from_dump(engine.dump(self.targets[space], event.position - 1)[0])
+                    stored, _ = from_dump(views[space].run(ExportEvents(after=event.position - 1))[0])
                     if not stored.is_same_event(event):
                         raise other_history(self.targets[space], event.position)
         if reached != self._heads:
@@ -153,7 +153,7 @@ class _Order:
         self._times: dict[str, int] = {}
 
     def takes(self, space: str, event: Record) -> bool:
-        """It is at least as strict as `restoring`."""
+        """It is at least as strict as the engine's import."""
         memory, address = (space, "id", event.agent_id, event.id), (space, "key", event.agent_id, event.key)
         version, owner, created = self._tally.get(*memory), self._tally.get(*address), created_position(event.id)
         state = self._tally.get(space, "state", created)

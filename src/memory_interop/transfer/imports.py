@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ..engine.protocol import Progress
 from ..model.errors import InvalidInput
-from ..store.any_store import AnyStore, sync_store
-from ..store.sync import MemoryStore
+from ..requests.upkeep import Progress
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from .dates import Dates
 from .documents import SUFFIXES, Document, read_document, remove_document, vanished
 from .dry_run import rehearsal
@@ -82,7 +81,7 @@ def import_file(
         sources = _documents_in(file, format, source) if found == "folder" else {file: source}
         kept_notes = _notes_among(file, sources) if found == "folder" and format is None else set()
         reports = []
-        with _target(into, [into._scope()], dry_run) as target:
+        with _target(into, [into.require_space()], dry_run) as target:
             for each, name in sources.items():
                 document = Document(each, source=name, format=format, agent_id=agent_id or "default")
                 if each in kept_notes and not document.was_stored(target):
@@ -182,7 +181,7 @@ def _notes_among(folder: Path, files: Iterable[Path]) -> set[Path]:
 
 def _import_document(store: MemoryStore, document: Document, consent: Consent) -> ImportReport:
     withheld, may_be_new = document.withhold(store, consent)
-    report, space = document.replace(store), store._scope()
+    report, space = document.replace(store), store.require_space()
     added = report.added + report.changed
     return report_of(
         Counter({space: added + report.unchanged + report.withheld}), Counter({space: added}),

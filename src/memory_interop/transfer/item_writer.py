@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, cast
 
-from ..engine.protocol import Progress
-from ..model.checks import MAX_INTEGER, brief, to_canonical_json, to_json
-from ..model.errors import PermissionDenied, VersionConflict
+from ..model.checks import brief, to_canonical_json, to_json
+from ..model.conflicts import VersionConflict
+from ..model.errors import PermissionDenied
 from ..model.messages import Message
-from ..model.records import Address
 from ..model.results import Memory
-from ..model.times import to_micros
-from ..model.writes import AddMessages, Delete, Put, Write
-from ..store.sync import MemoryStore
-from ..store.views import unrecorded
+from ..requests.base import Scope
+from ..requests.upkeep import Progress
+from ..requests.writes import AddMessages, Delete, Put, Write
+from ..store.stores import MemoryStore
+from ..store.views import last_erasure, unrecorded
 from .items import Item
 from .pages import pages
 from .suspect_texts import Doubts
@@ -171,7 +171,7 @@ class _Storer:
         for (session_id, _), group in groupby(run, lambda item: (item.session_id, item.agent_id)):
             items = list(group)
             writes += [_add(items, "append")] if session_id else [cast(Put, item.content) for item in items]
-        twins = [Delete(cast(Address, cast(Put, item.content).address)) for item in run if item.is_twin]
+        twins = [Delete(agent_id=item.agent_id, key=cast(Put, item.content).key) for item in run if item.is_twin]
         self._name_passed_over(run, self._commit(run[0], writes, twins))
 
     def _name_passed_over(self, items: list[Item], stored: list[Memory]) -> None:
@@ -206,19 +206,19 @@ class _Storer:
             self.withheld.append(
                 f"{item.place} has the key of an erased or redacted memory. If it is new, give it another key."
             )
-        elif live and is_last and (put.valid_from or MAX_INTEGER) >= to_micros(live.valid_from, "valid_from"):
+        elif live and is_last and (put.valid_from or live.valid_from) >= live.valid_from:
             self.outdated[item.space, put.address] = (
                 f"{item.place} has an earlier value of {brief(key)}, and the store's stands. To go back, use `correct`."
             )
 
     def _commit(self, first: Item, writes: list[Write], twins: Sequence[Delete] = ()) -> list[Memory]:
         """Returns what it stored. Those that `twins` deletes again do not count as added."""
-        stamp = self._store._stamp
+        stamp = self._store.scope.stamp
         stamp = stamp._replace(
             source_framework=first.framework or stamp.source_framework, run_id=first.run_id or stamp.run_id
         )
         try:
-            results = self._store._view(_space=first.space, _stamp=stamp)._write([*writes, *twins])
+            results = self._store.view(scope=Scope(first.space, stamp=stamp)).commit([*writes, *twins])
         except VersionConflict:
             raise VersionConflict(
                 f"Another writer changed the same memories, so the import stopped at {first.place}. Run it again."
@@ -229,7 +229,7 @@ class _Storer:
 
     def _has_erasures(self, space: str) -> bool:
         with suppress(PermissionDenied):  # a token may be allowed only to write
-            return bool(self._store._engine.last_erasure(space))
+            return bool(last_erasure(self._store.space(space)))
         return False
 
     def _said_in(self, item: Item) -> Iterator[tuple[str, str]]:
@@ -240,7 +240,7 @@ class _Storer:
 
 def _add(items: list[Item], mode: str) -> AddMessages:
     messages = [cast(Message, item.content) for item in items]
-    return AddMessages(messages, cast(str, items[-1].session_id), items[-1].agent_id, mode)
+    return AddMessages(messages=messages, session_id=str(items[-1].session_id), agent_id=items[-1].agent_id, mode=mode)
 
 
 def _said(item: Item) -> tuple[str, str]:

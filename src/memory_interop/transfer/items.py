@@ -12,10 +12,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ..model.checks import brief, check_name, check_object, check_space, to_canonical_json
 from ..model.errors import InvalidInput, NotFound, PermissionDenied
 from ..model.messages import Message, check_message
-from ..model.redaction import REDACTED
+from ..model.phrases import REDACTED
 from ..model.schemas import compile_schema
-from ..model.writes import PUT_OPTIONS, Put, check_valid_from, put_from_item, text_of
-from ..store.sync import MemoryStore
+from ..model.texts import text_of
+from ..model.times import check_valid_from, optional_micros
+from ..requests.upkeep import ListSchemas
+from ..requests.writes import PUT_OPTIONS, Put, SourceRef, put_from_item
+from ..store.stores import MemoryStore
 from ..store.views import unrecorded
 from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Seat, Stored, Users, as_name, named_in
 from .dates import Dates
@@ -106,7 +109,7 @@ class ItemReader:
         self.dates, self.doubts, self._users = findings.dates, findings.doubts, findings.users
         self.tally = Tally()
         # By this, a later import of the file tells its own versions from other writers'.
-        self.run_id = store._stamp.run_id or RUN_PREFIX + import_id(os.path.abspath(self.path))[:12]
+        self.run_id = store.scope.stamp.run_id or RUN_PREFIX + import_id(os.path.abspath(self.path))[:12]
         self._store = self._last_view = unrecorded(store)
         self._conversations = Conversations(self.doubts, findings.stored, self.tally)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
@@ -127,10 +130,10 @@ class ItemReader:
 
     def view(self, named: Any = None) -> MemoryStore:
         """The space of an item that names one, or none."""
-        space = check_space(as_name(named) or self.into or self._store._scope())
+        space = check_space(as_name(named) or self.into or self._store.require_space())
         if self.into not in (None, space):
             raise InvalidInput(f"It belongs to the space {space!r}, not {self.into!r}. Import without a space.")
-        if self._last_view._space != space:
+        if self._last_view.space_name != space:
             self._last_view = self._store.space(space)
         return self._last_view
 
@@ -161,7 +164,7 @@ class ItemReader:
         if "role" in fields:
             return self._read_message(fields, agent_id, within or Conversation({}), place)._replace(framework=framework)
         view = self.view(fields.pop("space", None))
-        space = view._scope()
+        space = view.require_space()
         if "value" not in fields and "text" not in fields:
             raise InvalidInput("It is neither a message (role and content) nor a memory (key and value, or text).")
         is_listed = "version" in fields and isinstance(fields.get("id"), str) and fields["id"]
@@ -170,7 +173,7 @@ class ItemReader:
         put = self._memory(space, agent_id, self._dated(fields))
         self.doubts.meet(view, put.value)
         item = Item(space, None, agent_id, put, framework, place=place)
-        if put.address[1] is None:
+        if put.key is None:
             return self._numbered(view, item, put, prefix)
         return self._keyed(view, item, put, by_id=fields.get("key") is None)
 
@@ -179,7 +182,7 @@ class ItemReader:
         users = (named_in(each, USER_FIELDS) for each in (conversation, *messages))
         spaces = (each.get("space") for each in (conversation, *messages))
         view = self.view(next(filter(None, spaces), None) or self._space_of(next(filter(None, users), None)))
-        if (space := view._scope()) not in self._unnamed:
+        if (space := view.require_space()) not in self._unnamed:
             self._unnamed[space] = UnnamedSessions(view, self.session_id, self.tally)
         lowered = ({name.lower(): item for name, item in message.items()} for message in messages)
         return self._unnamed[space].session_for(number, ((each.get("role"), each.get("content")) for each in lowered))
@@ -208,15 +211,16 @@ class ItemReader:
         if self.doubts.withholds(view, item.place, put.value):
             return Item(item.space, withheld=maybe_erased(item.place))
         # Another import may take the same number meanwhile.
-        put.address, put.expected_version = (item.agent_id, check_name(numbering.new_key(put), "Its key")), 0
-        put.import_id = import_id("key", *put.address)
+        key = check_name(numbering.new_key(put), "Its key")
+        put = put.but(key=key, expected_version=0, import_id=import_id("key", item.agent_id, key))
         if twin := numbering.twin_of(put):
-            put.derived_from = [(twin.id, twin.version)]
-        return item._replace(is_twin=twin is not None)
+            put = put.but(derived_from=[SourceRef(twin.id, twin.version)])
+        return item._replace(content=put, is_twin=twin is not None)
 
     def _keyed(self, view: MemoryStore, item: Item, put: Put, *, by_id: bool) -> Item:
-        space, place, key = item.space, item.place, str(put.address[1])
-        put.import_id, name = import_id("key", *put.address), (space, put.address)
+        space, place, key = item.space, item.place, str(put.key)
+        source, name = import_id("key", *put.address), (space, put.address)
+        item = item._replace(content=put.but(import_id=source))
         if by_id and self.doubts.doubts(view, "name") and not _has_had(view, item.agent_id, key):  # noqa: SIM102
             if not self.doubts.allows(view, place, put.value):
                 return Item(space, withheld=maybe_erased(place))
@@ -230,9 +234,9 @@ class ItemReader:
         self.tally.set(said, "last", name)
         # A key that returns to an earlier value would be taken for a repeat of that line.
         if (turn := self.tally.add("turn", name, said)) > 1 and put.valid_from is None:
-            if may_have_erasures(view) and was_erased(view, put.import_id):
+            if may_have_erasures(view) and was_erased(view, source):
                 return erased(space, place)
-            put.import_id = import_id("key", *put.address, turn)
+            item = item._replace(content=put.but(import_id=import_id("key", *put.address, turn)))
         if by_id and before is not None:
             return item._replace(note=f"{place} repeats the id of {brief(key)}, and becomes its next version.")
         return item
@@ -253,7 +257,7 @@ class ItemReader:
         if user or named or within.session_id or fields["role"] not in ("user", "human"):
             user = self._users.of(session_id, user)
         seat = Seat(self.view(space or self._space_of(user)), session_id)
-        where = seat.view._scope(), session_id
+        where = seat.view.require_space(), session_id
 
         earlier = self._last_time[1] if self._last_time and self._last_time[0] == where else None
         self._last_time = where, self.time_in(fields) or _later(earlier, within.time)
@@ -265,7 +269,7 @@ class ItemReader:
             return Item(where[0])
         _check_past(message.timestamp)
 
-        plain_space = space or self.into or self._store._space
+        plain_space = space or self.into or self._store.space_name
         elsewhere = (
             Seat(self._store.space(plain_space), plain) if plain_space and (plain_space, plain) != where else None
         )
@@ -295,7 +299,7 @@ class ItemReader:
         if schema is None:
             return
         if space not in self._schemas:
-            self._schemas[space] = self._store._engine.schemas(space)
+            self._schemas[space] = self._store.space(space).run(ListSchemas())
         if schema not in self._schemas[space]:
             raise NotFound(f"No schema is named {schema!r}. Register it first.")
         compile_schema(schema, self._schemas[space][schema])(value)
@@ -322,7 +326,7 @@ class ItemReader:
         put = put_from_item(fields | {"agent_id": agent_id, "key": key})
         if key is None and not text_of(put.value).strip():
             raise InvalidInput("It has no key and no text. Give it one, or remove it.")
-        _check_past(put.valid_from)
+        _check_past(optional_micros(put.valid_from, "valid_from"))
         self.check_value(space, put.schema, put.value)
         for id, version in put.derived_from or ():
             source = self._store.space(space).get(id=id)

@@ -8,9 +8,10 @@ from typing import Any
 
 from ..model.checks import to_canonical_json
 from ..model.results import Event, Memory
-from ..model.times import to_micros
-from ..model.writes import Put, text_of
-from ..store.sync import MemoryStore
+from ..model.texts import text_of
+from ..model.times import optional_micros, to_micros
+from ..requests.writes import Put
+from ..store.stores import MemoryStore
 from .erased_sources import may_have_erasures, was_erased
 from .identities import Tally, import_id
 from .pages import pages
@@ -75,7 +76,7 @@ class Numbering:
         self._tally.set(number, *self._name(stored.value))
 
     def _list(self) -> tuple[str | None, str, str]:
-        return self._store._space, self._agent_id, self._prefix
+        return self._store.space_name, self._agent_id, self._prefix
 
     def _name(self, value: Any) -> tuple[str | None, ...]:
         return *self._list(), to_canonical_json(value)
@@ -98,7 +99,8 @@ class RowNumbering(Numbering):
         return twins[0] if twins else None
 
     def _said(self, put: Put) -> Any:
-        return [put.value, text_of(put.value) if put.text is None else put.text, put.context or {}, put.valid_from]
+        since = optional_micros(put.valid_from, "valid_from")
+        return [put.value, text_of(put.value) if put.text is None else put.text, put.context or {}, since]
 
     def _note(self, number: int, stored: Memory | Event) -> None:
         row = [stored.value, stored.text, stored.context]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..model.filters import FilterSpec
 from ..model.results import Memory
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from ..store.views import unrecorded
 
 _PAGE = 500

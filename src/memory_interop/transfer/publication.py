@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ..engine.erasure.publications import note_publication
-from ..engine.local import LocalEngine
-from ..engine.protocol import Progress
-from ..model.checks import check_name, check_object
+from ..model.checks import SYSTEM_SPACE, check_name, check_object
 from ..model.errors import NotFound, StoreUnavailable
-from ..store.sync import MemoryStore
+from ..model.names import PUBLICATIONS
+from ..model.records import digest_text
+from ..requests.upkeep import Progress
+from ..store.stores import MemoryStore
+from ..store.views import in_any_space
 from . import canonical
 from .agent_streams import AgentStreams, open_streams
 from .canonical import AgentEvent
@@ -54,15 +55,22 @@ def publish_events(
     check_name(app_name, "app_name")
     with closing(open_streams(target, must_exist=False)) as streams:
         publisher = _Publisher(streams, app_name)
-        if not isinstance(store._engine, LocalEngine):
+        if store.engine.log is None:
             warnings.warn("Published through a server, these copies are not named in erasure receipts.", stacklevel=2)
         for space in store.spaces() if spaces is None else spaces:
             view = store.space(space)
-            if isinstance(store._engine, LocalEngine):
-                note_publication(store._engine, space, f"{streams.name} (app {app_name})")
+            if store.engine.log:
+                _note_publication(store, space, f"{streams.name} (app {app_name})")
             publisher.publish(view)
         streams.flush()
     return PublishReport(publisher.added, publisher.withdrawn, tuple(publisher.too_large))
+
+
+def _note_publication(store: MemoryStore, space: str, place: str) -> None:
+    """So that an erasure's receipt can name the copy."""
+    system, key = in_any_space(store, SYSTEM_SPACE), f"{digest_text(space)}/{digest_text(place)}"
+    if system.get(PUBLICATIONS, key) is None:
+        system.put(PUBLICATIONS, key, place, kind="state")
 
 
 def import_events(
@@ -79,7 +87,7 @@ def import_events(
     All of it is checked before any is stored. Run again, it adds only what is missing.
     """
     with closing(open_streams(source, must_exist=True)) as streams:
-        found = _lines(streams, check_name(app_name, "app_name"), space or store._space)
+        found = _lines(streams, check_name(app_name, "app_name"), space or store.space_name)
         lines = [(place, event, line) for place, event, line in found if space in (None, line["space"])]
     if not lines:
         raise NotFound(f"{streams.name} has no facts or messages of the app {app_name!r}. Check --app and --space.")
@@ -93,7 +101,7 @@ def import_events(
                 view = reader.view(line["space"])
                 # What this store published is in it already, or has since been deleted or erased.
                 is_own = event.ours and view.history(id=event.ours["id"])
-                yield Item(view._scope()) if is_own else reader.read(line, place)
+                yield Item(view.require_space()) if is_own else reader.read(line, place)
 
     return import_checked(store, items, findings, progress=progress, keep=True)
 
@@ -106,7 +114,7 @@ class _Publisher:
         self.too_large: list[str] = []
 
     def publish(self, view: MemoryStore) -> None:
-        app, space = self._app, view._scope()
+        app, space = self._app, view.require_space()
         facts = canonical.memory_stream(app, space)
         wanted: dict[str, list[AgentEvent]] = {facts: []}
         for memory in view.query(kinds=(*canonical.FACT_KINDS, "episodic")):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.errors import PermissionDenied
 from ..model.messages import message_text
-from ..store.sync import MemoryStore
+from ..store.stores import MemoryStore
 from .identities import Tally
 from .pages import pages
 
@@ -20,7 +20,7 @@ class UnnamedSessions:
     """One pass over those of one space. They are called `stem`, `stem-2` and so on."""
 
     def __init__(self, view: MemoryStore, stem: str, tally: Tally) -> None:
-        self._stem, self._tally, self._free = stem, tally.part("unnamed", view._scope()), 1
+        self._stem, self._tally, self._free = stem, tally.part("unnamed", view.require_space()), 1
         with suppress(PermissionDenied):
             stored = pages(view, {"key_prefix": stem}, kinds=["episodic"], order_by="key")
             for session_id, memories in groupby(stored, lambda memory: str(memory.context.get("session_id"))):

@@ -7,7 +7,8 @@ from typing import Any
 from ..model.checks import brief, to_canonical_json
 from ..model.errors import InvalidInput, PermissionDenied
 from ..model.messages import Message
-from ..model.redaction import REDACTED, could_be
+from ..model.phrases import REDACTED
+from ..model.redaction import could_be
 from ..store.pages import events_between
 from .conversations import Seat, Stored
 from .identities import Tally
@@ -32,10 +33,10 @@ class Namesakes:
         if self._is_checked or not stored.has_session(seat):
             return
         if message.id is not None:
-            self._ids.set(1, seat.view._scope(), message.id)
+            self._ids.set(1, seat.view.require_space(), message.id)
         else:
-            self._files[seat.view._scope()] = seat, run_id
-            self._without_ids[seat.view._scope()].append(message)
+            self._files[seat.view.require_space()] = seat, run_id
+            self._without_ids[seat.view.require_space()].append(message)
 
     def check(self, doubts: Doubts) -> None:
         self._is_checked = True
@@ -59,10 +60,10 @@ class Namesakes:
         """The session's contents as first stored, but for the file's with ids, and the imports that brought them."""
         view, had, runs = seat.view, list[Any](), set[str]()
         with suppress(PermissionDenied):
-            for event in events_between(view._engine, view._scope(), 0, view.head()):
+            for event in events_between(view, 0, view.head()):
                 context = event.context if event.operation == "put" and event.version == 1 else {}
                 if context.get("session_id") == seat.session_id and "message_id" in context:
-                    if not self._ids.get(view._scope(), context["message_id"]):
+                    if not self._ids.get(view.require_space(), context["message_id"]):
                         had.append(event.value)
                     if event.run_id and event.run_id.startswith(RUN_PREFIX):
                         runs.add(event.run_id)

@@ -5,14 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine.local import LocalEngine
-from ..engine.protocol import Progress
 from ..log import Derived
-from ..log.protocol import Damaged
+from ..log.protocol import Damaged, Log
 from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, LimitExceeded, StoreUnavailable
 from ..recall.index.space_index import load_if_sound
-from ..store.sync import MemoryStore
+from ..requests.events import ExportEvents, ImportEvents, ListReads
+from ..requests.upkeep import Progress
+from ..store.stores import MemoryStore
+from ..store.views import in_any_space, log_of
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,14 @@ def copy_store(source: MemoryStore, target: MemoryStore, *, progress: Progress |
 
     Each space arrives as it stood after one of its commits. Run again, it adds what is missing, erasures included.
     """
-    old, new = local_engine(source), local_engine(target)
-    if (old.log.identity, old.log.name) == (new.log.identity, new.log.name):
-        raise InvalidInput(f"The source and the target are both {old.log.name}. Name another target.")
+    old, new = log_of(source), log_of(target)
+    if (old.identity, old.name) == (new.identity, new.name):
+        raise InvalidInput(f"The source and the target are both {old.name}. Name another target.")
     # The schemas come last, so that every one that a copied event names is there.
-    spaces = [*old.spaces(""), SYSTEM_SPACE]
+    spaces = [*source.spaces(), SYSTEM_SPACE]
     starts = {space: _shared_events(old, new, space) for space in spaces}
     skipped = done = sum(starts.values())
-    total = sum(map(old.head, spaces))
+    total = sum(old.head(space).position for space in spaces)
 
     def copied(events: int) -> None:
         nonlocal done
@@ -45,75 +46,74 @@ def copy_store(source: MemoryStore, target: MemoryStore, *, progress: Progress |
         if progress:
             progress(done, max(done, total))
 
-    heads = {space: _copy_events(old, new, space, start, copied) for space, start in starts.items()}
-    return CopyReport(len(spaces) - 1, done - skipped, skipped, _copy_reads(old, new, heads))
+    heads = {
+        space: _copy_events(in_any_space(source, space), in_any_space(target, space), start, copied)
+        for space, start in starts.items()
+    }
+    return CopyReport(len(spaces) - 1, done - skipped, skipped, _copy_reads(source, target, heads))
 
 
-def local_engine(store: MemoryStore) -> LocalEngine:
-    if not isinstance(store._engine, LocalEngine):
-        raise InvalidInput("This works on a log, not through a server. Give the location that the server uses.")
-    return store._engine
-
-
-def _shared_events(old: LocalEngine, new: LocalEngine, space: str) -> int:
-    reached = new.head(space)
+def _shared_events(old: Log, new: Log, space: str) -> int:
+    reached = new.head(space).position
     if reached:
-        ours, theirs = old.log.fetch(space, [reached]), new.log.fetch(space, [reached])
+        ours, theirs = old.fetch(space, [reached]), new.fetch(space, [reached])
         if not (ours and theirs and ours[0].is_same_event(theirs[0])):
             raise InvalidInput(
-                f"In the space {space!r}, {new.log.name} has events that {old.log.name} does not. "
+                f"In the space {space!r}, {new.name} has events that {old.name} does not. "
                 "Nothing was copied, and nothing is ever overwritten. Choose an empty location."
             )
     return reached
 
 
-def _copy_events(old: LocalEngine, new: LocalEngine, space: str, after: int, copied: Callable[[int], None]) -> int:
-    head, names = old.head(space), []
+def _copy_events(source: MemoryStore, target: MemoryStore, after: int, copied: Callable[[int], None]) -> int:
+    old, new, space = log_of(source), log_of(target), source.require_space()
+    head, names = source.head(), []
     with suppress(Damaged):  # the copy then builds its own index
-        names = old.log.derived_names(space)
+        names = old.derived_names(space)
     while after < head:
-        events = old.dump(space, after)[: head - after]
+        events = source.run(ExportEvents(after=after))[: head - after]
         if not events or events[-1]["position"] != after + len(events):
             raise StoreUnavailable(f"The log of {space!r} lacks events after position {after}. Restore a backup.")
-        _restore(new, space, events)
+        _restore(target, events)
         end = after + len(events)
-        derived = {name: load_if_sound(old.log, space, name, after + 1, end) for name in names}
-        now = old.log.head(space)
+        derived = {name: load_if_sound(old, space, name, after + 1, end) for name in names}
+        now = old.head(space)
         if now.last_erasure > head:
             # It has blanked events that are copied or still to come, so the copy must reach it too.
             head = now.position
         # The index comes along, so nothing is embedded twice. A backend's checkpoint, at 0, stays behind.
         for name, entries in derived.items():
             if whole := [Derived._make(entry) for entry in entries if entry[1] <= end]:
-                new.log.save_derived(space, name, whole, end)
+                new.save_derived(space, name, whole, end)
         copied(len(events))
         after = end
     return head
 
 
-def _restore(new: LocalEngine, space: str, events: Sequence[dict[str, Any]]) -> None:
+def _restore(target: MemoryStore, events: Sequence[dict[str, Any]]) -> None:
     try:
-        new.restore(space, events)
+        target.run(ImportEvents(events=events))
     except LimitExceeded as error:  # the target has a lower limit: find the event, and keep those before it
         if len(events) == 1:
-            raise LimitExceeded(f"Position {events[0]['position']} of {space!r} cannot be copied. {error}") from None
-        _restore(new, space, events[: len(events) // 2])
-        _restore(new, space, events[len(events) // 2 :])
+            place = f"Position {events[0]['position']} of {target.space_name!r}"
+            raise LimitExceeded(f"{place} cannot be copied. {error}") from None
+        _restore(target, events[: len(events) // 2])
+        _restore(target, events[len(events) // 2 :])
 
 
-def _copy_reads(old: LocalEngine, new: LocalEngine, heads: dict[str, int]) -> int:
+def _copy_reads(source: MemoryStore, target: MemoryStore, heads: dict[str, int]) -> int:
     spaces, added = dict.fromkeys(heads), 0
     queue = list(spaces)
     for space in queue:  # grows as it is read: a space may have read others, and have no events itself
         after = ""
-        while page := old.reads(space, None, None, after):
+        while page := in_any_space(source, space).run(ListReads(after=after)):
             covered = [
                 reading
                 for reading in page
                 if reading.position <= heads.get(space, 0)
                 and all(shown.position <= heads.get(shown.space, 0) for shown in reading.shown)
             ]
-            added += new.restore_reads(space, covered)
+            added += in_any_space(target, space).run(ImportEvents(reads=covered))
             origins = {r.origin_space: None for r in page if r.origin_space and r.origin_space not in spaces}
             spaces |= origins
             queue += origins

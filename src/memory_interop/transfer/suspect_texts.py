@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TextIO, TypeAlias
 
 from ..model.messages import message_text
-from ..model.writes import text_of
-from ..store.sync import MemoryStore
+from ..model.texts import text_of
+from ..store.stores import MemoryStore
 from .erased_sources import may_have_erasures, phrases, source_id, traces_of, was_erased
 from .identities import import_id
 
@@ -75,7 +75,7 @@ class Doubts:
 
     def marking(self, store: MemoryStore) -> MemoryStore:
         """A view whose writes carry the file's marks."""
-        return store._view(_stamp=store._stamp._replace(import_ids=self._marks))
+        return stamped(store, import_ids=self._marks)
 
     def meet(self, view: MemoryStore, value: Any) -> None:
         if not self._is_settled:
@@ -125,7 +125,7 @@ class Doubts:
         )
 
     def _space(self, view: MemoryStore) -> _Space:
-        if (space := view._scope()) not in self._spaces:
+        if (space := view.require_space()) not in self._spaces:
             self._spaces[space] = _Space(view, self._name, self._outline)
         return self._spaces[space]
 

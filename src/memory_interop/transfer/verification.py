@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from ..engine.protocol import Progress
 from ..log import Head, Log, Scan
 from ..log.protocol import Damaged
 from ..log.sqlite.log import SqliteLog
@@ -15,12 +14,13 @@ from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space
 from ..model.dumps import from_dump, to_dump
 from ..model.errors import MemoryInteropError, StoreUnavailable
 from ..model.read_records import Reading
-from ..model.reads import Moment
 from ..model.records import BLANK, Record, advance, created_position, split_marks
+from ..model.times import Moment
 from ..recall.index import segments
 from ..recall.index.space_index import read_range
-from ..store.sync import MemoryStore
-from .store_copy import local_engine
+from ..requests.upkeep import Progress
+from ..store.stores import MemoryStore
+from ..store.views import log_of
 
 _PROBLEMS_PER_SPACE = 20
 _ATTEMPTS = 5
@@ -58,15 +58,14 @@ def verify_store(
     store: MemoryStore, *, spaces: Iterable[str] | None = None, progress: Progress | None = None
 ) -> VerifyReport:
     """Checks the storage, the events, and that all that is kept beside them equals a replay. By default, all spaces."""
-    engine = local_engine(store)
-    log = engine.log
+    log = log_of(store)
     names = None if spaces is None else list(map(check_space, spaces))
     problems, heads, done = _storage_problems(log), dict[str, int](), 0
     with _noting_damage(problems, None):
-        names = [*engine.spaces(""), SYSTEM_SPACE] if names is None else names
+        names = [*store.spaces(), SYSTEM_SPACE] if names is None else names
     for space in names or ():
         with _noting_damage(problems, space):
-            heads[space] = engine.head(space)
+            heads[space] = log.head(space).position
     total = sum(heads.values())
 
     def reached(position: int) -> None:

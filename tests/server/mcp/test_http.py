@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from memory_interop import StoreUnavailable
-from memory_interop.access.tokens import OPERATOR
+from memory_interop.access.records import OPERATOR
 from memory_interop.server.access import Grant
 from tests.server.live import serving
 from tests.server.mcp.test_tools import Tools

@@ -13,7 +13,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools._forwarding_artifact_service import ForwardingArtifactService
 from google.genai import types
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.turns import Message, Turns, spoken_only
 from .service import SharedMemoryService, content_text
 

@@ -17,8 +17,8 @@ from ...model.errors import InvalidInput
 from ...model.readable import readable_text, speaker_of
 from ...model.results import Memory
 from ...model.secrets import mask_value
-from ...model.writes import text_of
-from ...store.sync import MemoryStore
+from ...model.texts import text_of
+from ...store.stores import MemoryStore
 from ...store.views import (
     delete_all,
     framework_of,

@@ -5,7 +5,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.runs import Run, RunTools
 from ..common.spaces import USER_SPACE
 from .plugin import MemoryPlugin, outermost, owner_of
@@ -29,5 +29,5 @@ class MemoryToolset(BaseToolset):
         plugins = [each.service for each in invocation.plugin_manager.plugins if isinstance(each, MemoryPlugin)]
         services = [each for each in (*plugins, invocation.memory_service) if isinstance(each, SharedMemoryService)]
         service = services[0] if services and self._follows else self._own
-        run = Run(service.view(*owner_of(invocation))._space, True, invocation.session.id)
+        run = Run(service.view(*owner_of(invocation)).space_name, True, invocation.session.id)
         return [FunctionTool(tool) for tool in self._tools.threaded(lambda _: run)]

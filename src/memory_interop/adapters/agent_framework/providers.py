@@ -20,7 +20,7 @@ from agent_framework import (
 
 from ...model.checks import check_name
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import in_space
 from ..common.runs import UNCHOSEN, Run, Users, is_same_store, one_space, view_for
 from ..common.transcript import OPEN_SESSIONS, Codec, Transcript
@@ -98,7 +98,7 @@ class SharedHistoryProvider(HistoryProvider):
 
     def _transcript(self, session_id: str | None) -> Transcript[Message]:
         space = _space.get() or self._users.space("none here: use adapter.space(user_id).history_provider()")
-        return self._open(space or self._store._scope(), "default" if session_id is None else session_id)
+        return self._open(space or self._store.require_space(), "default" if session_id is None else session_id)
 
 
 class SharedContextProvider(ContextProvider):
@@ -163,10 +163,10 @@ def _view(
     """The provider's store for this run. The agent's history follows the user too, if any provider names one."""
     ours = [each for each in _providers(agent) if isinstance(each, SharedHistoryProvider | SharedContextProvider)]
     user = one_space(*(each._users.space(_EXAMPLE, session.state) for each in (provider, *ours)))
-    spaces = {each._store._space for each in (provider, *ours)}
+    spaces = {each._store.space_name for each in (provider, *ours)}
     _runs[session] = Run(user or (spaces.pop() if len(spaces) == 1 else None), user is not None, session.session_id)
     is_own = provider._users.key or isinstance(provider, SharedHistoryProvider)
-    return view_for(provider._store, Run(user, True) if is_own or provider._store._space in UNCHOSEN else Run())
+    return view_for(provider._store, Run(user, True) if is_own or provider._store.space_name in UNCHOSEN else Run())
 
 
 def _providers(agent: SupportsAgentRun) -> Sequence[ContextProvider]:
@@ -175,7 +175,7 @@ def _providers(agent: SupportsAgentRun) -> Sequence[ContextProvider]:
 
 @contextmanager
 def _within(view: MemoryStore) -> Iterator[None]:
-    token = _space.set(view._space)
+    token = _space.set(view.space_name)
     try:
         yield
     finally:

@@ -7,8 +7,7 @@ from agentstack_sdk.a2a.extensions.base import BaseExtensionServer
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput, PermissionDenied
-from ...store.aio import AsyncMemoryStore
-from ...store.sync import MemoryStore
+from ...store.stores import AsyncMemoryStore, MemoryStore
 from ...store.views import (
     stamped,
 )

@@ -5,8 +5,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
-from ..common.runs import location_of
+from ...store.stores import MemoryStore
 from . import AutoGenAdapter
 
 
@@ -20,11 +19,11 @@ class StoreConfig(BaseModel):
     @classmethod
     def of(cls, store: MemoryStore) -> Self:
         return cls(
-            location=location_of(store),
-            space=store._scope(),
-            also_read=list(store._also_read),
-            acting_as=store._stamp.actor,
-            run_id=store._stamp.run_id,
+            location=store.engine.location,
+            space=store.require_space(),
+            also_read=list(store.scope.also_read),
+            acting_as=store.scope.stamp.actor,
+            run_id=store.scope.stamp.run_id,
         )
 
     def open(self) -> tuple[MemoryStore, AutoGenAdapter]:
@@ -34,7 +33,7 @@ class StoreConfig(BaseModel):
         # A server's credentials come from the settings of the process that loads the component.
         is_server = "://" in self.location
         store = MemoryStore(None if is_server else self.location)
-        if is_server and location_of(store) != self.location:
+        if is_server and store.engine.location != self.location:
             store.close()
             raise InvalidInput(f"This component uses {self.location}. Set MEMORY_INTEROP_LOCATION to that store.")
         view = store.space(self.space, self.also_read)

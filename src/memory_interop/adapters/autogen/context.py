@@ -17,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from ...model.checks import check_count
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.recall import is_recall
 from ..common.runs import Run
 from ..common.snapshots import RestorableTranscript
@@ -88,7 +88,7 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
             self._since_recall = 0
             return
         await asyncio.to_thread(self._transcript.append, [message])
-        note_calls(message, Run(self._store._space, False, self.session_id))
+        note_calls(message, Run(self._store.space_name, False, self.session_id))
         self._since_recall += 1
         if isinstance(message, UserMessage):
             self._recalled.clear()

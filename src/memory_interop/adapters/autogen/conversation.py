@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from autogen_core.models import LLMMessage, SystemMessage, UserMessage
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.recall import is_recall
 from ..common.turns import Turns, spoken_only
 from .context import SharedContext, SharedContextConfig, to_message

@@ -15,16 +15,12 @@ from pydantic import BaseModel
 
 from ...model import results as stored
 from ...model.checks import SEARCHED_KINDS, check_json, optional_name
-from ...model.errors import VersionConflict
+from ...model.conflicts import VersionConflict
 from ...model.readable import is_tool_output, readable_text
 from ...model.secrets import mask_value
-from ...model.writes import text_of
-from ...store.sync import MemoryStore
-from ...store.views import (
-    delete_all,
-    record_shown,
-    unrecorded,
-)
+from ...model.texts import text_of
+from ...store.stores import MemoryStore
+from ...store.views import delete_all, unrecorded
 from ..common.native import digest
 from ..common.recall import as_query, check_recall, is_recall, without_recall
 from ..common.runs import is_same_store
@@ -60,7 +56,9 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
         self._recall = check_recall(recall)
         self._turns = Turns(self._agent_id, {**recall, "profile_tokens": 0})
         # An agent may have several of these, and each replaces only its own block.
-        self._source = f"memory_{digest([store._scope(), store._also_read, self._agent_id, repr(self._recall)])[:6]}"
+        self._source = (
+            f"memory_{digest([store.require_space(), store.scope.also_read, self._agent_id, repr(self._recall)])[:6]}"
+        )
         self._opened: MemoryStore | None = None
 
     async def update_context(self, model_context: ChatCompletionContext) -> UpdateContextResult:
@@ -110,7 +108,7 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
                 each for each in page if options.get("tool_output") or not is_tool_output(each.value, each.context)
             )
             if len(found) >= limit or (cursor := page.cursor) is None:
-                record_shown(self._store, "query", selection.get("filter"), found[:limit], selection.get("as_of"))
+                self._store.record_read("query", found[:limit], selection.get("filter"), selection.get("as_of"))
                 return found[:limit]
 
     def _add(self, content: MemoryContent) -> None:

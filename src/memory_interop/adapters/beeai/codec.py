@@ -7,7 +7,7 @@ from typing import Any
 from beeai_framework.backend import AnyMessage, AssistantMessage, CustomMessage, SystemMessage, ToolMessage, UserMessage
 
 from ...model.results import Memory
-from ...model.writes import text_of
+from ...model.texts import text_of
 from ..common.native import as_json
 from ..common.transcript import Codec
 

@@ -10,7 +10,7 @@ from beeai_framework.context import RunContext, RunContextSuccessEvent, storage
 from beeai_framework.emitter import EventMeta
 
 from ...model.checks import optional_name
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.runs import Run, is_same_store, view_for
 from ..common.turns import Message, Turns, spoken_only, this_turn
 from .codec import CODEC
@@ -32,10 +32,10 @@ class MemoryMiddleware:
     def bind(self, ctx: RunContext) -> None:
         memory: Any = getattr(ctx.instance, "memory", None)
         kept = memory._transcript._showing if isinstance(memory, SessionMemory) else None
-        view, session_id = view_for(self._store, Run(kept._space if kept else None)), self._session(memory)
+        view, session_id = view_for(self._store, Run(kept.space_name if kept else None)), self._session(memory)
         # The prompt of an agent that a handoff runs is a model's, and must not pass for the user's.
         saves = self._save and _RUN not in ctx.context and not (kept and is_same_store(kept, view))
-        ctx.context[_RUN] = Run(view._space, False, session_id)
+        ctx.context[_RUN] = Run(view.space_name, False, session_id)
         said: list[Message] = []
 
         async def add_notes(data: ChatModelStartEvent, _: EventMeta) -> None:

@@ -9,7 +9,7 @@ from beeai_framework.context import storage
 from beeai_framework.emitter import EventMeta
 from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.native import digest
 from ..common.pairs import paired
 from ..common.transcript import Entry, Transcript
@@ -85,7 +85,7 @@ class SessionMemory(BaseMemory):
         before_model(run, update)
 
     def _items_if_changed(self, head: int) -> dict[str, AnyMessage] | None:
-        if self._store.head() == head and not self._store._also_read:  # a search's result may show another space
+        if self._store.head() == head and not self._store.scope.also_read:  # a search's result may show another space
             return None
         # Through another transcript, since ours must go on knowing what the agent was handed.
         other = Transcript(self._store, self._transcript.session_id, CODEC, self._transcript.agent_id)

@@ -9,8 +9,8 @@ from typing import Any
 from ...model.checks import to_json
 from ...model.copies import COPIES, ERASED, FACT, MESSAGE, PART, copies_named, copy_key, copy_prefix, new_name
 from ...model.results import Memory
-from ...model.writes import text_of
-from ...store.sync import MemoryStore
+from ...model.texts import text_of
+from ...store.stores import MemoryStore
 from .state import records, session_record
 
 LARGE = 2_000_000

@@ -9,7 +9,7 @@ from ...model.readable import readable_text
 from ...model.results import Memory
 from ...model.secrets import MASK, mask_value
 from ...model.times import AsOf
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 
 _MASKS = (MASK, "[data]")
@@ -27,7 +27,7 @@ def with_secrets_of(memory: Memory, new: Any) -> Any:
 
 def corrections(store: MemoryStore, memories: Sequence[Memory], as_of: AsOf | None = None) -> dict[str, Memory]:
     """The newest fact that supersedes each of these messages that has one, by the message's id."""
-    ids = [memory.id for memory in memories if memory.kind == "episodic" and memory.space == store._scope()]
+    ids = [memory.id for memory in memories if memory.kind == "episodic" and memory.space == store.require_space()]
     facts = (
         unrecorded(store).query({"context.supersedes": {"$in": ids}}, kinds=["semantic"], as_of=as_of) if ids else ()
     )

@@ -13,8 +13,8 @@ from ...model.messages import check_message, message_text
 from ...model.readable import is_tool_output
 from ...model.records import digest_value
 from ...model.results import Memory
-from ...store.sync import MemoryStore
-from ...store.views import framework_of, get_readable, record_late, unrecorded
+from ...store.stores import MemoryStore
+from ...store.views import framework_of, get_readable, unrecorded
 from .copies import LARGE, Copies, map_json, map_texts, texts_in, with_copies, without_saved_text
 from .recall import without_recall
 from .revisions import name_turn, prompt_before
@@ -73,7 +73,9 @@ def name_turns(store: MemoryStore, messages: Sequence[Memory]) -> None:
     look = unrecorded(store)
     for message in messages:
         found = [id for text in texts_in(stored_native(message, store)) for id in found_ids(text)]
-        record_late(store, filter(None, (get_readable(look, id) for id in dict.fromkeys(found))), message.position)
+        if store.reader and store.reader.is_default:  # any other reader recorded the search itself
+            shown = filter(None, (get_readable(look, id) for id in dict.fromkeys(found)))
+            store.record_read("history", shown, position=message.position)
         ids = saved_ids(message.text) if is_tool_output(message.value, message.context) else []
         if ids and (turn := prompt_before(store, message)):
             for id in ids:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ...model.results import Memory
-from ...store.sync import MemoryStore
-from ...store.views import erased_since, unrecorded
+from ...store.stores import MemoryStore
+from ...store.views import last_erasure, unrecorded
 from .native import CALL_IDS
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ def _ids_in(data: Any) -> Iterator[str]:
 
 def _lost_its_call(result: Memory, id: str, store: MemoryStore) -> bool:
     """A result that was added with no call is returned as it was given."""
-    if erased_since(store, result.position):
+    if last_erasure(store) > result.position:
         return True
     then = unrecorded(store).query({"context.session_id": result.context["session_id"]}, as_of=result.position)
     return any(id in _ids(memory) for memory in then if not _is_result(memory))

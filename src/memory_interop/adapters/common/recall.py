@@ -5,16 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...model.blocks import PromptBlock
 from ...model.checks import MAX_FILTER_TERMS, MAX_QUERY_BYTES, MAX_TOP_K, check_count, mended
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec, all_of
 from ...model.messages import BLOCK_START, check_message
-from ...model.reads import make_search
-from ...model.results import Hits
+from ...model.results import Hits, PromptBlock
 from ...model.secrets import MASK, mask_secrets
-from ...store.sync import MemoryStore
-from ...store.views import record_shown, unrecorded
+from ...requests.reads import Search
+from ...store.stores import MemoryStore
+from ...store.views import unrecorded
 
 _LONGEST_QUERY = MAX_QUERY_BYTES // 4  # characters
 LONGEST_PROMPT = 1000  # an embedder reads only the start of a long text, and would miss a question at its end
@@ -41,7 +40,7 @@ def recall_hits(store: MemoryStore, query: str, limit: int) -> Hits:
 
     query = as_query(query)
     found = distinct_hits(store, query, limit, worth_recalling(query), min_score=MIN_RELEVANCE)
-    record_shown(store, "search", query, found)
+    store.record_read("search", found, query)
     return found
 
 
@@ -74,7 +73,7 @@ def worth_recalling(query: str | None) -> FilterSpec | None:
 def check_recall(options: Mapping[str, Any]) -> dict[str, Any]:
     """Options of `recall_block`, checked when they are given: some frameworks hide an error that comes in a run."""
     check_count(options.get("max_tokens", 0), "max_tokens")
-    make_search("any", **{name: item for name, item in options.items() if name != "max_tokens"})
+    Search(query="any", **{name: item for name, item in options.items() if name != "max_tokens"})
     return dict(options)
 
 

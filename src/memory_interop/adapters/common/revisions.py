@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
-from ...model.errors import VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import NotFound
 from ...model.readable import ASSISTANT_ROLES, USER_ROLES, is_tool_output, readable_text
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...requests.writes import Delete, Put
+from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 from .corrections import corrections, with_secrets_of
 
@@ -35,6 +37,13 @@ class Forgotten(NamedTuple):
 
 def is_message(memory: Memory) -> bool:
     return memory.kind == "episodic" and "role" in memory.context
+
+
+def changeable(store: MemoryStore, id: str) -> Memory:
+    memory = unrecorded(store).get(id=id)
+    if memory is None or memory.kind == "state":
+        raise NotFound("No memory that you can change has this id. Use search_memory to find the id.")
+    return memory
 
 
 def remember(store: MemoryStore, text: str, *, agent_id: str, session_id: str | None = None, **options: Any) -> Memory:
@@ -79,18 +88,16 @@ def correct(
 def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
     """Deletes a memory and the messages behind it, in one commit. Other lasting things that they said become facts."""
     messages = messages_behind(store, memory)
-    kept = keep_the_rest(store, memory, messages, actor)
-    with store.batch() as batch:
-        batch.delete(id=memory.id, expected_version=memory.version, actor=actor)
-        for message in messages:
-            batch.delete(id=message.id, actor=actor)
-    return Forgotten(memory, list(filter(None, batch.results[1:])), kept)
+    kept = other_facts(memory, messages, actor)
+    deletes = [Delete(id=message.id, actor=actor) for message in messages]
+    results = store.commit([*kept, Delete(id=memory.id, expected_version=memory.version, actor=actor), *deletes])
+    return Forgotten(memory, list(chain(*results[len(kept) + 1 :])), list(chain(*results[: len(kept)])))
 
 
-def keep_the_rest(store: MemoryStore, memory: Memory, messages: list[Memory], actor: str | None = None) -> list[Memory]:
-    """Saves as facts the other lasting things that the user said in the messages behind a memory."""
+def other_facts(memory: Memory, messages: list[Memory], actor: str | None = None) -> list[Put]:
+    """The other lasting things that the user said in the messages behind a memory."""
     return [
-        store.remember(clause, agent_id=said.agent_id, derived_from=[said], valid_from=said.valid_from, actor=actor)
+        Put(agent_id=said.agent_id, value=clause, derived_from=[said], valid_from=said.valid_from, actor=actor)
         for said in filter(_is_prompt, messages)
         for clause in ([] if said.expires_at else _other_clauses(said, memory))
     ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...model.checks import brief, check_name, optional_name
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import in_space
 from .spaces import USER_SPACE, SpaceTemplate
 from .tools import TOOL_NAMES, MemoryTools, memory_tools, threaded
@@ -60,13 +60,13 @@ def one_space(*spaces: str | None) -> str | None:
 
 def view_for(store: MemoryStore, run: Run) -> MemoryStore:
     """The store in the run's space. A space that the caller chose gives way to a user's, but not to another choice."""
-    if run.space is None or run.space == store._space:
-        store._scope()
+    if run.space is None or run.space == store.space_name:
+        store.require_space()
         return store
-    if not run.per_user and store._space not in UNCHOSEN:
+    if not run.per_user and store.space_name not in UNCHOSEN:
         raise InvalidInput(
             f"This conversation is kept in the space {brief(run.space)}, and another of its memory objects uses "
-            f"{brief(store._space)}, which could mix users. Make both from one space. "
+            f"{brief(store.space_name)}, which could mix users. Make both from one space. "
             "For tools that are meant to be shared, pass tools(fixed=True)."
         )
     return in_space(store, run.space)
@@ -74,15 +74,9 @@ def view_for(store: MemoryStore, run: Run) -> MemoryStore:
 
 def is_same_store(one: MemoryStore, other: MemoryStore) -> bool:
     """Whether both write to one space of one log, even if each opened it."""
-    if one._space != other._space:
+    if one.space_name != other.space_name:
         return False
-    return one._engine is other._engine or ":memory:" != location_of(one) == location_of(other)
-
-
-def location_of(store: MemoryStore) -> str:
-    # Not from health(), which loads the embedder, and for a server names the server's own log.
-    engine: Any = store._engine
-    return str(engine.log.name if hasattr(engine, "log") else engine.connection.url)
+    return one.engine is other.engine or ":memory:" != one.engine.location == other.engine.location
 
 
 class RunTools:
@@ -93,7 +87,7 @@ class RunTools:
         self._agent_id = check_name(agent_id, "agent_id")
         self._fixed = fixed
         if fixed:
-            store._scope()
+            store.require_space()
 
     def plain(self, run_of: Callable[[Any], Run], context: inspect.Parameter | None = None) -> list[Callable[..., str]]:
         """`context` is the parameter in which a framework passes its run. Its value goes to `run_of`."""
@@ -121,7 +115,7 @@ class RunTools:
 
     def call(self, name: str, run: Run, arguments: Mapping[str, Any]) -> str:
         view = self._store if self._fixed else view_for(self._store, run)
-        session_id = run.session_id if run.space in (None, view._space) else None
+        session_id = run.session_id if run.space in (None, view.space_name) else None
         tools = memory_tools(view, self._agent_id, session_id=session_id)
         return tools[TOOL_NAMES.index(name)](**arguments)
 

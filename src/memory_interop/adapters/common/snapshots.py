@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from ...model.results import Memory
-from ...model.writes import Delete, Write
+from ...requests.writes import Delete, Write
 from .transcript import T, Transcript, signature_of
 
 _ORIGIN = "restored_from"  # in the context of a loaded copy: the id of the message that was first saved
@@ -63,7 +63,7 @@ class RestorableTranscript(Transcript[T]):
         return [
             *super()._deletions(own, force),
             self._note(_DROPPED, note),
-            Delete((self.agent_id, self._notes + _DROPPED)),
+            Delete(agent_id=self.agent_id, key=self._notes + _DROPPED),
         ]
 
 

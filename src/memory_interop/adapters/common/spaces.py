@@ -8,10 +8,9 @@ from uuid import UUID
 
 from ...model.checks import brief, check_name
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import in_space
 
-S = TypeVar("S", bound=MemoryStore)
 
 USER_SPACE = "{user_id}"
 
@@ -44,13 +43,13 @@ class SpaceTemplate:
                 )
         return self._template.format_map(texts)
 
-    def view(self, store: S, **ids: object) -> S:
+    def view(self, store: MemoryStore, **ids: object) -> MemoryStore:
         return in_space(store, self.name(**ids))
 
     def users(self, store: MemoryStore) -> dict[str, str]:
         """The store's spaces that this template can name, each with its user's id."""
         start, *rest = self.name(user_id="\1").split("\1")
-        pattern = re.compile(re.escape(start) + ("(.+)" if rest else "()") + r"(?:\1)".join(map(re.escape, rest)), re.S)
+        pattern = re.compile(re.escape(start) + ("(.+)" if rest else "()") + r"(?:\1)".join(map(re.escape, rest)), re.MemoryStore)
         return {space: found[1] for space in store.spaces(start) if (found := pattern.fullmatch(space))}
 
 

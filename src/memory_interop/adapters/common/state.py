@@ -6,7 +6,7 @@ from urllib.parse import quote
 from ...model.filters import FilterSpec, all_of
 from ...model.records import digest_value
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from .spaces import SpaceTemplate
 
 _LONGEST_PART = 200

@@ -6,11 +6,12 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 
 from ...model.checks import check_name, optional_name
-from ...model.errors import InvalidInput, NotFound, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput, NotFound
 from ...model.readable import readable_text, speaker_of, subject_of
 from ...model.results import Memory
-from ...store.sync import MemoryStore
-from ...store.views import actor_of, get_readable, in_run, unrecorded, without_default_record
+from ...store.stores import MemoryStore
+from ...store.views import actor_of, get_readable, in_run, without_default_record
 from . import revisions
 from .corrections import corrections
 from .recall import as_query, shortened
@@ -32,7 +33,7 @@ class MemoryTools:
     """The methods' names, arguments and docstrings are what the model reads."""
 
     def __init__(self, store: MemoryStore, agent_id: str = "default", session_id: str | None = None) -> None:
-        store._scope()
+        store.require_space()
         self._agent_id = check_name(agent_id, "agent_id")
         self._session_id = optional_name(session_id, "session_id")
         self._store = in_run(store, self._agent_id, self._session_id)
@@ -72,7 +73,7 @@ class MemoryTools:
             memory_id: The id that search_memory or remember gave.
             text: The whole new statement.
         """
-        memory = self._changeable(memory_id)
+        memory = revisions.changeable(self._store, memory_id)
         if not text.strip():
             raise InvalidInput("The text is empty. To remove the memory, use forget_memory.")
         if not isinstance(memory.value, str) and not revisions.is_message(memory):
@@ -89,13 +90,7 @@ class MemoryTools:
         Args:
             memory_id: The id that search_memory or remember gave.
         """
-        return str(revisions.forget(self._store, self._changeable(memory_id), actor=self._actor))
-
-    def _changeable(self, memory_id: str) -> Memory:
-        memory = unrecorded(self._store).get(id=memory_id)
-        if memory is None or memory.kind == "state":
-            raise NotFound("No memory that you can change has this id. Use search_memory to find the id.")
-        return memory
+        return str(revisions.forget(self._store, revisions.changeable(self._store, memory_id), actor=self._actor))
 
 
 def memory_tools(

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ...model.checks import check_count, check_name
-from ...model.errors import InvalidInput, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput
 from ...model.messages import check_messages
 from ...model.results import Memory
-from ...model.writes import AddMessages, Delete, Write, make_put
-from ...store.sync import MemoryStore
-from ...store.views import framework_of, in_run, record_shown, unrecorded
+from ...requests.writes import AddMessages, Delete, Put, Write
+from ...store.stores import MemoryStore
+from ...store.views import framework_of, in_run, unrecorded
 from .native import digest, first_framework, name_turns, native_of, stored_native, with_native, written_through
 from .pairs import paired
 
@@ -47,7 +48,7 @@ class Transcript(Generic[T]):
     """
 
     def __init__(self, store: MemoryStore, session_id: str, codec: Codec[T], agent_id: str = "default") -> None:
-        store._scope()
+        store.require_space()
         self.session_id = check_name(session_id, "session_id")
         self.agent_id = check_name(agent_id, "agent_id")
         store = in_run(store, agent_id, session_id)
@@ -132,7 +133,8 @@ class Transcript(Generic[T]):
         return f"transcript/{digest([self._framework, session_id])}/"
 
     def _note(self, name: str, value: Any) -> Write:
-        return make_put((self.agent_id, self._notes + name), value, {"session_id": self.session_id}, kind="state")
+        context = {"session_id": self.session_id}
+        return Put(agent_id=self.agent_id, key=self._notes + name, value=value, context=context, kind="state")
 
     def _entries(self, limit: int | None, shown: bool = False) -> list[Entry[T]]:
         if limit is not None and check_count(limit, "limit") == 0:
@@ -151,7 +153,7 @@ class Transcript(Generic[T]):
             limit=limit and limit + len(hidden),
         )
         latest, store = [m for m in memories if m.id not in hidden][:limit], self._showing if shown else self._store
-        record_shown(store, "query", {"context.session_id": self.session_id}, latest)
+        store.record_read("query", latest, {"context.session_id": self.session_id})
         return [Entry(memory, self._item(memory, store)) for memory in reversed(latest)]
 
     def _item(self, memory: Memory, store: MemoryStore) -> T:
@@ -241,7 +243,7 @@ class Transcript(Generic[T]):
         return by_own_framework and memory.agent_id == self.agent_id
 
     def _deletions(self, own: Sequence[Memory], force: bool) -> list[Write]:
-        return [Delete(memory.id, None if force else memory.version) for memory in own]
+        return [Delete(id=memory.id, expected_version=None if force else memory.version) for memory in own]
 
     def _as_others_left(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> list[dict[str, Any]]:
         """The caller's copy must not undo a correction, deletion or erasure that came after it was read."""
@@ -266,9 +268,10 @@ class Transcript(Generic[T]):
         if others := [memory.id for memory in removed if memory.id not in own]:
             writes.append(self._note(f"hidden/{os.urandom(8).hex()}", others))
         if added:
-            writes.append(AddMessages(check_messages(added), self.session_id, self.agent_id, mode))
+            messages = check_messages(added)
+            writes.append(AddMessages(messages=messages, session_id=self.session_id, agent_id=self.agent_id, mode=mode))
         try:
-            results = self._store._write(writes) if writes else []
+            results = self._store.commit(writes) if writes else []
         except InvalidInput as error:
             if mode != "append" and type(error) is InvalidInput:
                 error.args = (f"{error} In a framework, read the history from the store, and add to that.",)

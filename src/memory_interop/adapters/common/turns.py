@@ -9,11 +9,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...model.blocks import PromptBlock
 from ...model.checks import check_count, check_name, mended
 from ...model.filters import FilterSpec, all_of
-from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...model.results import Memory, PromptBlock
+from ...store.stores import MemoryStore
 from ...store.views import in_run, unrecorded
 from .native import digest
 from .recall import LONGEST_PROMPT, check_recall, recall_block, without_recall
@@ -65,7 +64,7 @@ class Turns:
         narrows both notes.
         """
         said = up_to_prompt(said)
-        key = digest([store._scope(), session_id, repr(filter), [message["content"] for message in said]])
+        key = digest([store.require_space(), session_id, repr(filter), [message["content"] for message in said]])
         with self._lock:
             notes = self._open.get(key) if again else None
         if notes is None or not _are_current(store, [*notes.profile.memories, *notes.recalled.memories]):

@@ -42,7 +42,7 @@ class CrewAIAdapter(Adapter):
             from .crew_memory import CrewMemory
             from .storage import Storage, carry_texts
 
-        self._scope()
+        self.require_space()
         known = CrewMemory.model_fields.keys() - {"llm", "storage", "embedder", "memory_kind"}
         if unknown := sorted(options.keys() - known):
             raise InvalidInput(

@@ -18,13 +18,8 @@ from ...model.filters import FilterSpec, all_of
 from ...model.readable import readable_text, speaker_of
 from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets, mask_value
-from ...store.sync import MemoryStore
-from ...store.views import (
-    delete_all,
-    framework_of,
-    record_shown,
-    unrecorded,
-)
+from ...store.stores import MemoryStore
+from ...store.views import delete_all, framework_of, unrecorded
 from ..common.recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
 from ..common.turns import Notes, Turns
 from .calls import Recalling, Saving, current_call, during, saving_role
@@ -125,7 +120,7 @@ class Storage:
             alike = [(record, max(hit.score, _likeness(query, record.content))) for hit, record in found]
             return sorted((pair for pair in alike if pair[1] >= min_score), key=lambda pair: -pair[1])
         found = [(hit, record) for hit, record in found if hit.score >= min_score]
-        record_shown(self._showing, "search", query, [hit for hit, _ in found])
+        self._showing.record_read("search", [hit for hit, _ in found], query)
         return [(record, hit.score) for hit, record in found]
 
     def notes(self, task: str, scope: str, categories: list[str] | None) -> Notes:

@@ -5,7 +5,7 @@ import threading
 from typing import Any
 
 from ...model.filters import FilterSpec, all_of
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.recall import as_query
 from ..common.turns import Notes, Turns, spoken_only
 

@@ -7,14 +7,15 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from ...model.checks import MAX_TOP_K, brief, check_name, check_number, check_object, check_text
-from ...model.errors import InvalidInput, NotFound, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput, NotFound
 from ...model.filters import FilterSpec, all_of
 from ...model.readable import readable_text, speaker_of
 from ...model.results import Memory
 from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ...recall.weights import MIN_RELEVANCE
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     actor_of,
     in_run,

@@ -3,7 +3,7 @@
 from deerflow.runtime import user_context  # type: ignore[import-not-found, unused-ignore]
 from deerflow.runtime.events.store import base as host  # type: ignore[import-not-found, unused-ignore]
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from .events import RunEvents
 
 

@@ -13,9 +13,10 @@ from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 from ...model.checks import check_count, check_name
-from ...model.errors import InvalidInput, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.spaces import SpaceTemplate
 from ..common.state import key_part, records, spaces_holding
 from .document import OWN, Json

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 from deerflow.agents.memory import manager as host  # type: ignore[import-not-found, unused-ignore]
 
 from ...model.checks import check_count
-from ...model.errors import InvalidInput, MemoryInteropError, NotFound, VersionConflict
-from ...store.sync import MemoryStore
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput, MemoryInteropError, NotFound
+from ...store.stores import MemoryStore
 from ..common.spaces import USER_SPACE, SpaceTemplate
 from . import DeerFlowAdapter
 from .conversation import KeepHidden, add_thread

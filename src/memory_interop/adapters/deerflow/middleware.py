@@ -11,7 +11,7 @@ from deerflow.runtime.user_context import resolve_runtime_user_id  # type: ignor
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.runnables import ensure_config
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.spaces import SpaceTemplate
 from ..common.turns import PROFILE_TOKENS, Turns
 from ..langgraph.middleware import after_prompt, with_notes

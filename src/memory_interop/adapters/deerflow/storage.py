@@ -7,8 +7,8 @@ from deerflow.agents.memory.backends.deermem.deermem.core import (  # type: igno
     storage as host,
 )
 
-from ...model.errors import VersionConflict
-from ...store.sync import MemoryStore
+from ...model.conflicts import VersionConflict
+from ...store.stores import MemoryStore
 from ..common.spaces import SpaceTemplate
 from . import DeerFlowAdapter
 from .document import Document, Json

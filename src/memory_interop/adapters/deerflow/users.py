@@ -1,6 +1,6 @@
 """From DeerFlow's user ids to spaces."""
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.spaces import SpaceTemplate
 
 DEFAULT_USER = "default"

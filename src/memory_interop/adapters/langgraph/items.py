@@ -12,7 +12,7 @@ from ...model.filters import FilterSpec, check_filter
 from ...model.readable import readable_text, speaker_of
 from ...model.results import Memory
 from ...model.secrets import mask_value
-from ...model.writes import text_of
+from ...model.texts import text_of
 
 CHANNEL = "langgraph_channel"
 """In the context of every memory that shows a thread's channel."""

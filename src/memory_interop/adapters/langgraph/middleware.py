@@ -11,7 +11,7 @@ from langchain_core.runnables import ensure_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.langchain import spoken
 from ..common.runs import Run, Users, is_same_store, view_for
 from ..common.turns import Message, Notes, Turns, this_turn
@@ -64,7 +64,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         run = current_run(self._users)
         view = view_for(self._store, run)
         session_id = run.session_id or self._turns.find_session(view, _said(state["messages"]))
-        return view, Run(view._space, run.per_user, session_id)
+        return view, Run(view.space_name, run.per_user, session_id)
 
     def _capture(self, state: Mapping[str, Any]) -> tuple[MemoryStore, Run]:
         view, run = self._run(state)
@@ -80,7 +80,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         if saver is None or not (saver._exposed is None or "messages" in saver._exposed):
             return False
         store = saver._store_for(config)
-        if store._space != view._space:
+        if store.space_name != view.space_name:
             raise InvalidInput(
                 "The middleware keeps each user apart, and the checkpointer would show all their messages in one "
                 "space. Give the checkpointer the same space_key, or expose=False."

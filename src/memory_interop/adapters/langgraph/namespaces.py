@@ -7,7 +7,7 @@ from langgraph.store.base import InvalidNamespaceError, MatchCondition
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     in_space,
 )
@@ -29,7 +29,7 @@ class Router:
     def __init__(self, store: MemoryStore, template: Sequence[str] | None) -> None:
         self._store = store
         if template is None:
-            store._scope()
+            store.require_space()
             self._template, self._slot = _HOME, None
             return
         self._template = check_labels(template)
@@ -56,7 +56,7 @@ class Router:
 
     def home(self, store: MemoryStore) -> Namespace:
         """Where a space's memories from other frameworks are listed."""
-        return tuple(to_label(store._scope()) if label == _SPACE else label for label in self._template)
+        return tuple(to_label(store.require_space()) if label == _SPACE else label for label in self._template)
 
     def stores_matching(self, conditions: Sequence[MatchCondition]) -> Iterator[MemoryStore]:
         if self._slot is None:

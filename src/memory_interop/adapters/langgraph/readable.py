@@ -14,7 +14,7 @@ from ...model.messages import BLOCK_END
 from ...model.names import CHECKPOINTED
 from ...model.readable import without_blobs
 from ...model.results import Memory
-from ...model.writes import text_of
+from ...model.texts import text_of
 from ..common.copies import LARGE
 from ..common.langchain import content_of, is_message, spoken
 from ..common.revisions import name_turn

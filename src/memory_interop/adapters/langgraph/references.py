@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from ...model.checks import MAX_NESTING, mended, to_json
 from ...model.copies import ERASED, FACT, MESSAGE, ORIGINALS
 from ...model.messages import BLOCK_END, BLOCK_START
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import get_readable
 from ..common.copies import LARGE, OUR_TOOLS, SAVING_TOOLS, Copies, marker, names_in, with_copies, without_saved_text
 from ..common.langchain import content_of, spoken

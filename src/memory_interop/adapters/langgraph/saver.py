@@ -24,7 +24,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from ...model.checks import brief, check_name, check_names, optional_name
 from ...model.errors import InvalidInput
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import delete_all, in_run, in_space, unrecorded
 from ..common.spaces import USER_SPACE, SpaceTemplate, id_text
 from ..common.state import records, spaces_holding
@@ -70,7 +70,7 @@ class Saver(BaseCheckpointSaver[int]):
         if space_key is None:
             if space != USER_SPACE:
                 raise InvalidInput("A space template needs space_key. For one fixed space, use adapter.space(name).")
-            store._scope()
+            store.require_space()
         if expose is None:
             expose = not isinstance(serde, EncryptedSerializer)
         self._exposed = None if expose is True else check_names(expose or (), "expose")
@@ -157,7 +157,9 @@ class Saver(BaseCheckpointSaver[int]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         if source := self._located(source_thread_id):
-            target = self._open(in_space(self._store, source.store._scope()), id_text(target_thread_id, "thread_id"))
+            target = self._open(
+                in_space(self._store, source.store.require_space()), id_text(target_thread_id, "thread_id")
+            )
             source.copy_to(target)
             show_copy(source, target)
 
@@ -265,7 +267,7 @@ class Saver(BaseCheckpointSaver[int]):
 
     def _open(self, store: MemoryStore, id: str) -> Thread:
         view = unrecorded(in_run(store, self._agent_id, id))
-        return Thread(view, self._agent_id, id, self.serde, self._names(store._scope(), id))
+        return Thread(view, self._agent_id, id, self.serde, self._names(store.require_space(), id))
 
     def _located(self, thread_id: str) -> Thread | None:
         """For the calls in which LangGraph passes no config."""

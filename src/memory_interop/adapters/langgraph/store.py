@@ -38,15 +38,10 @@ from ...model.filters import FilterSpec, all_of, check_filter
 from ...model.readable import TOOL_ROLES, is_tool_output
 from ...model.results import Memory
 from ...model.secrets import mask_value
+from ...requests.reads import GetSimilarities
 from ...store.batch import Batch
-from ...store.sync import MemoryStore
-from ...store.views import (
-    cosines,
-    get_readable,
-    in_run,
-    record_shown,
-    unrecorded,
-)
+from ...store.stores import MemoryStore
+from ...store.views import get_readable, in_run, unrecorded
 from ..common.recall import SHAREABLE, as_query, worth_recalling
 from ..common.state import records
 from .items import CHANNEL, own_filter, searched_texts, shared_filter, shared_value
@@ -88,8 +83,8 @@ class Store(BaseStore):
         for op in ops:
             if isinstance(op, PutOp):
                 store = self._store_of_item(op.namespace)
-                stores[store._scope()] = store
-                puts[store._scope()][to_key(op.namespace, op.key)] = op
+                stores[store.require_space()] = store
+                puts[store.require_space()][to_key(op.namespace, op.key)] = op
         results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
         with ExitStack() as commits:  # so that a bad value stops the writes to every space
             for space, store in stores.items():
@@ -118,7 +113,7 @@ class Store(BaseStore):
     def _put(self, store: MemoryStore, batch: Batch, op: PutOp) -> None:
         key, covered = to_key(op.namespace, op.key), self._shared_memory(unrecorded(store), op.key)
         # Erasing a memory then takes what LangGraph made of it too.
-        source: dict[str, Any] = {"derived_from": covered} if covered and covered.space == store._scope() else {}
+        source: dict[str, Any] = {"derived_from": covered} if covered and covered.space == store.require_space() else {}
         if covered:
             batch.put(self._agent_id, _HIDDEN + covered.id, covered.version, kind="state", **source)
         if op.value is None:
@@ -136,7 +131,7 @@ class Store(BaseStore):
         memory = look.get(self._agent_id, to_key(op.namespace, op.key)) or self._shared_memory(look, op.key)
         if memory is None:
             return None
-        record_shown(self._in_thread(store), "get", None, [memory])
+        self._in_thread(store).record_read("get", [memory])
         if op.refresh_ttl:
             _refresh(store, memory)
         return Item(**_fields(store, memory, op.namespace))
@@ -167,7 +162,7 @@ class Store(BaseStore):
         ]
         if query and len(found) == MAX_TOP_K and end > MAX_TOP_K:
             raise LimitExceeded(f"A query ranks at most {MAX_TOP_K:,} items. Use a smaller offset and limit.")
-        record_shown(self._in_thread(store), "search" if query else "query", query or op.filter, page)
+        self._in_thread(store).record_read("search" if query else "query", page, query or op.filter)
         for memory in page if op.refresh_ttl else ():
             _refresh(store, memory)
         place = home if covers_home else prefix
@@ -187,7 +182,8 @@ class Store(BaseStore):
         found: dict[str, float] = {}
         for start in range(0, len(texts), _COMPARED):
             some = texts[start : start + _COMPARED]
-            if (scores := cosines(store, query, [text[:_LONGEST_FIELD] for text in some])) is None:
+            scores = store.run(GetSimilarities(query=query, texts=[text[:_LONGEST_FIELD] for text in some]))
+            if scores is None:
                 return [getattr(hit, "score", None) for hit in hits]
             found.update(zip(some, scores, strict=True))
         return [max(map(found.__getitem__, each)) for each in fields]
@@ -238,7 +234,7 @@ class Store(BaseStore):
 
 
 def _items_of(store: MemoryStore) -> FilterSpec:
-    return {"space": store._scope(), f"context.{_ITEM}": {"$exists": True}}
+    return {"space": store.require_space(), f"context.{_ITEM}": {"$exists": True}}
 
 
 def _is_shared(store: MemoryStore) -> FilterSpec:
@@ -251,7 +247,7 @@ def _is_shared(store: MemoryStore) -> FilterSpec:
 
 
 def _is_item(store: MemoryStore, memory: Memory) -> bool:
-    return _ITEM in memory.context and memory.space == store._scope()
+    return _ITEM in memory.context and memory.space == store.require_space()
 
 
 def _fields(store: MemoryStore, memory: Memory, shared_namespace: Namespace) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ...model.copies import FACT, MESSAGE, PART, copy_key
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.state import key_part, records, session_record
 from .references import Names, References
 from .values import Reference, Values

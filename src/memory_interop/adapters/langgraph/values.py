@@ -24,7 +24,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from ...model.copies import APART
 from ...model.errors import NotFound
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.state import records, session_record
 from .references import References
 

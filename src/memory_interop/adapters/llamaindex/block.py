@@ -10,7 +10,7 @@ from llama_index.core.memory import BaseMemoryBlock
 from ...model.checks import check_name
 from ...model.errors import InvalidInput
 from ...model.results import Page
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     framework_of,
     unrecorded,
@@ -30,7 +30,7 @@ class RecallBlock(BaseMemoryBlock[str]):
 
     def __init__(self, store: MemoryStore, agent_id: str, name: str, max_tokens: int, profile_tokens: int) -> None:
         super().__init__(name=name, description="What this and other agents have stored about the question.")
-        store._scope()
+        store.require_space()
         self._store = store
         self._agent_id = check_name(agent_id, "agent_id")
         self._turns = Turns(agent_id, {"max_tokens": max_tokens, "profile_tokens": profile_tokens})

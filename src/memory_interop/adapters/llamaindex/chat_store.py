@@ -12,13 +12,8 @@ from llama_index.core.storage.chat_store.base_db import AsyncDBChatStore, Messag
 
 from ...model.checks import check_count, check_name
 from ...model.results import Page
-from ...store.sync import MemoryStore
-from ...store.views import (
-    delete_all,
-    in_run,
-    record_shown,
-    unrecorded,
-)
+from ...store.stores import MemoryStore
+from ...store.views import delete_all, in_run, unrecorded
 from ..common.native import digest, written_through
 from ..common.pairs import paired
 from ..common.transcript import OPEN_SESSIONS, Entry, Transcript
@@ -32,7 +27,7 @@ class ChatStore(AsyncDBChatStore):
 
     def __init__(self, store: MemoryStore, agent_id: str) -> None:
         super().__init__()
-        store._scope()
+        store.require_space()
         self._store, self._agent_id = store, check_name(agent_id, "agent_id")
         self._session = functools.lru_cache(OPEN_SESSIONS)(functools.partial(_Session, store, agent_id))
 
@@ -50,7 +45,7 @@ class ChatStore(AsyncDBChatStore):
         entries = entries[: None if limit is None else check_count(limit, "limit")]
         shown = [entry.memory for entry in entries]
         await asyncio.to_thread(
-            record_shown, in_run(self._store, self._agent_id, key), "query", {"context.session_id": key}, shown
+            in_run(self._store, self._agent_id, key).record_read, "query", shown, {"context.session_id": key}
         )
         return [entry.item for entry in entries]
 

@@ -43,4 +43,4 @@ async def _run_of(ctx: Context | None) -> Run:
     memory = await ctx.store.get("memory", default=None) if ctx else None
     parts = [getattr(memory, "sql_store", None), *getattr(memory, "memory_blocks", ())]
     ours = next((part for part in parts if isinstance(part, ChatStore | RecallBlock)), None)
-    return Run(ours._store._space, False, getattr(memory, "session_id", None)) if ours else Run()
+    return Run(ours._store.space_name, False, getattr(memory, "session_id", None)) if ours else Run()

@@ -94,4 +94,4 @@ def _run(session: Session | str | None) -> Run:
     from .runs import RunSession
 
     id = optional_name(getattr(session, "session_id", session), "The session's id")
-    return Run(session.store._space if isinstance(session, RunSession) else None, False, id)
+    return Run(session.store.space_name if isinstance(session, RunSession) else None, False, id)

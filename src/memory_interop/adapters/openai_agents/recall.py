@@ -9,7 +9,7 @@ from agents import Agent, ModelResponse, RunHooks, TResponseInputItem
 from agents.run_config import CallModelData, CallModelInputFilter, ModelInputData
 from agents.tool_context import ToolContext
 
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.runs import Run, Users, is_same_store, one_space, view_for
 from ..common.turns import Message, Turns, this_turn
 from .runs import USER_EXAMPLE, Context, asked_in, said_in, session_holding, state_of
@@ -57,7 +57,7 @@ class MemoryFilter:
     def place(self, context: object) -> tuple[MemoryStore, Run]:
         run = self._run.of_user(self._users.space(USER_EXAMPLE, context))
         view = view_for(self._store, run)
-        return view, run._replace(space=view._space)
+        return view, run._replace(space=view.space_name)
 
 
 class MemoryHooks(RunHooks[Any]):

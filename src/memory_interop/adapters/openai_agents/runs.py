@@ -9,7 +9,7 @@ from agents import RunContextWrapper, TResponseInputItem
 from agents.tool_context import ToolContext
 
 from ...model.messages import message_text
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.runs import Run
 from ..common.turns import Message, spoken_only
 from .session import SharedSession
@@ -90,6 +90,6 @@ class RunSession(SharedSession):
         if state.session is not self:
             if isinstance(context, ToolContext) and state.run.space:
                 return None  # the session of an agent that a tool runs
-            state.session, state.run = self, Run(self.store._space, False, self.session_id)
+            state.session, state.run = self, Run(self.store.space_name, False, self.session_id)
         _latest.set(state)
         return state

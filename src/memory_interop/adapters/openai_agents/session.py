@@ -11,7 +11,7 @@ from ...model.checks import brief
 from ...model.errors import InvalidInput
 from ...model.messages import message_text
 from ...model.results import Memory
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.pairs import paired
 from ..common.transcript import Codec, Transcript
 

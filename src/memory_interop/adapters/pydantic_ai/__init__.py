@@ -49,7 +49,7 @@ class PydanticAIAdapter(Adapter):
             options["store_resolver"] = lambda ctx: FileStore(template.view(self, user_id=namespace(ctx)), None)
         else:
             view = self if namespace is None else template.view(self, user_id=namespace)
-            view._scope()
+            view.require_space()
             options["store"] = FileStore(view, None)
         memory = RecallingMemory(**options)
         memory.turns, memory.save = Turns(memory.agent_name, {"profile_tokens": profile_tokens}), save

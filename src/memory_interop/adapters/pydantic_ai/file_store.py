@@ -17,7 +17,7 @@ from pydantic_ai_harness.memory._store import encode_metadata, validate_store_pa
 from ...model.checks import brief, check_count, check_text
 from ...model.errors import InvalidInput
 from ...model.readable import readable_text
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     in_space,
 )
@@ -60,7 +60,7 @@ class FileStore:
         return file and replace(file, content=file.content[:max_chars], truncated=len(file.content) > max_chars)
 
     async def get_operation(self, operation: MemoryOperation) -> MemoryMutation | None:
-        space = self._operation_spaces.get(operation.id, self._store._space)
+        space = self._operation_spaces.get(operation.id, self._store.space_name)
         return None if space is None else await asyncio.to_thread(find_receipt, self._store.space(space), operation)
 
     async def write(
@@ -148,11 +148,11 @@ class FileStore:
         return mutation
 
     def _paths(self, prefix: str) -> list[str]:
-        folders = {} if self._store._space is None else {"": self._store}
+        folders = {} if self._store.space_name is None else {"": self._store}
         if self._template:
             for space, user_id in self._template.users(self._store).items():
                 folder = f"{user_id}/"
-                named = prefix.startswith(folder) or (folder.startswith(prefix) and space != self._store._space)
+                named = prefix.startswith(folder) or (folder.startswith(prefix) and space != self._store.space_name)
                 if named and _is_path(user_id):
                     folders[folder] = in_space(self._store, space)
         paths = (

@@ -20,12 +20,13 @@ from pydantic_ai_harness.memory import (
 )
 
 from ...model.checks import MAX_FILTER_TERMS, MAX_TOP_K, brief
-from ...model.errors import NotFound, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import NotFound
 from ...model.filters import FilterSpec
 from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets
 from ...store.batch import Batch
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     framework_of,
     unrecorded,
@@ -54,7 +55,7 @@ class _File(NamedTuple):
 
 class Notebook:
     def __init__(self, store: MemoryStore, agent_id: str) -> None:
-        self.space = store._scope()
+        self.space = store.require_space()
         self.store = store
         self._agent_id = agent_id
 

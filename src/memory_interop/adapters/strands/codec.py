@@ -7,7 +7,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from ...model.checks import to_canonical_json
 from ...model.results import Memory
-from ...model.writes import text_of
+from ...model.texts import text_of
 from ..common.native import as_json
 from ..common.transcript import Codec
 

@@ -12,7 +12,7 @@ from ...model.checks import MAX_TOP_K, check_count, check_name, check_object, op
 from ...model.readable import readable_text
 from ...model.results import Memory
 from ...model.secrets import mask_value
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import (
     framework_of,
     in_run,
@@ -40,7 +40,7 @@ class Store(strands.MemoryStore):
         writable: bool,
         extraction: strands.ExtractionConfig | bool,
     ) -> None:
-        store._scope()
+        store.require_space()
         self.name = check_name(name, "name")
         self.description = description
         self.max_search_results = check_count(max_search_results, "max_search_results", 1, MAX_TOP_K)

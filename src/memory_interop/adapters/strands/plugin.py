@@ -12,7 +12,7 @@ from strands.plugins import Plugin
 from strands.types.content import Message
 
 from ...model.checks import optional_name
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..common.runs import Run, is_same_store
 from ..common.turns import Turns, spoken_only
 from .codec import CODEC
@@ -26,7 +26,7 @@ class MemoryPlugin(Plugin):
 
     def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns, save: bool) -> None:
         super().__init__()
-        store._scope()
+        store.require_space()
         self._store = store
         self._session_id = optional_name(session_id, "session_id")
         self._turns = turns
@@ -43,7 +43,7 @@ class MemoryPlugin(Plugin):
             messages, waiting[:] = list(waiting), []
             await asyncio.to_thread(self._capture, event.agent, messages)
 
-        _runs[agent] = Run(self._store._space, False, self._session_id or agent.session_id)
+        _runs[agent] = Run(self._store.space_name, False, self._session_id or agent.session_id)
         agent.add_middleware(InvokeModelStage.Input, self._with_notes)
         agent.add_hook(capture, MessageAddedEvent)
         agent.add_hook(capture, AfterInvocationEvent)
@@ -85,7 +85,7 @@ def run_of(context: ToolContext | None) -> Run:
     if context is None:
         return Run()
     if len(stores := _stores(context.agent)) == 1 and (stores[0].extraction or context.agent not in _runs):
-        return Run(stores[0]._store.sync._space, False, stores[0].session_id)
+        return Run(stores[0]._store.sync.space_name, False, stores[0].session_id)
     return _runs.get(context.agent, Run())
 
 

@@ -70,7 +70,7 @@ def demand(
 ) -> None:
     """Ask the owner of --space for access, and print the demand's id."""
     asked = _access(run).demand(
-        run.store._scope(),
+        run.store.require_space(),
         agent_id=agent,
         purpose=purpose,
         rights=_names(rights),
@@ -86,7 +86,7 @@ def list_demands(
     status: Annotated[str | None, typer.Option(help="pending, granted, denied, revoked or expired.")] = None,
 ) -> None:
     """List the demands and grants on --space."""
-    space = run.store._scope()
+    space = run.store.require_space()
     _show_demands(run, _access(run).demands(space, status=status), f"No such demands on the space {space!r}.")
 
 

@@ -10,7 +10,8 @@ import typer
 
 from ...config import load_settings
 from ...model.errors import InvalidInput
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
+from ...store.views import log_of
 from ..app import FAILED, Run, command
 from ..output import counted, note, printable, progress_bar
 from ..receipts import report_pending
@@ -100,11 +101,10 @@ def verify(run: Run) -> None:
 def retire_backend(run: Run, name: Annotated[str, typer.Argument(help="As an erasure's receipt names it.")]) -> None:
     """Declare that a backend's data is destroyed, so that erasure receipts stop naming it. It deletes nothing there."""
     from ...recall.feed.feeder import retire
-    from ...transfer.store_copy import local_engine
 
     run.refuse_space("A backend is retired from the whole store.")
     with _existing(run.settings.get("location")) as store:
-        spaces = retire(local_engine(store).log, name)
+        spaces = retire(log_of(store), name)
     run.show({"backend": name, "spaces": spaces}, printable(f"Retired {name} in {counted(spaces, 'space')}."))
 
 
@@ -112,13 +112,12 @@ def retire_backend(run: Run, name: Annotated[str, typer.Argument(help="As an era
 def _existing(location: str | None) -> Iterator[MemoryStore]:
     """Opening makes a store, so a mistyped location would be copied or verified with success."""
     from ...transfer.backups import check_exists, open_log_only
-    from ...transfer.store_copy import local_engine
 
     chosen = load_settings({"location": location}).location
     if "://" not in chosen:
         check_exists(Path(chosen).expanduser())
     with open_log_only(chosen) as store:
-        log = local_engine(store).log
+        log = log_of(store)
         if "://" in chosen and not log.spaces(""):
             raise InvalidInput(f"There are no events at {log.name}. Check the location.")
         yield store

@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 
 import typer
 
-from ...engine.local import LocalEngine
 from ...model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ..app import Run, command
 from ..output import note
@@ -27,16 +26,18 @@ def ui(
         from ...server.process import Server
     except ImportError as error:
         raise StoreUnavailable(missing_extra("The console", "server")) from error
-    if not isinstance(run.store._engine, LocalEngine):
+    if run.store.engine.log is None:
         raise InvalidInput("The location is a server, which has the console itself. Open /console/ at its address.")
     app = create_app(run.store, sweep_every=None)  # looking at a log must not add to it
     tokens = app.state.service.tokens = LocalTokens(run.store)
     server = Server(app, "127.0.0.1", port)
-    space = {"space": run.store._space} if run.store._space in run.store.spaces() or "space" in run.settings else {}
+    space = (
+        {"space": run.store.space_name} if run.store.space_name in run.store.spaces() or "space" in run.settings else {}
+    )
     link = f"{server.url}/console/#{urlencode({**space, 'code': tokens.code})}"
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda *_: server.stop())
-    note(f"The console for {tokens.engine.log.name} runs until Ctrl+C.")
+    note(f"The console for {tokens.engine.location} runs until Ctrl+C.")
     note(f"This link signs in once, within {LINK_SECONDS // 60} minutes:")
     run.show({"url": link}, link)
     if browser:  # some browsers do not return until they are closed

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from ...model.results import Hits
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..app import Run, command
 
 _QUESTION = "When do we ship the new version?"

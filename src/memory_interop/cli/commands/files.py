@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from ...engine.protocol import Progress
-from ...model.errors import BackendUnavailable, InvalidInput, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import BackendUnavailable, InvalidInput
+from ...requests.upkeep import Progress
 from ..app import FAILED, Run, command
 from ..output import counted, excerpt, note, print_table, progress_bar
 
@@ -92,7 +93,7 @@ def import_(
                 run.store.space(space).reindex(progress=progress)
     except BackendUnavailable as error:
         note(f"Warning: everything is stored, but is found by keywords only until it is indexed. {error}")
-    by_space = from_mem0 is not None or report.spaces not in ((), (run.store._space,))
+    by_space = from_mem0 is not None or report.spaces not in ((), (run.store.space_name,))
     run.show(asdict(report) | {"dry_run": dry_run}, lambda: _print_import(report, dry_run, by_space))
     finish_import(report)
 

@@ -45,7 +45,7 @@ def distill(
         if not run.store.query({"context.session_id": session}, kinds=["episodic"], limit=1):
             raise NotFound(f"The session {session!r} has no messages. Check its name, --location and --space.")
         result = learning.distill(run.store, session, llm=llm, capture=capture)
-        _show_distilled(run, {(run.store._scope(), session): result})
+        _show_distilled(run, {(run.store.require_space(), session): result})
         return
     failures: list[Exception] = []
 

@@ -35,7 +35,7 @@ def mcp(
     from ...server.mcp.scopes import Scopes
     from ...server.mcp.workspace import workspace_space
 
-    own = run.store._scope()
+    own = run.store.require_space()
     project = None if workspace is None else workspace_space(workspace, own)
     agent = check_name(agent, "--agent")
     store = run.store.acting_as(agent, f"mcp-{os.urandom(6).hex()}") if record_reads else run.store
@@ -44,7 +44,7 @@ def mcp(
     about += f", the workspace {project!r}." if project else "."
     note(f"Serving MCP. {about}")
     if record_reads:
-        note(f"Reads are recorded under the run {store._stamp.run_id}.")
+        note(f"Reads are recorded under the run {store.scope.stamp.run_id}.")
     build_server(lambda _: scopes, read_only=read_only, learning=learning, about=about).run("stdio")
 
 

@@ -146,7 +146,7 @@ def diff(
 
 
 def _none_in(run: Run, what: str) -> str:
-    return f"No {what} in the space {run.store._scope()!r}."
+    return f"No {what} in the space {run.store.require_space()!r}."
 
 
 def _print_hits(hits: Hits, empty: str) -> None:

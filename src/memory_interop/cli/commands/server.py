@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ...model.errors import StoreUnavailable, missing_extra
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..app import Run, command
 from ..arguments import seconds
 from ..output import note, print_json
@@ -58,7 +58,7 @@ def serve(
     # Not revoked here, since every token that it minted would end with it.
     for id in app.state.service.tokens.earlier_admins(chosen) if chosen else ():
         note(f"Warning: an earlier admin token still works. End it with `memory-interop token revoke {id}`.")
-    note(f"Serving {app.state.service.tokens.engine.log.name} at {server.url}")
+    note(f"Serving {app.state.service.tokens.engine.location} at {server.url}")
     note(f"The console is at {server.url}/console/, and MCP at {server.url}/mcp")
     for ending in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at its end, before the store is closed
         signal.signal(ending, lambda *_: server.stop())

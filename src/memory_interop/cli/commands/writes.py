@@ -10,7 +10,9 @@ import typer
 
 from ...model.errors import InvalidInput, NotFound
 from ...model.results import OF_A_USER, ErasureReceipt, Memory
-from ...store.sync import MemoryStore
+from ...requests.erasures import GetHoldings
+from ...store.stores import MemoryStore
+from ...store.views import last_erasure
 from ..app import FAILED, Run, command
 from ..arguments import (
     NO_SUCH_MEMORY,
@@ -168,9 +170,11 @@ def erase(
         note(_NOT_REACHED)
     report_pending(receipt.pending, strict=strict)
     # After an erasure, finding nothing is what a repeat should find.
-    spaces = [store._scope(), *(store.spaces(f"{store._scope()}/") if user else ())]
-    if not receipt.count and not any(map(store._engine.last_erasure, spaces)):
-        raise NotFound(f"Nothing was found to erase in the space {store._scope()!r}. Check --space and --location.")
+    spaces = [store.require_space(), *(store.spaces(f"{store.require_space()}/") if user else ())]
+    if not receipt.count and not any(last_erasure(store.space(space)) for space in spaces):
+        raise NotFound(
+            f"Nothing was found to erase in the space {store.require_space()!r}. Check --space and --location."
+        )
 
 
 @command(panel=_PANEL)
@@ -202,21 +206,27 @@ def redact(
     if receipt.count:
         note(_NOT_REACHED)
     report_pending(receipt.pending, strict=strict)
-    if not receipt.count and not store._engine.last_erasure(store._scope()):
-        raise NotFound(f"No memory in the space {store._scope()!r} holds the phrase. Check --space and --location.")
+    if not receipt.count and not last_erasure(store):
+        raise NotFound(
+            f"No memory in the space {store.require_space()!r} holds the phrase. Check --space and --location."
+        )
 
 
 def _preview_user(store: MemoryStore, receipt: ErasureReceipt) -> None:
-    held = store._engine.holdings(store._scope())
+    held = store.run(GetHoldings())
     access = f"{counted(len(held.consents), 'consent')} and the grants of {counted(len(held.tokens), 'token')}"
     note(f"This erases {counted(receipt.count, 'memory', 'memories')}, {access}, from the spaces:")
-    for space in (store._scope(), *held.workspaces):
+    for space in (store.require_space(), *held.workspaces):
         note(f"  {space}")
 
 
 def _preview(store: MemoryStore, receipt: ErasureReceipt, does: str) -> None:
     found = does.format(counted(receipt.count, "memory", "memories"))
-    note(f"This {found} the space {store._scope()!r}." if receipt.count or receipt.trimmed else "No memory matches.")
+    note(
+        f"This {found} the space {store.require_space()!r}."
+        if receipt.count or receipt.trimmed
+        else "No memory matches."
+    )
     latest = ([e for e in store.history(id=id) if e.operation == "put"][-1] for id in receipt.ids[:_LOOKED_AT])
     shown = list(islice((event for event in latest if event.kind != "state" or receipt.count == 1), _PREVIEWED))
     for event in shown:

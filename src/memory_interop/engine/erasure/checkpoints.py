@@ -11,12 +11,14 @@ from contextlib import suppress
 from itertools import takewhile
 
 from ...log import LogReader, Scan
+from ...log.pages import read_between
 from ...model.copies import APART, FACT, MESSAGE, ORIGINALS, copies_named, copy_key, copy_prefix
 from ...model.names import CHECKPOINTED
-from ...model.reads import Erasure, Moment
 from ...model.records import Record, digest_text, make_mark, split_marks, text_in
+from ...model.times import Moment
+from ...requests.erasures import Erase
 from ..appender import Appender, find_latest
-from ..listings import read_between, scan_all
+from ..listings import scan_all
 
 _PACKED = re.compile(rb'\["msgpack","([A-Za-z0-9+/=]+)"\]')
 _REPEATED = re.compile(rb'\[id (\w{32}),|with the id (\w{32})|"key":"([0-9a-f-]{36})"')  # in format 1's tool results
@@ -55,7 +57,7 @@ def checkpoint_marks(appender: Appender, latest: Record) -> bytes:
     return b""
 
 
-def checkpointed_copies(log: LogReader, space: str, erasure: Erasure, events: Sequence[Record]) -> list[str]:
+def checkpointed_copies(log: LogReader, space: str, erasure: Erase, events: Sequence[Record]) -> list[str]:
     """A sentence for each such session. `events` are those that the erasure has just appended."""
     secret = log.head(space).secret
     events = [*events, *_repeated(log, space, erasure, events, secret)]
@@ -78,7 +80,7 @@ def checkpointed_copies(log: LogReader, space: str, erasure: Erasure, events: Se
     ]
 
 
-def _repeated(log: LogReader, space: str, erasure: Erasure, events: Sequence[Record], secret: bytes) -> list[Record]:
+def _repeated(log: LogReader, space: str, erasure: Erase, events: Sequence[Record], secret: bytes) -> list[Record]:
     """The earlier erase events that this erasure may be a repeat of. A key or a filter no longer finds its own."""
     if erasure.ids:
         others = (find_latest(log, space, id) for id in set(erasure.ids) - {event.id for event in events})

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...log import LogReader
+from ...log.pages import read_between
 from ...model.checks import MAX_INTEGER
-from ...model.reads import Erasure
 from ...model.records import BLANK, Record, make_mark, text_in, to_memory
 from ...model.results import Residue
+from ...requests.erasures import Erase
 from ..appender import Appender, find_latest
-from ..listings import read_between
 from ..sessions import resend_marks
 from .checkpoints import checkpoint_marks, copy_ids
 from .rewrites import rewrite_and_log
@@ -21,19 +21,16 @@ _OTHER_KINDS = Residue(
 )
 
 
-def matching(log: LogReader, space: str, erasure: Erasure, after: int, upto: int) -> dict[str, int]:
+def matching(log: LogReader, space: str, erasure: Erase, after: int, upto: int) -> dict[str, int]:
     """The memories that fit, each with the position of its last version that does. Only a filter reads the whole log.
 
     Deleted and expired versions count. So does an erased memory that is named, for what was derived from it.
     """
     filter = erasure.filter
-    if erasure.address is None and erasure.ids is None:
+    if erasure.addresses is None:
         records: Iterable[Record] = read_between(log, space, after, upto)
     else:
-        found = (
-            find_latest(log, space, address)
-            for address in ([erasure.address] if erasure.address else erasure.ids or ())
-        )
+        found = (find_latest(log, space, address) for address in erasure.addresses)
         named = [record for record in found if record]
         if filter is None:
             return {record.id: _WHOLE for record in named}
@@ -55,7 +52,15 @@ class Plan:
     before that version. The current version is also spared from a back-fill that goes, by being written again.
     """
 
-    def __init__(self, log: LogReader, space: str, erasure: Erasure, matched: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        log: LogReader,
+        space: str,
+        erasure: Erase,
+        matched: Mapping[str, int],
+        kinds: frozenset[str] | None = None,
+    ) -> None:
+        self._kinds = kinds  # no memory goes that is of another
         self.whole: dict[str, Record] = {}  # each one's last record
         self.trimmed: dict[str, Record] = {}  # each one's first version that stays
         self.rewritten: set[str] = set()  # those in which that version has to be written again
@@ -87,7 +92,7 @@ class Plan:
 
     def _decide(self, id: str) -> int:
         """The highest version of a memory that goes, by what is known to go so far."""
-        latest, kinds = find_latest(self._log, self._space, id), self._erasure.kinds
+        latest, kinds = find_latest(self._log, self._space, id), self._kinds
         if latest is None or latest.erased:
             return _WHOLE if id in self._matched else 0
         spared, last = None, self._matched.get(id, 0)
@@ -119,7 +124,7 @@ class Plan:
         return any(number <= self._gone.get(id, 0) for id, number in _sources(version) - kept)
 
 
-def erase(appender: Appender, erasure: Erasure, plan: Plan) -> list[Record]:
+def erase(appender: Appender, erasure: Erase, plan: Plan) -> list[Record]:
     """Returns the events of the memories that went whole."""
     events, resends = [], resend_marks(appender, plan.whole.values())
     for latest in plan.copies():

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from itertools import count
 
 from ...log import LogReader
+from ...log.pages import read_between
 from ...model.checks import MAX_NAME_BYTES
 from ...model.phrases import Phrase
 from ...model.records import Record
 from ...model.redaction import Redactor
 from ...model.results import Residue
 from ..appender import Appender
-from ..listings import read_between
 from .rewrites import rewrite_and_log
 
 _LISTED = 5

@@ -5,16 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...log import LogReader, Scan
+from ...log.pages import read_between
 from ...model.checks import SYSTEM_SPACE
-from ...model.reads import Moment
+from ...model.names import DEMANDS, TOKENS
 from ...model.records import Record
-from ...model.results import Holdings, Residue
+from ...model.results import Holdings
+from ...model.times import Moment
 from .. import read_audit
-from ..listings import read_between, scan_all
-
-TOKENS, DEMANDS = "tokens", "demands"  # agents of the reserved space
-
-_LISTED = 5
+from ..listings import scan_all
 
 
 def is_theirs(user: str, space: str) -> bool:
@@ -52,22 +50,6 @@ def holdings(log: LogReader, user: str, below: list[str], now: int) -> Holdings:
     readers = {space for space in read_audit.origin_spaces(log, user) if is_theirs(user, space)}
     workspaces = [space for space in sorted({*below, *readers}) if _holds_anything(log, space)]
     return Holdings(workspaces, list(values(DEMANDS)), tokens)
-
-
-def left_over(held: Holdings, verb: str) -> list[Residue]:
-    """What `verb` passes over when it is given a user's own space alone."""
-    fix, places = f"If this space is a user's, `memory-interop {verb} --user` covers them.", []
-    if held.workspaces:
-        more = f" and {len(held.workspaces) - _LISTED:,} more" if len(held.workspaces) > _LISTED else ""
-        names = ", ".join(map(repr, held.workspaces[:_LISTED]))
-        places.append(Residue(f"The spaces below this one hold memories: {names}{more}. {fix}", "workspaces"))
-    if held.consents:
-        places.append(
-            Residue(f"The demands for consent to this space, with their purposes, are kept. {fix}", "consents")
-        )
-    if held.tokens:
-        places.append(Residue(f"Tokens have grants on this space. {fix}", "tokens"))
-    return places
 
 
 def _names(record: Record, user: str) -> bool:

@@ -16,7 +16,7 @@ from ...config import APP
 from ...model.checks import SYSTEM_SPACE, to_json
 from ...model.errors import IncompatibleStore, InvalidInput, StoreUnavailable
 from ..protocol import Derived
-from ..sqlite.file import IN_MEMORY
+from ..sqlite.connection import IN_MEMORY
 from .client import NO_STREAM, Client
 from .entries import Entry, from_event
 from .replica import OWN_PREFIX, Commit, Replica

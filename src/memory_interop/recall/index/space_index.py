@@ -13,8 +13,8 @@ from ...log.protocol import Damaged
 from ...model.checks import KINDS
 from ...model.errors import StoreUnavailable
 from ...model.filters import Filter
-from ...model.reads import Moment
 from ...model.records import Record, to_memory
+from ...model.times import Moment
 from ..arrays import NEVER, Column, Mask, Rows, Scores
 from ..weights import WEIGHTS
 from . import facets, segments

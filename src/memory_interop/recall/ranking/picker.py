@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...model.reads import Search
 from ...model.records import to_memory
 from ...model.results import Hit, Memory
+from ...requests.reads import Search
 from ..arrays import NEVER, Mask, Rows, Scores, nth_best
 from ..index.space_index import View
 from .scores import Ranking
@@ -34,7 +34,6 @@ class Picker:
     def __init__(self, view: View, ranking: Ranking, request: Search) -> None:
         self._view = view
         self._ranking = ranking
-        self._selection = request.selection
         self._request = request
         self._loaded: dict[int, Memory] = {}
 
@@ -59,7 +58,7 @@ class Picker:
         return {row: self._hit(_Pick(float(scores[row]), row), memory) for row, memory in self._selected(rows).items()}
 
     def _passing(self, scores: Scores, allowed: Mask, batch: int) -> Iterator[_Pick]:
-        is_open = self._selection.filter is None and self._selection.agent_ids is None
+        is_open = self._request.filter is None and self._request.agent_ids is None
         for rows in _descending(scores, allowed, batch):
             for start in range(0, len(rows), batch):
                 part = rows[start : start + batch].tolist()
@@ -67,7 +66,7 @@ class Picker:
                 yield from map(_Pick, scores[part].tolist(), part)
 
     def _selected(self, rows: list[int]) -> dict[int, Memory]:
-        filter, agents = self._selection.filter, self._selection.agent_ids
+        filter, agents = self._request.filter, self._request.agent_ids
         return {
             row: memory
             for row, memory in self._load(rows).items()
@@ -146,7 +145,7 @@ class Picker:
             held_back = pick.score - pick.newer - float(self._ranking.scores[pick.row])
             own = {"newer": pick.newer, "repeat": held_back}
             shares = self._ranking.explain(pick.row) | {name: part for name, part in own.items() if abs(part) > 1e-7}
-        return Hit._of(memory, min(pick.score, 1.0), shares)
+        return Hit.of(memory, min(pick.score, 1.0), shares)
 
 
 def _descending(scores: Scores, allowed: Mask, batch: int) -> Iterator[Rows]:

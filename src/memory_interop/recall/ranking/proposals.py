@@ -8,8 +8,8 @@ import numpy as np
 
 from ...backends import Candidate, Question
 from ...model.errors import BackendUnavailable
-from ...model.reads import Search
 from ...model.records import digest_text, to_memory
+from ...requests.reads import Search
 from ..arrays import Mask, Rows, Scores
 from ..embedders.interface import unit
 from ..feed.feeder import Standing
@@ -110,7 +110,7 @@ def _cosines(candidates: list[Candidate], view: View, fed: Mask) -> tuple[Scores
 
 def _has_passing(view: View, rows: Mask, request: Search, wanted: int) -> bool:
     """Whether so many of the rows fit the whole filter, of which the index knows only a part."""
-    filter, positions, index = request.selection.filter, view["position"][rows].tolist(), view.index
+    filter, positions, index = request.filter, view["position"][rows].tolist(), view.index
     if filter is None or len(positions) < wanted:
         return len(positions) >= wanted
     for start in range(0, len(positions), _ROWS_PER_CHECK):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from ...audit.statistics import Ledger, Tally, Writer, split
-from ...model.reports import plain
+from ...model.json_form import plain
 from ...model.times import to_datetime, to_iso
 
 

@@ -4,8 +4,9 @@ import hmac
 import secrets
 from dataclasses import replace
 
-from ...access.tokens import OPERATOR, Token, Tokens, new_secret
-from ...store.sync import MemoryStore
+from ...access.records import OPERATOR, Token
+from ...access.tokens import Tokens, new_secret
+from ...store.stores import MemoryStore
 
 LINK_SECONDS = 600
 

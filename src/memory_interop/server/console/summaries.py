@@ -10,9 +10,10 @@ from ...model.checks import to_canonical_json
 from ...model.cursors import position_of
 from ...model.errors import InvalidInput
 from ...model.results import Event
+from ...requests.events import GetCursor, GetHead
 from ...store.follower import checked_cursor
 from ...store.pages import events_between
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ..access import Token
 
 EVENTS_A_REQUEST = 20_000
@@ -49,9 +50,8 @@ class Summaries(Generic[S]):
     @contextmanager
     def advanced(self, store: MemoryStore, token: Token) -> Iterator[Walk[S]]:
         """`store` is held to `token`, so it refuses before anything kept is touched."""
-        engine, space = store._engine, store._scope()
-        last_erasure = engine.last_erasure(space)
-        narrowing = token._reach(space, "read").as_filter()
+        space, last_erasure = store.require_space(), store.run(GetHead()).last_erasure
+        narrowing = token.reach(space, "read").as_filter()
         key = space, to_canonical_json(narrowing and narrowing.spec)
         with self._lock:
             walk = self._walks.pop(key, None)
@@ -62,13 +62,13 @@ class Summaries(Generic[S]):
                 self._walks.popitem(last=False)
         with walk.lock:
             try:
-                checked_cursor(engine, space, walk.cursor)
+                checked_cursor(store.engine, store.scope, walk.cursor)
             except InvalidInput:
                 walk.summary, walk.position, walk.last_erasure = self._make(), 0, last_erasure
-            walk.cursor = engine.cursor(space, None)
+            walk.cursor = store.run(GetCursor())
             walk.head = position_of(walk.cursor)
             end = min(walk.head, walk.position + EVENTS_A_REQUEST)
-            for event in events_between(engine, space, walk.position, end):
+            for event in events_between(store, walk.position, end):
                 walk.summary.add(event)
                 walk.position = event.position  # so that a failed read repeats nothing
             walk.position = end

@@ -1,8 +1,11 @@
 """Schemas that every provider takes, and arguments as models really send them."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 Schema = dict[str, Any]
+Id = Annotated[str, Field(description="The memory's id, from a result of search or remember.")]
 
 _NOTHING = ("", "null", "none", "nil", "undefined")
 _EVERY_SCOPE = ("all", "any", "both")

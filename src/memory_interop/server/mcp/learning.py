@@ -7,16 +7,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from ... import audit, learning
+from ...access.requests import Id
 from ...adapters.common.recall import shortened
 from ...learning.outcomes import Relation
 from ...learning.strategies import add_lesson
 from ...model.errors import NotFound
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 from .results import Degraded, Omitted, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import MemoryServer
-from .tools import Id
 
 WriteScope = Annotated[Scope | None, Field(description="workspace (the default, if there is one) or global.")]
 TopK = Annotated[int, Field(ge=1, le=20, description="The most to return.")]
@@ -150,7 +150,7 @@ def trace(
     """See where a memory came from, who was shown it and what they wrote afterwards. Use it when one proves wrong,
     to find what else needs correcting."""
     found = audit.trace(scopes.holder(id), id, version=version)
-    spaces = {store._scope() for store in scopes.reading(None)}
+    spaces = {store.require_space() for store in scopes.reading(None)}
     sources, affected = (
         [step for step in steps if step.event.kind != "state" and step.event.space in spaces]
         for steps in (found.sources, found.affected)
@@ -175,7 +175,7 @@ def _linked(step: audit.Step) -> Linked:
 
 
 def _everywhere(scopes: Scopes) -> MemoryStore:
-    names = [store._scope() for store in scopes.reading(None)]
+    names = [store.require_space() for store in scopes.reading(None)]
     return scopes.store.space(names[0], also_read=names)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput, NotFound
-from ...store.sync import MemoryStore
+from ...store.stores import MemoryStore
 
 Scope = Literal["workspace", "global"]
 
@@ -22,11 +22,11 @@ class Scopes:
     @property
     def names(self) -> tuple[Scope, ...]:
         """The narrowest first, which is where a write goes by default."""
-        return ("global",) if self.workspace in (None, self.store._scope()) else ("workspace", "global")
+        return ("global",) if self.workspace in (None, self.store.require_space()) else ("workspace", "global")
 
     def writing(self, scope: Scope | None) -> MemoryStore:
         if (scope or self.names[0]) == "global":
-            return self.store.space(self.store._scope())
+            return self.store.space(self.store.require_space())
         if self.workspace is None:
             raise InvalidInput(
                 "This connection has no workspace. Use the scope 'global', or set the server up with a workspace."
@@ -37,7 +37,7 @@ class Scopes:
         return [self.writing(name) for name in ((scope,) if scope else self.names)]
 
     def scope_of(self, space: str) -> Scope:
-        return "global" if space == self.store._scope() else "workspace"
+        return "global" if space == self.store.require_space() else "workspace"
 
     def holder(self, id: str) -> MemoryStore:
         """The view whose space has events of this memory, live or not. A framework's own checkpoints are left alone."""

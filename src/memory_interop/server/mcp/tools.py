@@ -12,19 +12,21 @@ from ...adapters.common import revisions
 from ...adapters.common.corrections import corrections, with_secrets_of
 from ...adapters.common.recall import SHAREABLE
 from ...model.checks import SEARCHED_KINDS
-from ...model.errors import InvalidInput, NotFound, VersionConflict
+from ...model.conflicts import VersionConflict
+from ...model.errors import InvalidInput, NotFound
 from ...model.filters import all_of
 from ...model.readable import is_tool_output
 from ...model.results import ErasureReceipt, Memory
-from ...store.sync import MemoryStore
-from ...store.views import record_shown, unrecorded
+from ...store.stores import MemoryStore
+from ...store.views import unrecorded
+from .arguments import Id
 from .days import known_at, true_at, true_from, whole_days
+from .learning import add_tools
 from .results import PAGE, Forgotten, Found, History, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import FindScopes, MemoryServer
 
 # Free text is `str` and never `str | None`, which version 2.3 of the SDK would parse as JSON.
-Id = Annotated[str, Field(description="The memory's id, from a result of search or remember.")]
 AsOf = Annotated[
     str, Field(description="Only for the past. What was known at an ISO 8601 time, or at a result's position.")
 ]
@@ -47,8 +49,6 @@ def build_server(
     server.offer(forget, "Forget a memory", "changes")
     server.offer(history, "History of a memory", "reads")
     if learning:
-        from .learning import add_tools
-
         add_tools(server)
     return server
 
@@ -111,14 +111,14 @@ def search(
     }
     found: list[Memory]
     if query.strip():
-        together = stores[0].space(stores[0]._scope(), also_read=[store._scope() for store in stores])
+        together = stores[0].space(stores[0].require_space(), also_read=[store.require_space() for store in stores])
         hits = together.search(query, top_k=top_k, valid_at=valid, tool_output=tool_output, **options)
         found, degraded = list(hits), hits.degraded
     elif valid is None:
         found = [memory for store in stores for memory in islice(_newest(store, tool_output, options), top_k)]
         found, degraded = sorted(found, key=lambda memory: memory.updated_at, reverse=True)[:top_k], False
         for store in stores:
-            record_shown(store, "query", None, [memory for memory in found if memory.space == store._scope()], moment)
+            store.record_read("query", [memory for memory in found if memory.space == store.space_name], as_of=moment)
     else:
         raise InvalidInput("valid_at needs a query. Give one, or use as_of.")
     newer = {id: fact for store in stores for id, fact in corrections(store, found, moment).items()}
@@ -208,7 +208,9 @@ def forget(
         done += f", and so are the messages that it came from ({len(messages)})." if messages else "."
         if memory and messages:
             # Their other facts stay: the user asked to forget only this one.
-            revisions.keep_the_rest(store, memory, [each for each in messages if unrecorded(store).get(id=each.id)])
+            store.commit(
+                revisions.other_facts(memory, [each for each in messages if unrecorded(store).get(id=each.id)])
+            )
             ids = [message.id for message in messages]
             if others := sorted(set(store.erase_where(ids=ids, dry_run=True).ids) - set(ids)):
                 done += f" Other facts from those messages stay: {', '.join(others)}."
@@ -231,7 +233,7 @@ def history(
     events = [event for event in store.history(id=id) if before is None or event.position < before]
 
     def result_of(latest: list[Step]) -> History:
-        scope = scopes.scope_of(store._scope())
+        scope = scopes.scope_of(store.require_space())
         return History(id=id, scope=scope, events=latest[::-1], earlier=len(events) - len(latest))
 
     return within_budget([show_event(event) for event in reversed(events[-limit:])], result_of)

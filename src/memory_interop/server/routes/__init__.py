@@ -8,6 +8,6 @@
 from fastapi import APIRouter
 
 
-def make_router(tag: str, prefix: str = "/v1") -> APIRouter:
+def make_router(tag: str | None, prefix: str = "/v1") -> APIRouter:
     """A function's name is its operation id, and so the name of a method in generated clients."""
-    return APIRouter(prefix=prefix, tags=[tag], generate_unique_id_function=lambda route: route.name)
+    return APIRouter(prefix=prefix, tags=[tag] if tag else None, generate_unique_id_function=lambda route: route.name)

@@ -10,9 +10,9 @@ from ...adapters.common.spaces import USER_SPACE, SpaceTemplate
 from ...model.readable import readable_text
 from ...model.results import Memory
 from ...model.times import to_iso
-from ..bodies import Time
 from ..dependencies import reply, service_of, store_of
 from ..kagent import KagentMemory, own_spelling
+from ..shapes import Time
 from ..showing import readable_context
 from . import make_router
 
@@ -87,7 +87,8 @@ class _Memories:
 
     def of(self, agent_name: str, user_id: str) -> KagentMemory:
         space = self._request.app.state.kagent_spaces.name(user_id=user_id, agent_name=own_spelling(agent_name))
-        return KagentMemory(store_of(self._request, space), agent_name, service_of(self._request).tokens.engine)
+        service, store = service_of(self._request), store_of(self._request, space)
+        return KagentMemory(store, agent_name, service.store.space(space), service.tokens.engine.embedder_name)
 
 
 Memories = Annotated[_Memories, Depends()]

@@ -1,20 +1,25 @@
 """Distillation, lessons, outcomes, retention and documents. The model is the server's: no request can name one."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
 from fastapi import Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ... import learning
 from ...learning.outcomes import Relation
 from ...model.errors import NotFound
+from ...model.results import Memory
 from ...recall.weights import MIN_RELEVANCE
-from ...store.sync import MemoryStore
-from .. import bodies, replies
+from ...store.stores import MemoryStore
+from .. import bodies
 from ..dependencies import SpaceStore, reply
+from ..shapes import Done, answer_shape, shape_of
 from . import make_router
 
 router = make_router("Learning")
+
+T = TypeVar("T")
 
 
 class _Acting(bodies.Body):
@@ -25,7 +30,7 @@ class _Acting(bodies.Body):
 class _Recall(_Acting):
     top_k: int = 5
     min_score: float = MIN_RELEVANCE
-    filter: bodies.Filter = None
+    filter: dict[str, Any] | None = None
     as_of: bodies.AsOf = None
     also_read: list[str] | None = Field(None, max_length=100)
 
@@ -75,7 +80,7 @@ class WhatIfRequest(_Recall):
 
 class RetentionRule(bodies.Body):
     kind: bodies.Kind | Literal["reads"]
-    max_age: bodies.Seconds = None
+    max_age: float | None = Field(None, description="Seconds.")
     max_count: int | None = None
     renew_on_use: bool = False
     action: Literal["expire", "erase"] = "expire"
@@ -97,113 +102,61 @@ class DocumentRequest(bodies.Body):
     include_withheld: bool = Field(False, description="Store the chunks that may be erased ones.")
 
 
-class Distilled(BaseModel):
-    turns: int
-    added: list[replies.Memory]
-    superseded: list[replies.Memory]
-    backfilled: list[replies.Memory] = Field(description="Older than the known fact, so only added to its history.")
-    skipped: list[str]
-    errors: list[str] = Field(description="What was wrong with each malformed answer that was retried.")
-    busy: bool = Field(description="Another worker has the remaining turns.")
-
-
-class Learned(BaseModel):
-    success: bool
-    judged: bool
-    lessons: list[replies.Memory]
-    errors: list[str]
-
-
-class Lesson(replies.Scored):
-    successes: int
-    failures: int
-
-
-class Lessons(BaseModel):
-    lessons: list[Lesson]
-    degraded: bool = Field(description="The embedder or the backend failed, and the search went on without it.")
-
-
-class Causes(BaseModel):
-    caused: list[replies.Scored]
-    enabled: list[replies.Scored]
-    prevented: list[replies.Scored]
-    degraded: bool = Field(description="The embedder or the backend failed, and the search went on without it.")
-
-
-class Forgotten(BaseModel):
-    space: str
-    expired: list[str]
-    erased: list[str]
-    reads: int
-    pending: list[str]
-    dry_run: bool
-
-
-class DocumentReport(BaseModel):
-    source: str
-    added: int
-    changed: int
-    removed: int
-    unchanged: int
-    withheld: int
-
-
-@router.post("/distill", response_model=Distilled)
+@router.post("/distill", response_model=shape_of(learning.Distilled))
 def distill(store: SpaceStore, body: DistillRequest) -> Response:
     """Turns a session's new messages into facts."""
     _need_to_write(store)
     return reply(learning.distill(store, **body.given()).to_dict())
 
 
-@router.post("/learn", response_model=Learned)
+@router.post("/learn", response_model=shape_of(learning.Learned))
 def learn(store: SpaceStore, body: LearnRequest) -> Response:
     """Draws up to three lessons from an attempt at a task."""
     _need_to_write(store)
     used = None if body.used is None else _by_ids(store, body.used)
-    return reply(learning.learn(_view(store, body), **_arguments(body, used=used)).to_dict())
+    return reply(_call(learning.learn, store, body, used=used).to_dict())
 
 
-@router.post("/lessons", response_model=Lessons)
+@router.post("/lessons", response_model=answer_shape("Lessons", lessons=list[learning.Lesson], degraded=bool))
 def lessons(store: SpaceStore, body: LessonsRequest) -> Response:
     """The lessons from similar tasks, ranked also by how they have fared."""
-    found = learning.lessons(_view(store, body), **_arguments(body))
+    found = _call(learning.lessons, store, body)
     return reply({"lessons": [lesson.to_dict() for lesson in found], "degraded": found.degraded})
 
 
-@router.post("/lesson-uses", response_model=replies.Done)
+@router.post("/lesson-uses", response_model=Done)
 def record_use(store: SpaceStore, body: LessonUseRequest) -> Response:
     """Notes that an attempt which followed these lessons succeeded or failed."""
-    learning.record_use(_view(store, body), **_arguments(body, used=_by_ids(store, body.used)))
+    _call(learning.record_use, store, body, used=_by_ids(store, body.used))
     return reply({"status": "ok"})
 
 
-@router.post("/outcomes", response_model=replies.Memory)
+@router.post("/outcomes", response_model=shape_of(Memory))
 def record_outcome(store: SpaceStore, body: OutcomeRequest) -> Response:
     """Keeps what a decision led to."""
-    return reply(learning.record_outcome(_view(store, body), **_arguments(body)).to_dict())
+    return reply(_call(learning.record_outcome, store, body).to_dict())
 
 
-@router.post("/why", response_model=Causes)
+@router.post("/why", response_model=shape_of(learning.Causes))
 def why(store: SpaceStore, body: WhyRequest) -> Response:
     """The decisions that caused, enabled or prevented a similar outcome."""
-    return reply(learning.why(_view(store, body), **_arguments(body)).to_dict())
+    return reply(_call(learning.why, store, body).to_dict())
 
 
-@router.post("/what-if", response_model=Causes)
+@router.post("/what-if", response_model=shape_of(learning.Causes))
 def what_if(store: SpaceStore, body: WhatIfRequest) -> Response:
     """What similar decisions have caused, enabled or prevented."""
-    return reply(learning.what_if(_view(store, body), **_arguments(body)).to_dict())
+    return reply(_call(learning.what_if, store, body).to_dict())
 
 
-@router.post("/retention", response_model=Forgotten)
+@router.post("/retention", response_model=shape_of(learning.Forgotten))
 def apply_retention(store: SpaceStore, body: RetentionRequest) -> Response:
     """Expires or erases what is past the rules' limits."""
     rules = None if body.rules is None else [rule.given() for rule in body.rules]
     return reply(learning.apply_retention(store, rules, dry_run=body.dry_run)[0].to_dict())
 
 
-@router.post("/documents", response_model=DocumentReport)
+@router.post("/documents", response_model=shape_of(learning.DocumentReport))
 def add_document(store: SpaceStore, body: DocumentRequest) -> Response:
     """Stores a document in chunks, in place of whatever its source gave before."""
     return reply(learning.add_document(store, **body.given()).to_dict())
@@ -211,16 +164,12 @@ def add_document(store: SpaceStore, body: DocumentRequest) -> Response:
 
 def _need_to_write(store: MemoryStore) -> None:
     """A token that could not store the result does not get to spend the server's model."""
-    store._write([])
+    store.commit([])
 
 
-def _view(store: MemoryStore, body: _Acting) -> MemoryStore:
-    store = store.space(store._scope(), getattr(body, "also_read", None))
-    return store if body.acting_as is None else store.acting_as(body.acting_as, body.run_id)
-
-
-def _arguments(body: _Acting, **instead: Any) -> dict[str, Any]:
-    return body.given(but=("acting_as", "run_id", "also_read")) | instead
+def _call(function: Callable[..., T], store: MemoryStore, body: _Acting, **instead: Any) -> T:
+    given = body.given() | instead
+    return function(bodies.read_by(store, given), **given)
 
 
 def _by_ids(store: MemoryStore, ids: list[str]) -> list[Any]:

@@ -79,10 +79,10 @@ def _scopes_of(request: Request) -> Scopes:
     if unknown := sorted(given.keys() - _PARAMETERS):
         raise InvalidInput(f"/mcp has no parameter {brief(unknown[0])}. It has: {', '.join(_PARAMETERS)}.")
     workspace = check_space(given["workspace"]) if "workspace" in given else None
-    space = given["space"] if "space" in given else _own_space(token, workspace, service_of(request).store._space)
+    space = given["space"] if "space" in given else _own_space(token, workspace, service_of(request).store.space_name)
     store = store_of(request, space)
     for name in filter(None, (space, workspace)):
-        if not any(grant._reaches(name) for grant in token.grants):
+        if not any(grant.reaches(name) for grant in token.grants):
             raise PermissionDenied(f"The token has no right in the space {name!r}. Ask for one that has.")
     agent = check_name(given.get("agent", "default"), "agent")
     store = store.acting_as(agent, given["run"]) if "run" in given else store
@@ -90,9 +90,9 @@ def _scopes_of(request: Request) -> Scopes:
 
 
 def _own_space(token: Token, workspace: str | None, default: str | None) -> str:
-    named = {space for grant in token.grants if (space := grant._only_space) and space != workspace}
+    named = {space for grant in token.grants if (space := grant.only_space) and space != workspace}
     if len(named) == 1:
         return named.pop()
-    if default is not None and any(grant._reaches(default) for grant in token.grants):
+    if default is not None and any(grant.reaches(default) for grant in token.grants):
         return default
     raise InvalidInput("The token does not name one space of its own. Choose it in the address: /mcp?space=NAME.")

@@ -6,6 +6,7 @@ from fastapi import FastAPI, Query, Request, Response
 
 from ...access.grants import RIGHTS
 from ...model.checks import MAX_INTEGER
+from ...store.views import now_of
 from ..console.activity import Activity
 from ..console.retained import Retained
 from ..console.summaries import Summaries
@@ -38,7 +39,7 @@ def get_activity(
 @router.get("/retained", include_in_schema=False)
 def get_retained(request: Request, store: SpaceStore, points: Annotated[int, Query(ge=2, le=500)] = 120) -> Response:
     """How many memories were live over time, counted as by `stats`."""
-    now = store._engine.position_at(store._scope(), None)[1]
+    now = now_of(store)
     with request.app.state.retained.advanced(store, request.auth) as walk:
         if walk.position == walk.head:
             walk.summary.expire(now)
@@ -49,4 +50,4 @@ def get_retained(request: Request, store: SpaceStore, points: Annotated[int, Que
 def get_rights(store: SpaceStore, space: Space, caller: Caller) -> Response:
     """What the caller may do, to some or all of a space that it can read."""
     store.head()
-    return reply({"rights": [right for right in RIGHTS if caller._reach(space, right)]})
+    return reply({"rights": [right for right in RIGHTS if caller.reach(space, right)]})

@@ -4,21 +4,21 @@ from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...model.errors import StoreUnavailable
-from .. import replies
 from ..dependencies import reply, service_of
+from ..shapes import Done
 from . import make_router
 
 router = make_router("Probes", prefix="")
 OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
 
 
-@router.get("/healthz", response_model=replies.Done)
+@router.get("/healthz", response_model=Done)
 async def check_alive() -> Response:
     """The process answers."""
     return reply({"status": "ok"})
 
 
-@router.get("/readyz", response_model=replies.Done)
+@router.get("/readyz", response_model=Done)
 def check_ready(request: Request) -> Response:
     """The log answers too. A failed embedder or backend leaves the server ready, as search falls back."""
     service = service_of(request)

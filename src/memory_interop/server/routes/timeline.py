@@ -1,4 +1,4 @@
-"""The log itself: its head, its events, and the feed that follows them."""
+"""A log's events: a page of them, and the feed that follows them."""
 
 import asyncio
 import time
@@ -14,12 +14,12 @@ from ...model.checks import MAX_INTEGER, to_json
 from ...model.cursors import CURSOR_PATTERN, check_after, names_event, position_of
 from ...model.errors import MemoryInteropError, PermissionDenied
 from ...model.results import Event
-from ...model.times import check_as_of, position_or_time, to_datetime, to_iso
+from ...requests.events import ListEvents
 from ...store.follower import checked_cursor, cursor_after
-from .. import replies
-from ..dependencies import AsOf, Space, SpaceStore, reply, service_of, store_of
+from ..dependencies import Space, reply, service_of, store_of
 from ..gate import bearer_in
 from ..problems import problem_for
+from ..shapes import answer_shape
 from . import make_router
 
 router = make_router("Timeline")
@@ -38,50 +38,18 @@ _NOT_BUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}  # some readers split at these too
 
 
-@router.get("/head", response_model=replies.Head)
-async def get_head(request: Request, space: Space) -> Response:
-    """Where the space's log ends."""
-    engine = store_of(request, space)._engine
-    erasure, head = await service_of(request).look_up(lambda: (engine.last_erasure(space), engine.head(space)))
-    return reply({"position": head, "last_erasure": erasure})
-
-
-@router.get("/cursor", response_model=replies.Cursor)
-def get_cursor(
-    store: SpaceStore,
-    space: Space,
-    position: Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="By default the head.")] = None,
-) -> Response:
-    """A position that also names its event. Resuming from it gives 400 if the log has gone back since."""
-    return reply({"cursor": store._engine.cursor(space, position)})
-
-
-@router.get("/moment", response_model=replies.Moment)
-def get_moment(store: SpaceStore, space: Space, as_of: AsOf = None) -> Response:
-    """The position and the time that an `as_of` stands for. By default now, on the server's clock."""
-    position, micros = store._engine.position_at(space, check_as_of(position_or_time(as_of)))
-    return reply({"position": position, "time": to_iso(to_datetime(micros))})
-
-
-@router.get("/changes", response_model=replies.Changes)
-def diff(
-    store: SpaceStore,
-    start: Annotated[str, Query(description="A position or a time.", examples=["0"])],
-    end: Annotated[str | None, Query(description="A position or a time. By default now.")] = None,
-) -> Response:
-    """The memories that were added, changed or removed between two moments."""
-    changes = store.diff(position_or_time(start) or 0, position_or_time(end))
-    return reply({"changes": [change.to_dict() for change in changes]})
-
-
-@router.get("/events", response_model=replies.EventPage)
+@router.get("/events", response_model=answer_shape("EventPage", events=list[Event], position=int, cursor=str))
 async def list_events(
     request: Request,
     space: Space,
     after: Annotated[_After, Query(description=_AFTER)] = 0,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait if there is no event yet.")] = 0,
 ) -> Response:
-    """A page of the log. It may be empty before the end, where the token cannot see the events."""
+    """A page of the log. It may be empty before the end, where the token cannot see the events.
+
+    `position` and `cursor` say how far it was read. Pass either as the next `after`: a cursor gives 400 if the log has
+    gone back.
+    """
     watch = _Watch(request, space)
     events, cursor = await watch.next_page(await watch.start(after), wait)
     return reply({"events": [event.to_dict() for event in events], "position": position_of(cursor), "cursor": cursor})
@@ -111,14 +79,13 @@ class _Watch:
 
     def __init__(self, request: Request, space: str) -> None:
         self._service = service_of(request)
-        self._engine = store_of(request, space)._engine
-        self._space = space
+        self._store = store_of(request, space)
         self._token = request.auth
         self._secret = bearer_in(request.headers["authorization"])
 
     async def start(self, after: int | str | None) -> str:
         given = None if after is None else check_after(after)
-        return await run_in_threadpool(checked_cursor, self._engine, self._space, given)
+        return await run_in_threadpool(checked_cursor, self._store.engine, self._store.scope, given)
 
     async def next_page(self, cursor: str, wait: float) -> tuple[list[Event], str]:
         """Raises if the log went back."""
@@ -161,14 +128,14 @@ class _Watch:
                 cursor = end
 
     def _page(self, cursor: str, head: int) -> tuple[list[Event], str]:
-        events, reached = self._engine.events(self._space, position_of(cursor), 0)
+        events, reached = self._store.run(ListEvents(after=position_of(cursor)))
         events = [event for event in events if event.position <= head]
         reached = max(position_of(cursor), min(reached, head))
-        return events, cursor_after(self._engine, self._space, cursor, events, reached)
+        return events, cursor_after(self._store.engine, self._store.scope, cursor, events, reached)
 
     def _checked_head(self) -> int:
         # In this order, nothing that was written after a revocation is within the head that it returns.
-        head = self._engine.head(self._space)
+        head = self._store.head()
         if self._service.tokens.verify(self._secret) is None:
             raise PermissionDenied("The token has expired or was revoked. Get a new one, and resume.")
         return head

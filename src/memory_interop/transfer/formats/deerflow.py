@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from ...model.checks import check_number, check_object, check_text
 from ...model.errors import InvalidInput
-from ...model.writes import Put
+from ...requests.writes import Put
 from ..documents import read_document as read_text
 from ..items import Item, ItemReader
 from ..lines import at, list_in
@@ -55,7 +55,7 @@ def read_document(reader: ItemReader, document: dict[str, Any]) -> Iterator[Item
                 fields["id"], key = str(id), f"fact/{quote(str(id), safe=':|@')}"
             made = item(place, reader.chosen_agent or agent_id, key, text, fields, time)
             if isinstance(put := made.content, Put) and put.context and not id:
-                put.context[_OWN]["id"] = str(put.address[1]).removeprefix("fact/")
+                put.context[_OWN]["id"] = str(put.key).removeprefix("fact/")
             yield made
 
 

@@ -8,7 +8,7 @@ import apsw
 
 from ...model.checks import brief, check_json, check_name, check_number, check_text
 from ...model.errors import InvalidInput
-from ...model.writes import text_of
+from ...model.texts import text_of
 from ..items import Item, ItemReader
 from ..lines import MAX_ITEM_CHARS, at, parse_object
 

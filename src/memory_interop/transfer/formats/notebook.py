@@ -14,7 +14,7 @@ from ...model.checks import SEARCHED_KINDS
 from ...model.errors import InvalidInput
 from ...model.readable import speaker_of
 from ...model.results import Memory
-from ...store.any_store import AnyStore, sync_store
+from ...store.stores import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Item, ItemReader
 from ..lines import at, line_of, open_text, parse_json, parse_object, text_lines

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from ...model.checks import check_name
 from ...model.results import Event, Memory
-from ...model.writes import make_put, text_of
+from ...model.texts import text_of
+from ...requests.writes import Put
 from ..documents import read_document
 from ..edits import both_changed
 from ..front_matter import front_matter
@@ -77,7 +78,7 @@ class _Kept:
 
     def __init__(self, reader: ItemReader, notes: list[Note], front: dict[str, Any]) -> None:
         self._reader, self._view = reader, reader.view()
-        self._space = self._view._scope()
+        self._space = self._view.require_space()
         self._numbering = reader.numbering(self._space, reader.agent_id, f"{reader.source}/", _NoteNumbering)
         self._project = _project_of(reader.path)
         self._context = {"source": reader.source, "folder": str(reader.path.absolute().parent), "front_matter": front}
@@ -179,9 +180,9 @@ class _Kept:
         self._done.add(self._said(note))
         context = self._context | {"project": self._project, "lead_in": note.lead_in}
         context = {name: item for name, item in context.items() if item} | {"section": " > ".join(note.headings)}
-        put = make_put(
-            (agent_id, check_name(key, "Its key")), note.lead_in + note.body, context, text=self._text(note),
-            expected_version=version, import_id=import_id("key", agent_id, key), **options,
+        put = Put(
+            agent_id=agent_id, key=check_name(key, "Its key"), value=note.lead_in + note.body, context=context,
+            text=self._text(note), expected_version=version, import_id=import_id("key", agent_id, key), **options,
         )  # fmt: skip
         return Item(self._space, None, agent_id, put, run_id=self._reader.run_id, place=place)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TextIO
 
 from ...model.checks import KINDS, brief, check_object, to_json
 from ...model.errors import InvalidInput
-from ...store.any_store import AnyStore, sync_store
+from ...store.stores import AnyStore, sync_store
 from ..edits import Edits
 from ..items import Conversation, Item, ItemReader
 from ..lines import MAX_ITEM_CHARS, at, line_of, parse_json, text_lines

@@ -1,0 +1,125 @@
+"""Tokens and demands for consent, as they are stored and returned."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+from ..model.checks import Kind, Rule, brief, check_kinds
+from ..model.errors import InvalidInput
+from ..model.json_form import JsonForm
+from ..model.times import SECOND, Duration, check_ttl, to_datetime
+from .grants import Grant, Reach, Right, check_rights
+
+EVERYTHING = Grant("*", ["admin"])
+STATUSES = ("pending", "granted", "denied", "revoked", "expired")
+
+
+def _check_status(status: Any, _: str) -> Any:
+    if status not in STATUSES:
+        raise InvalidInput(f"Unknown status {brief(status)}. Use one of: {', '.join(STATUSES)}.")
+    return status
+
+
+Status = Annotated[str, Rule(_check_status, wire=Literal[STATUSES])]
+
+
+@dataclass(frozen=True)
+class Token(JsonForm):
+    """A token ends with the one that it was `minted_by`, and with the consent that `demand_id` names.
+
+    `secret` is what a caller sends. It is set only when the token is made, and cannot be had again.
+    """
+
+    id: str
+    subject: str | None
+    grants: tuple[Grant, ...]
+    created_at: datetime
+    expires_at: datetime | None = None
+    minted_by: str | None = None
+    demand_id: str | None = None
+    secret: Annotated[str | None, Rule(is_omitted=True)] = field(default=None, repr=False, compare=False)
+
+    @property
+    def runs_the_store(self) -> bool:
+        """Whether it has `*:admin`."""
+        return self.holds(EVERYTHING)
+
+    def reach(self, space: str, right: str) -> Reach:
+        """The part of a space in which it has a right."""
+        return Reach(grant for grant in self.grants if grant.has(right) and grant.reaches(space))
+
+    def holds(self, grant: Grant) -> bool:
+        """Whether one of its grants allows all that this one does."""
+        return any(own.includes(grant) for own in self.grants)
+
+    def administers(self, grants: Iterable[Grant]) -> bool:
+        """Whether it has admin on every space that these grants reach."""
+        return all(self.holds(Grant(grant.space, ["admin"])) for grant in grants)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, which has `secret` only if that is set."""
+        return {name: item for name, item in super().to_dict().items() if name != "secret" or item}
+
+
+OPERATOR = Token("", "operator", (EVERYTHING,), to_datetime(0))
+"""Whoever can open the log itself, and so needs no token."""
+
+
+@dataclass(frozen=True)
+class Terms(JsonForm):
+    """`kinds=None` is every kind. `duration` is in seconds, from the decision."""
+
+    rights: tuple[Right, ...]
+    kinds: tuple[Kind, ...] | None
+    duration: float
+
+
+@dataclass(frozen=True)
+class Demand(JsonForm):
+    """An agent's request for access to a space, and what its owner decided.
+
+    `agent_id` and `purpose` are the asker's own words. `asked_by` and `decided_by` are tokens' subjects.
+    """
+
+    id: str
+    space: str
+    agent_id: str
+    purpose: str
+    asked: Terms
+    asked_by: str
+    asked_at: datetime
+    status: Status = "pending"
+    granted: Terms | None = None
+    decided_by: str | None = None
+    decided_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+class TokenPage(NamedTuple):
+    """Tokens. `cursor` is None on the last page."""
+
+    tokens: list[Token]
+    cursor: str | None
+
+
+class DemandPage(NamedTuple):
+    """Demands. `cursor` is None on the last page."""
+
+    demands: list[Demand]
+    cursor: str | None
+
+
+def check_terms(rights: object, kinds: object, duration: Duration | None) -> Terms:
+    rights, kinds, seconds = check_rights(rights), check_kinds(kinds), in_seconds(duration)
+    if "admin" in rights or kinds == () or seconds is None:
+        raise InvalidInput("Consent needs a duration, at least one kind, and rights among read, write and erase.")
+    return Terms(rights, kinds, seconds)
+
+
+def in_seconds(duration: Duration | None) -> float | None:
+    try:
+        micros = check_ttl(duration)
+    except InvalidInput:
+        raise InvalidInput(f"A duration must be seconds above zero, or a timedelta, not {brief(duration)}.") from None
+    return None if micros is None else micros / SECOND

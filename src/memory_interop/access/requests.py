@@ -1,0 +1,124 @@
+"""The requests about tokens and consent. `Tokens` and `Consent` run them, and check the caller's rights themselves."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from ..model.checks import Rule, brief, check_name
+from ..model.errors import NotFound
+from ..model.times import Duration
+from ..requests.arguments import Kinds, Name, Paged, Text
+from ..requests.base import R, Request
+from .grants import Grant, Right, check_grants, check_rights
+from .records import Demand, DemandPage, Status, Token, TokenPage, in_seconds
+
+
+def _check_id(id: object, _: str) -> str:
+    if not ((text := check_name(id, "The id")).isascii() and text.isalnum()):  # it goes into a path
+        raise NotFound(f"Nothing has the id {brief(id)}. List the tokens or demands to find it.")
+    return text
+
+
+Id = Annotated[str, Rule(_check_id)]
+Rights = Annotated[Sequence[Right], Rule(lambda rights, _: check_rights(rights), min_length=1)]
+Lifetime = Annotated[Duration, Rule(lambda duration, _: in_seconds(duration), "Seconds.", wire=float)]
+
+
+class TokenRequest(Request[R]):
+    """One that `Tokens` runs."""
+
+
+class GetOwnToken(TokenRequest[Token], route="GET /me", space="none"):
+    """The caller's token, and so what it may do."""
+
+
+class CreateToken(TokenRequest[Token], route="POST /tokens", space="none", status=201):
+    """Mints a token for spaces that the caller has admin on. It ends, at the latest, with the caller's.
+
+    `subject` is who will use it. The log names it in each event's `actor`.
+    """
+
+    grants: Annotated[Sequence[Grant], Rule(lambda grants, _: check_grants(grants), min_length=1)]
+    subject: Text | None = None
+    ttl: Lifetime | None = None
+
+    @property
+    def is_repeatable(self) -> bool:
+        return False
+
+
+class ListTokens(Paged, TokenRequest[TokenPage], route="GET /tokens", space="none"):
+    """The live tokens that reach only spaces that the caller has admin on."""
+
+
+class RevokeToken(TokenRequest[None], route="DELETE /tokens/{id}", space="none"):
+    """Ends a token at once on every server, with those that it minted. Any token may revoke itself."""
+
+    id: Id
+
+    @property
+    def is_repeatable(self) -> bool:
+        return False
+
+
+class ConsentRequest(Request[R]):
+    """One that `Consent` runs."""
+
+
+class CreateDemand(ConsentRequest[Demand], route="POST /demands", status=201):
+    """Asks the space's owner for access. The same demand again, while it is pending, returns the first.
+
+    `purpose` says why, for the owner to read. `kinds` is by default every kind. `duration` counts from the decision.
+    """
+
+    agent_id: Name
+    purpose: Text
+    rights: Rights
+    kinds: Kinds | None = None
+    duration: Lifetime
+
+
+class ListDemands(Paged, ConsentRequest[DemandPage], route="GET /demands"):
+    """For the owner: the demands on a space, oldest first. Its grants are those with the status `granted`."""
+
+    status: Status | None = None
+
+
+class GetDemand(ConsentRequest[Demand], route="GET /demands/{id}", space="none"):
+    """For the owner, and the token that asked."""
+
+    id: Id
+
+
+class GetDemandHistory(ConsentRequest[list[Demand]], route="GET /demands/{id}/history", space="none", answer="states"):
+    """The demand as it was asked, and after each decision."""
+
+    id: Id
+
+
+class GrantDemand(ConsentRequest[Demand], route="POST /demands/{id}/grant", space="none"):
+    """The owner grants a pending demand. What is left out is granted as it was asked."""
+
+    id: Id
+    rights: Rights | None = None
+    kinds: Kinds | None = None
+    duration: Lifetime | None = None
+
+
+class DenyDemand(ConsentRequest[Demand], route="POST /demands/{id}/deny", space="none", in_query=True):
+    """The owner denies a pending demand."""
+
+    id: Id
+
+
+class RevokeDemand(ConsentRequest[Demand], route="POST /demands/{id}/revoke", space="none", in_query=True):
+    """The owner takes a grant back, or the asker withdraws. Its tokens end at once."""
+
+    id: Id
+
+
+class CollectToken(ConsentRequest[Token], route="POST /demands/{id}/tokens", space="none", status=201):
+    """A token for just what was granted, until the grant or the `ttl` ends. `session_id` adds that conversation."""
+
+    id: Id
+    session_id: Name | None = None
+    ttl: Lifetime | None = None

@@ -1,0 +1,152 @@
+"""The store, and the same store for asyncio."""
+
+import copy
+import os
+from collections.abc import Iterable
+from typing import Any, Self, Unpack, cast
+
+from ..config import Default, load_settings
+from ..model import checks
+from ..model.errors import InvalidInput
+from ..model.filters import FilterSpec
+from ..model.results import Memory
+from ..model.times import AsOf, Clock, check_as_of
+from ..requests.base import Engine, R, Request, Scope
+from ..requests.reads import Read
+from ..requests.writes import Commit
+from .aio import AsyncVerbs
+from .batch import commit
+from .follower import wait_for_starts
+from .opening import open_engine
+from .recorder import Reader
+from .verbs import Verbs, ViewChanges
+
+_DEFAULT, _NATIVE = Default("default"), Default("native")
+
+
+class MemoryStore(Verbs):
+    """A shared memory. It is safe to use from many threads, and its location from many processes."""
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str] | Any = None,
+        *,
+        space: str | None = _DEFAULT,
+        backend: str | Any = _NATIVE,
+        embedder: str | Any = _DEFAULT,
+        token: str | None = None,
+        clock: Clock | None = None,
+        **backend_options: Any,
+    ) -> None:
+        """Opens a store, and makes it if it is new. What is left out comes from the environment or the config file.
+
+        Args:
+            location: A file, ":memory:", a database's URL or a server's address.
+            space: Whose memories the verbs work on. With None, choose one with `space()`.
+            backend: Where search looks for candidates. `backend_options` are its options.
+            embedder: What turns text into vectors. "none" searches by keywords.
+            token: A server's bearer token.
+            clock: A function that gives the time, for tests.
+
+        Raises:
+            IncompatibleStore: The location holds something else, or a newer format.
+        """
+        chosen = {"location": location, "space": space, "backend": backend, "embedder": embedder, "token": token}
+        settings = load_settings(chosen | backend_options)
+        self._scope = Scope("" if settings.space is None else checks.check_space(settings.space))
+        self._reader: Reader | None = None
+        self._engine = open_engine(settings, clock)
+        self._is_view = False
+
+    @property
+    def scope(self) -> Scope:
+        return self._scope
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    @property
+    def reader(self) -> Reader | None:
+        """Whom this view's reads are recorded under, if anyone."""
+        return self._reader
+
+    @property
+    def aio(self) -> "AsyncMemoryStore":
+        """This store, with verbs to await."""
+        shared = AsyncMemoryStore.__new__(AsyncMemoryStore)
+        shared.sync = self
+        return shared
+
+    def view(self, **changes: Unpack[ViewChanges]) -> Self:
+        view = copy.copy(self)
+        vars(view).update({f"_{name}": item for name, item in changes.items()}, _is_view=True)
+        return view
+
+    def run(self, request: Request[R]) -> R:
+        scope = self._scope
+        if request.operation.space == "required":
+            wait_for_starts(self._engine, scope.space or self.require_space())
+        if isinstance(request, Commit):
+            return cast(R, commit(self._engine, scope, request))
+        if not isinstance(request, Read):
+            return self._engine.run(scope, request)
+        if scope.also_read and request.operation.also_reads and isinstance(request.as_of, int):
+            raise InvalidInput("A position belongs to one space, and this view reads several. Give as_of as a time.")
+        result: R = self._engine.run(scope, request)
+        if self._reader:
+            head = getattr(result, "positions", {}).get(scope.space)
+            self.record_read(request.operation.name, request.shown(result), request.asked, request.as_of, head)
+        return result
+
+    def record_read(
+        self,
+        verb: str,
+        memories: Iterable[Memory],
+        asked: str | FilterSpec | None = None,
+        as_of: AsOf | None = None,
+        position: int | None = None,
+    ) -> None:
+        """Records that this view's agent was shown `memories`, which you chose from unrecorded reads.
+
+        `verb` and `asked`, a query or a filter, say how. `position` is the head that the read saw, by default the
+        present one. It does nothing unless the view acts as an agent.
+        """
+        if self._reader:
+            self.require_space()
+            when = {"as_of": check_as_of(as_of), "position": position if as_of is None else None}
+            self._reader.record(self._engine, self._scope, memories, asked, verb=verb, **when)
+
+    def close(self) -> None:
+        if not self._is_view:
+            self._engine.close()
+
+
+class AsyncMemoryStore(AsyncVerbs):
+    """`MemoryStore` for asyncio, with the same arguments. `sync` is the store behind it."""
+
+    sync: MemoryStore
+
+    def __init__(self, location: Any = None, **settings: Any) -> None:
+        self.sync = MemoryStore(location, **settings)
+
+    __init__.__wrapped__ = MemoryStore.__init__  # type: ignore[attr-defined]  # for help() and inspect.signature()
+
+    def space(self, name: str, also_read: Iterable[str] | None = None) -> "AsyncMemoryStore":
+        """As `MemoryStore.space`."""
+        return self.sync.space(name, also_read).aio
+
+    def acting_as(self, agent_id: str, run_id: str | None = None) -> "AsyncMemoryStore":
+        """As `MemoryStore.acting_as`."""
+        return self.sync.acting_as(agent_id, run_id).aio
+
+
+AnyStore = Verbs | AsyncMemoryStore
+
+
+def sync_store(store: AnyStore) -> MemoryStore:
+    """The store behind an async store or an adapter."""
+    shared = store.sync if isinstance(store, AsyncMemoryStore) else getattr(store, "store", store)
+    if not isinstance(shared, MemoryStore):
+        raise InvalidInput(f"This takes a MemoryStore, not {checks.brief(store)}. Open one with MemoryStore().")
+    return shared
