@@ -10,6 +10,7 @@ import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, PermissionDenied, VersionConflict
 from memory_interop.access.tokens import Tokens
+from memory_interop.requests.events import ListReads
 from memory_interop.server.access import Access, Grant
 
 ASKED = {"agent_id": "planner", "purpose": "Plan a trip", "rights": ["read", "write"], "duration": 3600}
@@ -48,13 +49,13 @@ def works(server, token):
 )
 def test_patterns(pattern, fitting, others):
     grant = Grant(pattern, ["read"])
-    assert [space for space in fitting + others if grant._reaches(space)] == fitting
+    assert [space for space in fitting + others if grant.reaches(space)] == fitting
 
 
 @pytest.mark.parametrize("space", ["*", "a\\", r"a\*", "urn:a:b"])
 def test_a_grant_on_one_space_reaches_no_other(space):
     grant = Grant.parse(str(Grant.on(space, ["read"])))
-    assert (grant._only_space, grant._reaches(space), grant._reaches(r"a\b")) == (space, True, False)
+    assert (grant.only_space, grant.reaches(space), grant.reaches(r"a\b")) == (space, True, False)
 
 
 @pytest.mark.parametrize("text", ["alice", "alice:", ":read", "alice:reed", "$system:read"])
@@ -115,7 +116,7 @@ def test_the_subject_is_in_every_actor_and_cannot_be_forged(server):
     assert [event.actor for event in store.replay()] == ["ann as bot", "ann as bob as bot", *["ann as bot"] * 4]
     store.put("bot", "k", 1)
     store.acting_as("bot").get("bot", "k")
-    assert [read.agent_id for read in store._engine.reads("default", None, None, "")] == ["ann as bot"]
+    assert [read.agent_id for read in store.space("default").run(ListReads())] == ["ann as bot"]
     with pytest.raises(InvalidInput, match="blanks"):
         server.token("default:read", subject="ann as bot")
 
@@ -124,7 +125,7 @@ def test_one_of_many_first_starts_makes_the_admin_token(open_store):
     starts = [Tokens(open_store()) for _ in range(6)]
     with ThreadPoolExecutor(6) as pool:
         (made,) = filter(None, pool.map(Tokens.first_admin, starts))
-    assert starts[0].verify(made.secret)._runs_the_store
+    assert starts[0].verify(made.secret).runs_the_store
 
 
 def test_a_chosen_admin_token_stays_revoked(store):

@@ -8,6 +8,7 @@ from memory_interop import NotFound, PermissionDenied, VersionConflict
 from memory_interop.learning import record_outcome
 from memory_interop.server.access import Grant
 from memory_interop.transfer import export_log
+from memory_interop.transfer.publication import _note_publication
 
 ALL = ["read", "write", "erase"]
 MINE = {"context": {"session_id": "s1"}, "kind": "semantic"}
@@ -233,10 +234,10 @@ def test_a_writer_does_not_learn_who_wrote_what_it_cannot_read(store, server):
 
 
 def test_a_receipt_names_the_servers_places_only_to_its_operator(store, server, monkeypatch):
-    log = store._engine.log
+    log = store.engine.log
     places = [f"{log.name}: it keeps old rows.", f"The stream of 'another tenant': cannot use {log.name}."]
     monkeypatch.setattr(log, "scrub", lambda space: list(places))
-    note_publication(store._engine, "default", "/srv/published")
+    _note_publication(store, "default", "/srv/published")
     assert server.connect().erase("a", "k").pending == store.erase("a", "k").pending
     receipt = server.connect(server.token("default:erase")).erase("a", "k")
     assert receipt.pending[0] == "The server's log: it keeps old rows."

@@ -24,5 +24,5 @@ def off_the_loop(store, monkeypatch):
 
         return call
 
-    for name in ("write", "get", "search", "query"):
-        monkeypatch.setattr(store._engine, name, guarded(name, getattr(store._engine, name)))
+    for name in ("batch", "get", "search", "query"):
+        monkeypatch.setattr(store.engine, name, guarded(name, getattr(store.engine, name)))

@@ -66,13 +66,14 @@ def test_a_first_turn_that_is_said_again_is_stored_again(framework, store):
 
 
 def test_it_recalls_once_for_each_message_with_the_history(framework, store, monkeypatch):
-    asked, ask = [], store._engine.prompt_block
+    asked, ask = [], store.engine.prompt_block
 
-    def spy(requests, block):
-        asked.append((requests["ann"].query, [turn.content for turn in block.history], block.exclude_session))
-        return ask(requests, block)
+    def spy(scope, request):
+        assert scope.space == "ann"
+        asked.append((request.query, [turn.content for turn in request.history or ()], request.exclude_session))
+        return ask(scope, request)
 
-    monkeypatch.setattr(store._engine, "prompt_block", spy)
+    monkeypatch.setattr(store.engine, "prompt_block", spy)
     converse(framework, store, "ann", FIRST, (SECOND, SEARCH, SEARCH))
     session_id = spoken(store)[0].context["session_id"]
     first, second = (each for each in asked if each[0] in (FIRST, SECOND))

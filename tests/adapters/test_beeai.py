@@ -130,7 +130,7 @@ def test_a_failed_rewrite_loses_nothing(store, adapter, monkeypatch):
         memory.reset()
         await memory.add_many([UserMessage("other")])
 
-    monkeypatch.setattr(store._engine, "write", Mock(side_effect=StoreUnavailable("The disk is full.")))
+    monkeypatch.setattr(store.engine, "batch", Mock(side_effect=StoreUnavailable("The disk is full.")))
     with pytest.raises(StoreUnavailable):
         asyncio.run(rewrite())
     monkeypatch.undo()

@@ -181,8 +181,8 @@ async def test_a_window_inside_a_compaction_session_is_the_sdks(store):
 
 
 async def test_a_cancelled_write_has_landed_when_it_raises(store, monkeypatch):
-    started, go, write = threading.Event(), threading.Event(), store._engine.write
-    monkeypatch.setattr(store._engine, "write", lambda *args: (started.set(), go.wait(), write(*args))[2])
+    started, go, write = threading.Event(), threading.Event(), store.engine.batch
+    monkeypatch.setattr(store.engine, "batch", lambda *args: (started.set(), go.wait(), write(*args))[2])
     adding = asyncio.create_task(OpenAIAgentsAdapter(store).session("s").add_items([CALL]))
     await asyncio.to_thread(started.wait)
     adding.cancel()

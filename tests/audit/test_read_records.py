@@ -6,10 +6,11 @@ import pytest
 from memory_interop import InvalidInput, StoreUnavailable, adapters
 from memory_interop.adapters.base import Adapter
 from memory_interop.model.read_records import Reading
+from memory_interop.requests.events import DropReads, ImportEvents, ListReads
 
 
 def reads(store, space="default"):
-    return store._engine.reads(space, None, None, "")
+    return store.space(space).run(ListReads())
 
 
 def stored_bytes(location):
@@ -47,7 +48,7 @@ def test_what_was_not_shown_is_not_recorded(store):
 def test_a_search_costs_one_commit_however_much_it_shows(store, monkeypatch):
     store.put_many({"agent_id": "a", "key": str(n), "value": f"launch {n}"} for n in range(20))
     store.reindex()
-    log, commits = store._engine.log, []
+    log, commits = store.engine.log, []
     monkeypatch.setattr(log, "_commit", lambda *arguments, real=log._commit: commits.append(1) or real(*arguments))
     assert (len(store.search("launch")), commits) == (10, [])
     assert (len(store.acting_as("b").search("launch")), commits) == (10, [1])
@@ -74,7 +75,7 @@ def test_writes_carry_the_actor_and_the_run(store):
 @pytest.mark.parametrize("racing", [False, True])
 def test_a_record_goes_with_a_memory_that_it_showed(store, open_store, location, monkeypatch, space, racing):
     store.put("a", "k", "the launch is on Friday")
-    other, save = open_store(), store._engine.log.save_reads
+    other, save = open_store(), store.engine.log.save_reads
 
     def erase_then_save(to_space, *arguments):
         if to_space == "default":
@@ -82,7 +83,7 @@ def test_a_record_goes_with_a_memory_that_it_showed(store, open_store, location,
         return save(to_space, *arguments)
 
     if racing:
-        monkeypatch.setattr(store._engine.log, "save_reads", erase_then_save)
+        monkeypatch.setattr(store.engine.log, "save_reads", erase_then_save)
     assert store.space(space, also_read=["default"]).acting_as("b").search("launch zanzibar")
     if not racing:
         assert b"zanzibar" in stored_bytes(location)
@@ -104,7 +105,7 @@ def test_a_query_does_not_outlive_an_erasure_in_a_space_that_forgot_its_reads(st
     store.put("a", "k", "the launch is on Friday")
     alice = store.space("alice", also_read=["default"])
     alice.acting_as("b").search("launch zanzibar")
-    assert store._engine.drop_reads("default", None) == 1
+    assert store.run(DropReads()) == 1
     assert [(r.query, len(r.shown)) for r in reads(store, "alice")] == [(None, 1)]
     assert store.erase("a", "k").complete
     assert b"zanzibar" not in stored_bytes(location)
@@ -112,7 +113,7 @@ def test_a_query_does_not_outlive_an_erasure_in_a_space_that_forgot_its_reads(st
 
 def test_a_record_that_a_shared_space_could_not_note_is_not_kept(store, location, monkeypatch):
     store.put("a", "k", "the launch is on Friday")
-    log, save = store._engine.log, store._engine.log.save_reads
+    log, save = store.engine.log, store.engine.log.save_reads
 
     def fail_there(space, *rest):
         if space == "default":
@@ -130,10 +131,10 @@ def test_records_are_restored_once_and_dropped_by_age(store, clock):
     store.acting_as("b").get("a", "k")
     clock.advance(60)
     store.acting_as("b").get("a", "k", as_of=clock())
-    engine, dumped = store._engine, [Reading.from_dict(r.to_dict()) for r in reads(store)]
-    assert engine.drop_reads("default", engine.position_at("default", None)[1]) == 1
-    assert (engine.restore_reads("default", dumped), reads(store)) == (1, dumped)
+    dumped = [Reading.from_dict(r.to_dict()) for r in reads(store)]
+    assert store.run(DropReads(before=clock())) == 1
+    assert (store.run(ImportEvents(reads=dumped)), reads(store)) == (1, dumped)
     with pytest.raises(InvalidInput, match="events first"):
-        engine.restore_reads("empty", dumped)
+        store.space("empty").run(ImportEvents(reads=dumped))
     store.erase("a", "k")
-    assert engine.restore_reads("default", dumped) == 0
+    assert store.run(ImportEvents(reads=dumped)) == 0

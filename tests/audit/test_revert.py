@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from memory_interop import InvalidInput, MemoryStore, NotFound
 from memory_interop.adapters.base import Adapter
 from memory_interop.audit import revert, trace
+from memory_interop.requests.events import ExportEvents, ImportEvents
 from memory_interop.testing import FakeClock
 
 
@@ -85,14 +86,14 @@ def test_reverting_a_trace_keeps_a_correction_of_what_it_affected(store):
 def test_a_write_that_races_the_commit_is_kept(store, open_store, monkeypatch):
     store.put("a", "one", "bad", actor="bad")
     store.put("a", "two", "bad", actor="bad")
-    other, write = open_store(), store._engine.write
+    other, write = open_store(), store.engine.batch
 
     def interfere(*arguments):
-        monkeypatch.setattr(store._engine, "write", write)
+        monkeypatch.setattr(store.engine, "batch", write)
         other.put("a", "two", "mended")
         return write(*arguments)
 
-    monkeypatch.setattr(store._engine, "write", interfere)
+    monkeypatch.setattr(store.engine, "batch", interfere)
     assert len(revert(store, actor="bad").conflicts) == 1
     assert [(e.operation, e.key) for e in store.replay(after=2)] == [("put", "two"), ("delete", "one")]
 
@@ -160,7 +161,7 @@ def test_a_revert_leaves_what_would_be_there_without_those_writes(good, bad):
     with MemoryStore(":memory:", embedder="none", clock=clock) as store:
         apply(store, good)
         control = store.space("control")
-        store._engine.restore("control", store._engine.dump("default", 0))
+        store.space("control").run(ImportEvents(events=store.run(ExportEvents())))
         apply(store.acting_as("bad"), bad)
         spoilt = seen(store)
         reversal = revert(store, actor="bad")

@@ -17,6 +17,8 @@ from memory_interop import (
     StoreUnavailable,
 )
 from memory_interop.audit import revert
+from memory_interop.requests.events import DropReads, GetMoment, ImportEvents, ListReads
+from memory_interop.requests.reads import GetSimilarities, GetVersions
 from memory_interop.requests.writes import Reinstate
 from memory_interop.server.access import Access
 from memory_interop.testing import FakeBackend
@@ -28,7 +30,7 @@ from tests.server.live import serving
 def lossy(server, monkeypatch):
     """A store whose every request is carried out, and then loses its answer, before a retry gets through."""
     store = server.connect()
-    client, sent = store._engine.connection._client, []
+    client, sent = store.engine.connection._client, []
     send = client.send
 
     def send_and_lose(request, **options):
@@ -92,7 +94,7 @@ def test_a_revocation_whose_answer_is_lost_is_not_reported_as_failed(lossy, stor
 
 def test_a_write_whose_retry_is_refused_is_reported_as_uncertain(server, store, clock, monkeypatch):
     remote = server.connect(server.token("default:write", ttl=10))
-    client = remote._engine.connection._client
+    client = remote.engine.connection._client
     send = client.send
 
     def lose_the_answer_and_the_token(request, **options):
@@ -137,17 +139,17 @@ def test_a_log_moves_through_a_server_unchanged(server, store, tmp_path):
 
 
 def test_read_records_and_old_versions(server, store):
-    remote, local = server.connect()._engine, store._engine
+    remote, local = server.connect(), store
     first = store.put("a", "k", "green tea")
     store.put("a", "k", "black tea")
     server.connect().acting_as("bot", "run").search("tea")
-    (reading,) = remote.reads("default", "bot", first.id, "")
-    assert [reading] == local.reads("default", None, None, "")
-    assert remote.similarities("default", "tea", ["tea", "x"]) == local.similarities("default", "tea", ["tea", "x"])
-    assert remote.versions("default", [1, 9]) == [first]
-    assert remote.position_at("default", None) == local.position_at("default", None)
-    assert (remote.drop_reads("default", None), remote.restore_reads("default", [reading])) == (1, 1)
-    assert server.connect()._write([Reinstate(first.id, 1, 2)])[0][0].value == "green tea"
+    (reading,) = remote.run(ListReads(agent_id="bot", memory_id=first.id))
+    assert [reading] == local.run(ListReads())
+    for request in (GetSimilarities(query="tea", texts=["tea", "x"]), GetMoment()):
+        assert remote.run(request) == local.run(request)
+    assert remote.run(GetVersions(positions=[1, 9])) == [first]
+    assert (remote.run(DropReads()), remote.run(ImportEvents(reads=[reading]))) == (1, 1)
+    assert remote.commit([Reinstate(id=first.id, source=1, seen=2)])[0][0].value == "green tea"
 
 
 def test_an_async_subscriber_follows(server, store):

@@ -84,7 +84,7 @@ def test_a_commit_is_flushed_to_disk_also_after_indexing(store):
     store.remember("a walrus")
     store.search("walrus")
     store.erase_space()
-    log = store._engine.log
+    log = store.engine.log
     assert (log.rows("PRAGMA synchronous", ()), log.rows("PRAGMA journal_mode", ())) == ([(2,)], [("wal",)])
 
 

@@ -68,7 +68,7 @@ def test_no_byte_of_the_file_holds_the_phrase(store, location):
     assert store.redact(ADDRESS).complete
     assert b"harbour" not in raw(location)
     assert b64decode(store.get(id=letter.id).value["file"].split(",")[1]) == b"To [redacted]"
-    assert [reading.query for reading in all_reads(store._engine, "default")] == ["Who lives at [redacted]?"]
+    assert [reading.query for reading in all_reads(store)] == ["Who lives at [redacted]?"]
     assert verify_store(store).ok
 
 
@@ -124,7 +124,7 @@ def assert_forgotten(store, path):
     assert b"harbour" not in raw(path)
     assert b"berlin" not in raw(path)
     assert store.get("a", "home").text == "The user lives in Lisbon"
-    assert [reading.query for reading in all_reads(store._engine, "default")] == ["Dana at [redacted]?"]
+    assert [reading.query for reading in all_reads(store)] == ["Dana at [redacted]?"]
     assert verify_store(store).problems == ()
 
 

@@ -98,14 +98,14 @@ def test_a_changed_file_replaces_only_what_changed(store, tmp_path, monkeypatch)
 
 
 def test_two_writers_of_one_source_leave_no_mixture(store, open_store, monkeypatch):
-    other, write = open_store(), store._engine.write
+    other, write = open_store(), store.engine.batch
 
     def interfere(*arguments):
-        monkeypatch.setattr(store._engine, "write", write)
+        monkeypatch.setattr(store.engine, "batch", write)
         add_document(other, text="# Theirs\nx", source="s")
         return write(*arguments)
 
-    monkeypatch.setattr(store._engine, "write", interfere)
+    monkeypatch.setattr(store.engine, "batch", interfere)
     add_document(store, text="# Ours\ny", source="s")
     assert sections(store) == [("Ours", "y")]
 

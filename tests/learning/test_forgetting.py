@@ -74,28 +74,28 @@ def test_a_threads_checkpoints_stay_or_go_together(store, clock, limit, action):
 def test_a_thread_that_is_resumed_during_the_sweep_stays_whole(store, open_store, clock, monkeypatch):
     store.put("graph", "1", 1, {"session_id": "s"}, kind="state")
     clock.advance(60)
-    other, events = open_store(), store._engine.events
+    other, events = open_store(), store.engine.list_events
 
     def interfere(*arguments):
-        monkeypatch.setattr(store._engine, "events", events)
+        monkeypatch.setattr(store.engine, "list_events", events)
         other.put("graph", "2", 1, {"session_id": "s"}, kind="state")
         return events(*arguments)
 
-    monkeypatch.setattr(store._engine, "events", interfere)
+    monkeypatch.setattr(store.engine, "list_events", interfere)
     apply_retention(store, Retention("state", max_age=30, action="erase"))
     assert keys(store) == ["1", "2"]
 
 
 def test_a_memory_written_during_the_sweep_stays(store, open_store, monkeypatch):
     store.put("a", "one", 1), store.put("a", "two", 1)
-    other, write = open_store(), store._engine.write
+    other, write = open_store(), store.engine.batch
 
     def interfere(*arguments):
-        monkeypatch.setattr(store._engine, "write", write)
+        monkeypatch.setattr(store.engine, "batch", write)
         other.put("a", "two", 2)
         return write(*arguments)
 
-    monkeypatch.setattr(store._engine, "write", interfere)
+    monkeypatch.setattr(store.engine, "batch", interfere)
     assert (len(apply_retention(store, Retention("semantic", max_count=0))[0].expired), keys(store)) == (1, ["two"])
 
 
@@ -148,7 +148,7 @@ def test_the_sweeper_reports_a_remaining_copy_once_while_it_stays(store, monkeyp
     errors = []
     sweeper = Sweeper(store, Retention("semantic", max_count=0, action="erase"), on_error=errors.append)
     for places, reported in ((["Files."], 1), (["Files."], 1), (["Files.", "Index."], 2), ([], 2), (["Files."], 3)):
-        monkeypatch.setattr(store._engine.log, "scrub", lambda _, places=places: list(places))
+        monkeypatch.setattr(store.engine.log, "scrub", lambda _, places=places: list(places))
         store.remember("old")
         assert (list(sweeper.run_once()[0].pending), len(errors)) == (places, reported)
     assert str(errors[1]).endswith("may remain. Index.")

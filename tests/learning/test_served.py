@@ -138,4 +138,4 @@ def test_a_name_cannot_pose_as_another_agents_behind_a_subject(server):
     remote = server.connect(server.token("default:read,write", subject="ana"))
     for reader in (server.store.acting_as("planner"), remote.acting_as("planner"), remote.acting_as("x as planner")):
         reader.get("a", "k")
-    assert [r.agent_id for r in reads_by(server.store._engine, "default", ["planner"])] == ["planner", "ana as planner"]
+    assert [r.agent_id for r in reads_by(server.store.space("default"), ["planner"])] == ["planner", "ana as planner"]

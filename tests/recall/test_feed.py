@@ -113,7 +113,7 @@ class TestCandidates:
         store.remember("walrus")
         native = open_store(embedder=Synonyms())
         assert texts(store)[0] == texts(native)[0] == "walrus"
-        cached = [next(iter(s._engine._searcher._cache._spaces.values())).vectors for s in (store, native)]
+        cached = [next(iter(s.engine._searcher._cache._spaces.values())).vectors for s in (store, native)]
         assert [vectors is None for vectors in cached] == [True, False]
         backend.entries = {key: entry for key, entry in backend.entries.items() if entry.memory.text != "walrus"}
         assert "walrus" not in texts(store)
@@ -294,7 +294,7 @@ class TestOutages:
             raise StoreUnavailable("read-only")
 
         store.remember("walrus")
-        monkeypatch.setattr(store._engine.log, "save_derived", refuse)
+        monkeypatch.setattr(store.engine.log, "save_derived", refuse)
         assert texts(store) == ["walrus"]
 
 
@@ -474,7 +474,7 @@ class TestCollections:
             store.remember(text)
             store.reindex()
         store.remember("walrus")
-        book = ledger.Ledger(store._engine.log, "default", backend.name)
+        book = ledger.Ledger(store.engine.log, "default", backend.name)
         backend.before_store = lambda: (backend.restore(snapshot), book.save(book.checkpoint().back_to(1)))
         assert (texts(store)[0], backend.texts()) == ("walrus", ["otter", "seal", "walrus"])
 

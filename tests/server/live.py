@@ -9,6 +9,7 @@ import httpx
 from memory_interop import MemoryStore
 from memory_interop.access.records import OPERATOR
 from memory_interop.server import create_app
+from memory_interop.server.access import Access
 from memory_interop.server.process import Server
 from memory_interop.testing import FakeEmbedder
 
@@ -34,7 +35,7 @@ class LiveServer:
 
     def token(self, *grants, subject=None, ttl=None):
         """A new token's secret. A grant is a `Grant`, or text such as 'alice:read,write'."""
-        return self.service.tokens.create(OPERATOR, grants, subject, ttl).secret
+        return Access(self.store).create_token(grants, subject=subject, ttl=ttl).secret
 
     def http(self, token=None):
         """An httpx client, by default the admin's. An empty token sends none."""

@@ -7,6 +7,7 @@ import pytest
 
 from memory_interop import MemoryStore
 from memory_interop.model.names import TOKENS
+from memory_interop.requests.events import ListReads
 from memory_interop.server import create_app
 from memory_interop.server.access import Access, Grant
 from memory_interop.testing import FakeClock, FakeEmbedder
@@ -92,7 +93,7 @@ class World:
         return (
             store.space("alice").head(),
             self.server.service.tokens.system.head(),
-            store._engine.reads("alice", "owner", self.memory.id, "")[:1],
+            store.space("alice").run(ListReads(agent_id="owner", memory_id=self.memory.id))[:1],
         )
 
 

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from memory_interop import Event, Hit, LimitExceeded, Memory, MemoryStore
-from memory_interop.server import replies
+from memory_interop.server.openapi import Problem
 from memory_interop.server.access import Access, Grant
 from memory_interop.testing import FakeBackend
 from tests.server.live import serving, wait_until
@@ -147,7 +147,7 @@ def test_an_idempotency_key_in_the_header(http, store):
 )
 def test_errors_are_problems(http, store, path, body, status, code):
     answer = http.post(f"/v1/{path}", content=body, headers={"Content-Type": "application/json"})
-    problem = replies.Problem(**answer.json())
+    problem = Problem(**answer.json())
     assert (answer.status_code, problem.status, problem.code) == (status, status, code)
     assert answer.headers["content-type"] == "application/problem+json"
     assert store.head() == 0
@@ -266,7 +266,7 @@ def test_no_content_is_in_logs_metrics_or_spans(server, http, caplog, monkeypatc
     remote.put("a", secret, secret, {secret: secret})
     remote.get("a", secret), remote.search(secret), remote.query({"key": secret}), remote.history("a", secret)
     http.post("/v1/touch", json={"id": secret, "ttl": 1}, headers={"traceparent": f"00-{trace}-{'cd' * 8}-01"})
-    monkeypatch.setattr(server.store._engine, "count", lambda *_: int(secret))
+    monkeypatch.setattr(server.store.engine, "count", lambda *_: int(secret))
     failure = http.post("/v1/count", json={})
     assert (failure.status_code, failure.json()["code"]) == (500, "internal_error")
     finished = wait_until(lambda: len(found := spans.get_finished_spans()) == 7 and found)

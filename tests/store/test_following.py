@@ -31,7 +31,7 @@ def test_a_place_that_the_log_does_not_have_is_refused(store):
 
 def test_an_async_reader_starts_off_the_loop_and_still_from_now(store, monkeypatch):
     store.put("a", "before", 0)
-    may_answer, cursor = threading.Event(), store._engine.cursor
+    may_answer, cursor = threading.Event(), store.engine.get_cursor
 
     def slow_cursor(*arguments):
         assert may_answer.wait(30)
@@ -48,5 +48,5 @@ def test_an_async_reader_starts_off_the_loop_and_still_from_now(store, monkeypat
         with pytest.raises(InvalidInput, match="went back"):
             await store.aio.subscribe(after=99)
 
-    monkeypatch.setattr(store._engine, "cursor", slow_cursor)
+    monkeypatch.setattr(store.engine, "get_cursor", slow_cursor)
     asyncio.run(main())

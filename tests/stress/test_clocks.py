@@ -89,7 +89,7 @@ def test_a_feeder_that_died_before_the_clock_went_back_does_not_hold_up_erasure(
     store = open_store(backend=(backend := FakeBackend(timeout=2)))
     memory = store.remember("a walrus")
     store.search("walrus")
-    Ledger(store._engine.log, "default", backend.name).open_shipment([memory.id], 12, store.head())
+    Ledger(store.engine.log, "default", backend.name).open_shipment([memory.id], 12, store.head())
     monkeypatch.setattr(time, "time", lambda real=time.time: real() - DAY)
     assert store.erase(id=memory.id).pending == ()
     assert backend.held() == []

@@ -150,7 +150,7 @@ def test_damage_that_leaves_no_trace_on_the_file_is_met_by_the_page_checksums(so
     for number in range(effort(2, 50)):
         (location := tmp_path / f"{number}.db").write_bytes(sound[0])
         with opened(location) as store:
-            store._engine.log.drop_derived("default", "nothing")  # a write, after which the file is known
+            store.engine.log.drop_derived("default", "nothing")  # a write, after which the file is known
         data, times = bytearray(location.read_bytes()), location.stat()
         harm(data, random.Random(f"{SEED} unseen {harm.__name__} {number}"))
         location.write_bytes(data)

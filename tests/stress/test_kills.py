@@ -147,7 +147,7 @@ def test_a_killed_migration_is_all_or_nothing_and_the_next_opening_finishes_it(k
         killer.counts["cut off after the commit"] += state[1] > 0 and cut_off is not None
         assert events(location) == expected
         with opened(location) as store:
-            assert store._engine.log.rows("SELECT count(*) FROM added", ()) == [(4 * 731,)]
+            assert store.engine.log.rows("SELECT count(*) FROM added", ()) == [(4 * 731,)]
             check_sound(store)
 
 

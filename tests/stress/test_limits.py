@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, SchemaViolation
+from memory_interop.requests.upkeep import ListSchemas
 from tests.stress.capped import MIB, capped, measured, opened
 from tests.stress.effort import LONG, SEED, effort
 
@@ -416,7 +417,7 @@ def verb_calls(store):
 def raw_calls(store):
     """The Python client checks before it sends. A server must do so for every other client."""
     put, search = '{"agent_id": "a", "key": "k", "value": %s}', '{"query": "x", "filter": %s}'
-    connection = store._engine.connection
+    connection = store.engine.connection
     for path, shape, part, status in (
         ("memories", put, json.dumps("v" * (TEXT + 1)), 413),
         ("memories", put, json.dumps(nested(101)), 413),
@@ -466,7 +467,7 @@ def refuse_all(way):
         calls = verb_calls(store) if LONG or way == "local" else ()
         faults = list(faults_of(itertools.chain(calls, raw_calls(store) if way == "http" else ()), costs))
         assert not faults, "\n".join(faults)
-        assert (local.head(), local.spaces(), local._engine.schemas()) == (3, ["default"], {})
+        assert (local.head(), local.spaces(), local.run(ListSchemas())) == (3, ["default"], {})
     return costs
 
 

@@ -33,7 +33,7 @@ def write_a_batch(store, key, text):
 
 
 def reopen(store, key, text):
-    with opened(store._engine.log.name, space=store._scope(), backend=FakeBackend()) as other:
+    with opened(store.engine.log.name, space=store.require_space(), backend=FakeBackend()) as other:
         other.search(text)
 
 

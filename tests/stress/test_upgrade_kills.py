@@ -27,6 +27,6 @@ def test_a_killed_upgrade_loses_nothing_and_the_next_opening_finishes_it(killer)
     for _ in killer.rounds(effort(2, 40)):
         done, cut_off = killer.kill(upgrade, folder := killer.new_folder())
         with history.opened(folder / f"{cut_off or done[-1]}.db", later=1000) as (store, _):
-            assert store._engine.log.rows("PRAGMA checksum_verification", ()) == [("1",)]
+            assert store.engine.log.rows("PRAGMA checksum_verification", ()) == [("1",)]
             assert verify_store(store).problems == ()
             assert as_far_as(known, history.answers(store)) == known

@@ -1,6 +1,9 @@
 """A store with a little of everything, and a way to compare two."""
 
 from memory_interop.model.checks import SYSTEM_SPACE
+from memory_interop.requests.events import ListReads
+from memory_interop.store.pages import exported_pages
+from memory_interop.store.views import in_any_space
 
 SECRET = "the launch code is tangerine"
 QUERIES = ("topic 3 note", "where does Ana live", "hello", "team rule", "zzz")
@@ -33,12 +36,11 @@ def fill(store, clock, notes=300):
 
 
 def contents(store):
-    engine, found = store._engine, {}
+    found = {}
     for space in [*store.spaces(), SYSTEM_SPACE, "reader"]:
-        events = []
-        while page := engine.dump(space, len(events)):
-            events += page
-        found[space] = engine.log.head(space), events, engine.reads(space, None, None, "")
+        view = in_any_space(store, space)
+        events = [event for page in exported_pages(view, 0, view.head()) for event in page]
+        found[space] = store.engine.log.head(space), events, view.run(ListReads())
     return found
 
 

@@ -50,7 +50,7 @@ def test_a_copy_embeds_nothing_again(ends, clock):
     fill(source, clock, notes=20)
     copy_store(source, target)
     assert target.search("topic 3")
-    assert not [text for text in target._engine._searcher._embedder.texts if text.startswith("note")]
+    assert not [text for text in target.engine._searcher._embedder.texts if text.startswith("note")]
 
 
 def test_a_stopped_copy_resumes_and_brings_erasures_along(ends, clock):

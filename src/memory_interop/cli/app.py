@@ -14,6 +14,7 @@ import typer
 from .. import __version__
 from ..config import load_settings
 from ..model import errors
+from ..model.conflicts import VersionConflict
 from ..store.stores import MemoryStore
 from .output import note, print_json
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import errors
+from .conflicts import VersionConflict
 from .results import Memory
 
 PROBLEM_TYPE = "application/problem+json"

@@ -58,7 +58,8 @@ def shape_of(kind: Any, is_input: bool = False) -> Any:
     if origin in (dict, Mapping):
         return dict[str, shape_of(parts[1], is_input)]  # type: ignore[misc]
     if kind is Write:
-        return Annotated[Union[tuple(map(_write_shape, WRITES.values()))], Field(discriminator="operation")]  # noqa: UP007
+        writes = tuple(_write_shape(operation) for operation in WRITES)
+        return Annotated[Union[writes], Field(discriminator="operation")]  # noqa: UP007
     if origin or not kind.__module__.startswith("memory_interop") or kind in _WRITTEN_OUT:
         return _WRITTEN_OUT.get(kind, kind)
     return _object_shape(kind, is_input)
@@ -91,8 +92,9 @@ def input_field(kind: Any, default: Any) -> Any:
 
 
 @functools.cache
-def _write_shape(kind: Any) -> Any:
-    shape = body_shape(f"{kind.__name__}Write", kind, operation=Literal[kind.operation])
+def _write_shape(operation: str) -> Any:
+    kind = WRITES[operation]
+    shape = body_shape(f"{kind.__name__}Write", kind, operation=Literal[operation])
     shape.__doc__ = kind.__doc__
     return shape
 

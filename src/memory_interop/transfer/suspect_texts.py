@@ -10,6 +10,7 @@ from typing import Any, Literal, TextIO, TypeAlias
 from ..model.messages import message_text
 from ..model.texts import text_of
 from ..store.stores import MemoryStore
+from ..store.views import stamped
 from .erased_sources import may_have_erasures, phrases, source_id, traces_of, was_erased
 from .identities import import_id
 

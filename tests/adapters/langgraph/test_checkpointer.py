@@ -152,8 +152,8 @@ def test_a_growing_conversation_costs_the_same_each_turn(store, open_store, nest
 
 
 def test_a_window_behind_a_fixed_start_is_read_without_its_past(store, saver, monkeypatch):
-    graph, query, listed = graph_of(Work, saver, lambda _: {}), store._engine.query, []
-    monkeypatch.setattr(store._engine, "query", lambda *args: listed.append(query(*args)) or listed[-1])
+    graph, query, listed = graph_of(Work, saver, lambda _: {}), store.engine.query, []
+    monkeypatch.setattr(store.engine, "query", lambda *args: listed.append(query(*args)) or listed[-1])
     counts = []
     for turn in range(12):
         window = ["rules", "task", *(f"{number:099}" for number in range(turn, turn + 6))]

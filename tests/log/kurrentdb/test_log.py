@@ -68,7 +68,7 @@ def values(store):
 
 
 def stream_of(store):
-    return store._engine.log._streams.of("default")
+    return store.engine.log._streams.of("default")
 
 
 def in_files(folder, text):
@@ -91,7 +91,7 @@ def test_a_deleted_replica_is_rebuilt_from_the_streams(location, tmp_path, clock
 
 
 def test_the_limit_is_on_one_event_and_not_on_a_commit(store, open_store):
-    assert store._engine.log.max_event_bytes == 1_000_000
+    assert store.engine.log.max_event_bytes == 1_000_000
     with pytest.raises(LimitExceeded, match="limit of 1,000,000"), store.batch() as batch:  # noqa: PT012
         batch.put("a", "small", 1)
         batch.put("a", "large", "x" * 1_000_000)

@@ -133,7 +133,7 @@ def test_no_error_shows_the_password(server, form):
 
 def test_no_report_shows_the_password(store):
     store.put("a", "k", 1)
-    assert PASSWORD not in repr([store.health(), store.erase("a", "k"), vars(store._engine.log)])
+    assert PASSWORD not in repr([store.health(), store.erase("a", "k"), vars(store.engine.log)])
 
 
 @pytest.mark.parametrize("option", ["pool_size=0", "pool_size=x", "reconnect_timeout=-1", "schema=a%22b", "schema="])

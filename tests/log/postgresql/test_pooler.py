@@ -53,7 +53,7 @@ def test_it_leaves_nothing_in_a_session_and_takes_nothing_from_one(server):
         with MemoryStore(through(ours), embedder="none") as store:
             assert store.put("a", "k", 1) == store.get("a", "k")
             commit = "SELECT current_setting('synchronous_commit'), current_setting('transaction_isolation')"
-            assert store._engine.log.transact("a", lambda log: log.rows(commit, ())) == [("on", "read committed")]
+            assert store.engine.log.transact("a", lambda log: log.rows(commit, ())) == [("on", "read committed")]
         assert other.execute(settings).fetchall() == before
         assert other.execute("SELECT count(*) FROM pg_prepared_statements").fetchall() == [(0,)]
         assert other.execute("SELECT count(*) FROM spaces").fetchall() == [(0,)]

@@ -23,7 +23,7 @@ GROW = """
 
 
 def calls(store, n):
-    log, space = store._engine.log, store._scope()
+    log, space = store.engine.log, store.require_space()
 
     def second_page(order):
         return store.query(cursor=store.query(order_by=order, limit=2).cursor, limit=2)
@@ -77,7 +77,7 @@ def test_no_call_reads_more_as_the_store_grows(server, location, monkeypatch):
         monkeypatch.setattr(checksums, checksum, lambda *_: 0)
     schema = location.partition("schema=")[2]
     with MemoryStore(f"{location}&pool_size=1", embedder="none") as store:
-        log = store._engine.log
+        log = store.engine.log
         for call in calls(store.space("small"), 1).values():
             call()
         server.sql(f"SET search_path = {schema}; {GROW.format(EVENTS)}")
@@ -110,12 +110,12 @@ def test_a_page_of_large_values_is_bounded_and_none_is_lost(store):
     values = [letter * (16 * 2**20 - 2) for letter in "abcd"]
     for number, value in enumerate(values):
         store.put("a", str(number), value, kind="state")
-    assert len(store._engine.log.read("default", 0, 100)) < len(values)
+    assert len(store.engine.log.read("default", 0, 100)) < len(values)
     assert [memory.value for memory in store.query()] == [event.value for event in store.replay()] == values
 
 
 def test_more_kinds_of_statement_than_are_kept_prepared(store):
-    assert [store._engine.log.rows(f"SELECT {n}", ())[0][0] for n in range(300)] == list(range(300))
+    assert [store.engine.log.rows(f"SELECT {n}", ())[0][0] for n in range(300)] == list(range(300))
     assert store.put("a", "k", 1) == store.get("a", "k")
 
 

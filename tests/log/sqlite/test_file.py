@@ -34,7 +34,7 @@ def test_no_byte_of_an_erased_memory_stays_in_the_files(store, location):
     store.remember("DERIVEDMARK", derived_from=[memory])
     store.put_many({"agent_id": "a", "key": f"k{n}", "value": f"filler {n}"} for n in range(200))
     store.search("textmark")
-    log = store._engine.log
+    log = store.engine.log
     derived = [data[:64] for (data,) in log.rows("SELECT data FROM derived WHERE first <= 103 AND last >= 101", ())]
     digests = [record.text_digest.to_bytes(8, signed=True) for record in log.fetch("default", [101, 102, 103])]
     checksums = log.rows("SELECT checksum FROM events WHERE position BETWEEN 101 AND 103", ())

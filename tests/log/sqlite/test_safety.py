@@ -270,7 +270,7 @@ def test_a_file_of_format_1_is_upgraded_only_when_no_other_program_has_it(file, 
             opened(file)
         assert older.pragma("user_version") == 1
     with opened(file) as store:
-        assert store._engine.log.rows("PRAGMA checksum_verification", ()) == [("1",)]
+        assert store.engine.log.rows("PRAGMA checksum_verification", ()) == [("1",)]
         assert store.put("a", "KEYMARK", "VALUEMARK " * 2000)
         assert store.erase("a", "KEYMARK").complete
     assert b"MARK" not in file.read_bytes()

@@ -4,6 +4,7 @@ import random
 from types import SimpleNamespace
 
 from memory_interop.server.access import Access
+from memory_interop.store.views import stamped
 
 SPACE = "launch-team"
 
@@ -26,7 +27,7 @@ CHORES = {
 
 def agent(space, name, run=None):
     view = space.acting_as(name, run)
-    return view._view(_stamp=view._stamp._replace(source_framework=FRAMEWORKS[name]))
+    return stamped(view, source_framework=FRAMEWORKS[name])
 
 
 def write_launch(store, clock, chores=12):

@@ -10,6 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from memory_interop import StoreUnavailable
 from memory_interop.access.records import OPERATOR
+from memory_interop.requests.events import ListReads
 from memory_interop.server.access import Grant
 from tests.server.live import serving
 from tests.server.mcp.test_tools import Tools
@@ -51,7 +52,9 @@ def test_the_address_chooses_scopes_agent_and_run(server):
     assert [(e.text, e.agent_id, e.run_id) for e in server.store.space("team/shop").replay()] == [
         ("Tests run with pytest", "coder", "r1")
     ]
-    assert [reading.query for reading in server.store._engine.reads("team/shop", "coder", None, "")] == ["tests"]
+    assert [
+        reading.query for reading in server.store.space("team/shop").run(ListReads(agent_id="coder", memory_id=None))
+    ] == ["tests"]
     RemoteTools(server, server.admin)("remember", text="In the server's own space")
     assert server.store.count() == 1
 
@@ -133,7 +136,7 @@ def test_a_failure_tells_neither_the_caller_nor_the_log_its_details(server, monk
         raise error(detail)
 
     caplog.set_level(logging.INFO)
-    monkeypatch.setattr(server.store._engine, "search", fail)
+    monkeypatch.setattr(server.store.engine, "search", fail)
     message = RemoteTools(server, server.token("alice:read")).error("search", query="x")
     assert says in message
     assert detail not in message + caplog.text

@@ -31,13 +31,13 @@ class ADKAdapter(Adapter):
         """
         with needs("ADKAdapter.plugin()", "adk"):
             from .plugin import MemoryPlugin
-        return MemoryPlugin(self, space, recall, save)
+        return MemoryPlugin(self.store, space, recall, save)
 
     def memory_service(self, *, space: str = USER_SPACE, **recall: Any) -> SharedMemoryService:
         """For `Runner(memory_service=...)`. `space` may hold `{user_id}` and `{app_name}`."""
         with needs("ADKAdapter.memory_service()", "adk"):
             from .service import SharedMemoryService
-        return SharedMemoryService(self, space, recall)
+        return SharedMemoryService(self.store, space, recall)
 
     def tools(self, *, agent_id: str = "default", space: str | None = None) -> list[BaseToolset]:
         """For `Agent(tools=...)`: remember, search, correct and forget, in the space of the run's user.
@@ -46,7 +46,7 @@ class ADKAdapter(Adapter):
         """
         with needs("ADKAdapter.tools()", "adk"):
             from .toolset import MemoryToolset
-        return [MemoryToolset(self, space, agent_id)]
+        return [MemoryToolset(self.store, space, agent_id)]
 
     @staticmethod
     async def save_turn(callback_context: Context) -> None:

@@ -112,7 +112,7 @@ class MemoryServiceFromUri(SharedMemoryService):
                 raise InvalidInput(f"Unknown option {others[0].partition('=')[0]!r} in the URI. It takes only space=.")
             location += f"?{'&'.join(others)}"  # the server's own
         store = MemoryStore(location or None, space=None)
-        super().__init__(ADKAdapter(store), spaces[-1] if spaces else USER_SPACE, {})
+        super().__init__(ADKAdapter(store).store, spaces[-1] if spaces else USER_SPACE, {})
 
 
 def _add_events(

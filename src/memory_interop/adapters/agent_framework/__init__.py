@@ -38,7 +38,7 @@ class AgentFrameworkAdapter(Adapter):
         """
         with needs("AgentFrameworkAdapter.context_provider()", "agent-framework"):
             from .providers import SharedContextProvider
-        return SharedContextProvider(self, Users(space_key, space), Turns(agent_id, recall), source_id, save)
+        return SharedContextProvider(self.store, Users(space_key, space), Turns(agent_id, recall), source_id, save)
 
     def history_provider(
         self,
@@ -52,7 +52,7 @@ class AgentFrameworkAdapter(Adapter):
         """A durable history for each session. `options` are those of `HistoryProvider`."""
         with needs("AgentFrameworkAdapter.history_provider()", "agent-framework"):
             from .providers import SharedHistoryProvider
-        return SharedHistoryProvider(self, Users(space_key, space), agent_id, source_id, **options)
+        return SharedHistoryProvider(self.store, Users(space_key, space), agent_id, source_id, **options)
 
     def tools(
         self, *, agent_id: str = "default", space_key: str | None = None, space: str = USER_SPACE, fixed: bool = False
@@ -69,5 +69,6 @@ class AgentFrameworkAdapter(Adapter):
         users = Users(space_key, space)
         context = Parameter("ctx", Parameter.KEYWORD_ONLY, default=None, annotation=FunctionInvocationContext)
         return [
-            tool(each) for each in RunTools(self, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
+            tool(each)
+            for each in RunTools(self.store, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
         ]

@@ -37,7 +37,7 @@ class AutoGenAdapter(Adapter):
         """
         with needs("AutoGenAdapter.conversation()", "autogen"):
             from .conversation import Conversation
-        return Conversation(self, session_id, agent_id, buffer_size, recall)
+        return Conversation(self.store, session_id, agent_id, buffer_size, recall)
 
     def memory(self, *, agent_id: str | None = None, **recall: Any) -> SharedMemory:
         """For `AssistantAgent(memory=[...])`. `recall` holds options of `prompt_block`.
@@ -46,7 +46,7 @@ class AutoGenAdapter(Adapter):
         """
         with needs("AutoGenAdapter.memory()", "autogen"):
             from .memory import SharedMemory
-        return SharedMemory(self, agent_id, recall)
+        return SharedMemory(self.store, agent_id, recall)
 
     def model_context(
         self, session_id: str, *, agent_id: str = "default", buffer_size: int | None = None
@@ -54,7 +54,7 @@ class AutoGenAdapter(Adapter):
         """For `AssistantAgent(model_context=...)`. Each agent of a team needs its own `agent_id`."""
         with needs("AutoGenAdapter.model_context()", "autogen"):
             from .context import SharedContext
-        return SharedContext(self, session_id, agent_id, buffer_size)
+        return SharedContext(self.store, session_id, agent_id, buffer_size)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[FunctionTool]:
         """For `AssistantAgent(tools=...)`: remember, search, correct and forget.
@@ -63,4 +63,4 @@ class AutoGenAdapter(Adapter):
         """
         with needs("AutoGenAdapter.tools()", "autogen"):
             from .tools import MemoryTool
-        return MemoryTool.all_of(RunTools(self, agent_id, fixed))
+        return MemoryTool.all_of(RunTools(self.store, agent_id, fixed))

@@ -31,14 +31,14 @@ class BeeAIAdapter(Adapter):
         with needs("BeeAIAdapter.middleware()", "beeai"):
             from .middleware import MemoryMiddleware
 
-        return MemoryMiddleware(self, session_id, Turns(agent_id, recall), save)
+        return MemoryMiddleware(self.store, session_id, Turns(agent_id, recall), save)
 
     def memory(self, session_id: str, *, agent_id: str = "default") -> SessionMemory:
         """For an agent's `memory=`: one conversation, which it reads now and again whenever it writes."""
         with needs("BeeAIAdapter.memory()", "beeai"):
             from .session_memory import SessionMemory
 
-        return SessionMemory(self, session_id, agent_id)
+        return SessionMemory(self.store, session_id, agent_id)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AnyTool]:
         """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`.
@@ -50,4 +50,4 @@ class BeeAIAdapter(Adapter):
 
             from .middleware import current_run
 
-        return [tool(function) for function in RunTools(self, agent_id, fixed).threaded(lambda _: current_run())]
+        return [tool(function) for function in RunTools(self.store, agent_id, fixed).threaded(lambda _: current_run())]

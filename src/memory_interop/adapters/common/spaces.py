@@ -3,14 +3,12 @@
 import re
 from collections.abc import Sequence
 from string import Formatter
-from typing import TypeVar
 from uuid import UUID
 
 from ...model.checks import brief, check_name
 from ...model.errors import InvalidInput
 from ...store.stores import MemoryStore
 from ...store.views import in_space
-
 
 USER_SPACE = "{user_id}"
 
@@ -49,7 +47,7 @@ class SpaceTemplate:
     def users(self, store: MemoryStore) -> dict[str, str]:
         """The store's spaces that this template can name, each with its user's id."""
         start, *rest = self.name(user_id="\1").split("\1")
-        pattern = re.compile(re.escape(start) + ("(.+)" if rest else "()") + r"(?:\1)".join(map(re.escape, rest)), re.MemoryStore)
+        pattern = re.compile(re.escape(start) + ("(.+)" if rest else "()") + r"(?:\1)".join(map(re.escape, rest)), re.S)
         return {space: found[1] for space in store.spaces(start) if (found := pattern.fullmatch(space))}
 
 

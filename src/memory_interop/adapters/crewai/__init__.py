@@ -52,5 +52,5 @@ class CrewAIAdapter(Adapter):
         if llm is not None:
             options["llm"] = llm
         turns = Turns(agent_id, {"max_tokens": max_tokens, "profile_tokens": profile_tokens})
-        storage = Storage(self, optional_name(name, "name"), turns, options.get("root_scope"), save)
+        storage = Storage(self.store, optional_name(name, "name"), turns, options.get("root_scope"), save)
         return CrewMemory(storage=storage, embedder=carry_texts, **options)

@@ -21,7 +21,7 @@ class DeerFlowAdapter(Adapter):
         """A `RunEventStore` that keeps each user's runs in the space that the template names."""
         with _needs_deerflow("RunEventStore"):
             from .event_store import RunEventStore
-        return RunEventStore(self, space)
+        return RunEventStore(self.store, space)
 
 
 def _needs_deerflow(name: str) -> Guard:

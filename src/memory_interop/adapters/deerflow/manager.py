@@ -155,4 +155,4 @@ class MemoryManager(host.MemoryManager):  # type: ignore[misc, unused-ignore]
         self._opened.close()
 
     def _document(self, user_id: str | None, agent_name: str | None) -> Document:
-        return Document(user_view(DeerFlowAdapter(self._opened), self._template, user_id), agent_name)
+        return Document(user_view(DeerFlowAdapter(self._opened).store, self._template, user_id), agent_name)

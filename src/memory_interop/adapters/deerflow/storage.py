@@ -63,4 +63,4 @@ class MemoryStorage(host.MemoryStorage):  # type: ignore[misc, unused-ignore]
         self._opened.close()
 
     def _document(self, user_id: str | None, agent_name: str | None) -> Document:
-        return Document(user_view(DeerFlowAdapter(self._opened), SpaceTemplate(), user_id), agent_name)
+        return Document(user_view(DeerFlowAdapter(self._opened).store, SpaceTemplate(), user_id), agent_name)

@@ -42,7 +42,7 @@ class LangGraphAdapter(Adapter):
         with needs("LangGraphAdapter.middleware()", "langgraph"):
             from .middleware import MemoryMiddleware
 
-        return MemoryMiddleware(self, Users(space_key, space), Turns(agent_id, recall), save)
+        return MemoryMiddleware(self.store, Users(space_key, space), Turns(agent_id, recall), save)
 
     def base_store(
         self,
@@ -60,7 +60,7 @@ class LangGraphAdapter(Adapter):
         with needs("LangGraphAdapter.base_store()", "langgraph"):
             from .store import Store
 
-        return Store(self, namespace, agent_id, shared, index, ttl)
+        return Store(self.store, namespace, agent_id, shared, index, ttl)
 
     def checkpointer(
         self,
@@ -78,7 +78,7 @@ class LangGraphAdapter(Adapter):
         with needs("LangGraphAdapter.checkpointer()", "langgraph"):
             from .saver import Saver
 
-        return Saver(self, space_key, space, agent_id, expose, serde)
+        return Saver(self.store, space_key, space, agent_id, expose, serde)
 
     def tools(
         self,
@@ -99,7 +99,7 @@ class LangGraphAdapter(Adapter):
             from .runs import current_run
 
         users = Users(space_key, space)
-        tools = RunTools(self, agent_id, fixed).plain(lambda _: current_run(users, fixed=fixed))
+        tools = RunTools(self.store, agent_id, fixed).plain(lambda _: current_run(users, fixed=fixed))
         # On an async run, LangChain calls a plain function on a thread.
         return [StructuredTool.from_function(tool, parse_docstring=True) for tool in tools]
 

@@ -39,7 +39,7 @@ class LlamaIndexAdapter(Adapter):
 
             from .block import ProfileBlock, RecallBlock
 
-        block = RecallBlock(self, agent_id, "shared_memory", max_tokens, profile_tokens)
+        block = RecallBlock(self.store, agent_id, "shared_memory", max_tokens, profile_tokens)
         blocks = [*(options.pop("memory_blocks", None) or ()), block, ProfileBlock(block)]
         chats = self.chat_store(agent_id=agent_id)
         # Beside the question, recalled text has no system message's authority and leaves the cached prefix alone.
@@ -55,14 +55,14 @@ class LlamaIndexAdapter(Adapter):
         with needs("LlamaIndexAdapter.memory_block()", "llamaindex"):
             from .block import RecallBlock
 
-        return RecallBlock(self, agent_id, name, max_tokens, 0)
+        return RecallBlock(self.store, agent_id, name, max_tokens, 0)
 
     def chat_store(self, *, agent_id: str = "default") -> AsyncDBChatStore:
         """For `Memory.from_defaults(chat_store=...)`. Its keys are session ids."""
         with needs("LlamaIndexAdapter.chat_store()", "llamaindex"):
             from .chat_store import ChatStore
 
-        return ChatStore(self, agent_id)
+        return ChatStore(self.store, agent_id)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[FunctionTool]:
         """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`.
@@ -72,4 +72,4 @@ class LlamaIndexAdapter(Adapter):
         with needs("LlamaIndexAdapter.tools()", "llamaindex"):
             from .tools import MemoryTool
 
-        return MemoryTool.all_of(RunTools(self, agent_id, fixed))
+        return MemoryTool.all_of(RunTools(self.store, agent_id, fixed))

@@ -45,7 +45,7 @@ class OpenAIAgentsAdapter(Adapter):
 
             from .recall import MemoryFilter, MemoryHooks
         config, users, turns = run_config or RunConfig(), Users(space_key, space), Turns(agent_id, recall)
-        filter = MemoryFilter(self, _run(session), users, turns, True, config.call_model_input_filter)
+        filter = MemoryFilter(self.store, _run(session), users, turns, True, config.call_model_input_filter)
         options: dict[str, Any] = {} if isinstance(session, str | None) else {"session": session}
         config = dataclasses.replace(config, call_model_input_filter=filter)
         return options | {"run_config": config, "hooks": MemoryHooks(filter, hooks, bool(config.output_guardrails))}
@@ -56,7 +56,7 @@ class OpenAIAgentsAdapter(Adapter):
         """For `RunConfig(call_model_input_filter=...)`: the profile and recall of `memory`. It stores nothing."""
         with needs("OpenAIAgentsAdapter.input_filter()", "openai-agents"):
             from .recall import MemoryFilter
-        return MemoryFilter(self, Run(), Users(space_key, space), Turns(agent_id, recall), False, None)
+        return MemoryFilter(self.store, Run(), Users(space_key, space), Turns(agent_id, recall), False, None)
 
     def session(
         self,
@@ -68,7 +68,7 @@ class OpenAIAgentsAdapter(Adapter):
         """For `Runner.run(..., session=...)`."""
         with needs("OpenAIAgentsAdapter.session()", "openai-agents"):
             from .runs import RunSession
-        return RunSession(self, session_id, agent_id, session_settings)
+        return RunSession(self.store, session_id, agent_id, session_settings)
 
     def tools(
         self, *, agent_id: str = "default", space_key: str | None = None, space: str = USER_SPACE, fixed: bool = False
@@ -86,7 +86,7 @@ class OpenAIAgentsAdapter(Adapter):
             Users(space_key, space),
             Parameter("ctx", Parameter.POSITIONAL_ONLY, annotation=RunContextWrapper),
         )
-        tools = RunTools(self, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
+        tools = RunTools(self.store, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
         return [function_tool(tool) for tool in tools]
 
 

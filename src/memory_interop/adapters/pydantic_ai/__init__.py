@@ -46,9 +46,9 @@ class PydanticAIAdapter(Adapter):
         template = SpaceTemplate(space)
         options.setdefault("injection_errors", "raise")
         if callable(namespace):
-            options["store_resolver"] = lambda ctx: FileStore(template.view(self, user_id=namespace(ctx)), None)
+            options["store_resolver"] = lambda ctx: FileStore(template.view(self.store, user_id=namespace(ctx)), None)
         else:
-            view = self if namespace is None else template.view(self, user_id=namespace)
+            view = self.store if namespace is None else template.view(self.store, user_id=namespace)
             view.require_space()
             options["store"] = FileStore(view, None)
         memory = RecallingMemory(**options)
@@ -60,4 +60,4 @@ class PydanticAIAdapter(Adapter):
         with needs("PydanticAIAdapter.memory_store()", "pydantic-ai"):
             from .file_store import FileStore
 
-        return FileStore(self, space)
+        return FileStore(self.store, space)

@@ -33,7 +33,7 @@ class StrandsAdapter(Adapter):
         with needs("StrandsAdapter.plugin()", "strands"):
             from .plugin import MemoryPlugin
 
-        return MemoryPlugin(self, session_id, Turns(agent_id, recall), save)
+        return MemoryPlugin(self.store, session_id, Turns(agent_id, recall), save)
 
     def memory_store(
         self,
@@ -53,7 +53,7 @@ class StrandsAdapter(Adapter):
         with needs("StrandsAdapter.memory_store()", "strands"):
             from .memory_store import Store
 
-        return Store(self, session_id, agent_id, name, description, max_search_results, writable, extraction)
+        return Store(self.store, session_id, agent_id, name, description, max_search_results, writable, extraction)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AgentTool]:
         """`remember`, `search_memory`, `correct_memory` and `forget_memory`, in place of the manager's own tools.
@@ -66,4 +66,4 @@ class StrandsAdapter(Adapter):
             from .plugin import run_of
 
         context = Parameter("tool_context", Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
-        return [tool(context=True)(each) for each in RunTools(self, agent_id, fixed).threaded(run_of, context)]
+        return [tool(context=True)(each) for each in RunTools(self.store, agent_id, fixed).threaded(run_of, context)]

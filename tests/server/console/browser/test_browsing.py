@@ -181,15 +181,15 @@ def test_nothing_overflows_a_narrow_screen(page, visit, story, server, width):
 
 
 def test_it_does_bounded_work_at_100_000_events(page, visit, store, monkeypatch):
-    count, read, real = 100_000, [], store._engine.events
+    count, read, real = 100_000, [], store.engine.list_events
     store.put_many({"agent_id": f"agent-{n % 30}", "key": f"k{n}", "value": f"Note {n}"} for n in range(count))
 
     def counted(*arguments):
-        events, reached = real(*arguments)
-        read.append(len(events))
-        return events, reached
+        page = real(*arguments)
+        read.append(len(page.events))
+        return page
 
-    monkeypatch.setattr(store._engine, "events", counted)
+    monkeypatch.setattr(store.engine, "list_events", counted)
     sizes = []
     page.on("response", lambda response: sizes.append(int(response.headers["content-length"])))
     visit()

@@ -80,7 +80,7 @@ def test_an_erasure_takes_only_what_its_preview_named(page, begin, story):
 
 
 def test_an_incomplete_erasure_says_what_remains(begin, story, store, monkeypatch):
-    monkeypatch.setattr(store._engine.log, "scrub", lambda space: ["The database's own log may have a copy."])
+    monkeypatch.setattr(store.engine.log, "scrub", lambda space: ["The database's own log may have a copy."])
     dialog = begin(story.email, "Erase")
     dialog.get_by_role("button", name="Erase for good").click()
     expect(dialog).to_contain_text("copies may remain")

@@ -10,12 +10,13 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from memory_interop.server.access import Access
+from memory_interop.store.views import in_any_space, stamped
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
 def test_ui_opens_signed_in_and_leaves_nothing_behind(page, browser, story, store, location):
-    logs = [story.space, store._view(_space="$system")]
+    logs = [story.space, in_any_space(store, "$system")]
     before = [log.head() for log in logs]
     command = [sys.executable, "-m", "memory_interop", "ui", "--location", location, "--embedder", "none"]
     env, pipe = os.environ | {"BROWSER": "echo opened %s"}, subprocess.PIPE
@@ -84,7 +85,7 @@ def test_a_reader_is_offered_no_change(page, visit, server, story):
 def test_stored_markup_is_shown_as_text(page, visit, store):
     space = store.space(MARKUP)
     writer = space.acting_as(MARKUP, MARKUP)
-    writer = writer._view(_stamp=writer._stamp._replace(source_framework=MARKUP))
+    writer = stamped(writer, source_framework=MARKUP)
     first = writer.put(MARKUP, MARKUP, MARKUP, {MARKUP: MARKUP, "role": MARKUP})
     writer.search(MARKUP)
     writer.put("constructor", "__proto__", {MARKUP: [MARKUP]}, derived_from=[first])
