@@ -3,7 +3,16 @@
 from pathlib import Path
 
 SAMPLES = Path(__file__).parent / "samples"
-SAVED = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-8", "\r")]
+SAVED = [
+    ("utf-8", "\n"),
+    ("utf-8-sig", "\r\n"),
+    ("utf-16", "\r\n"),
+    ("utf-16-be", "\n"),
+    ("utf-8", "\r"),
+    ("utf-32", "\n"),
+    ("utf-32-le", "\n"),
+    ("utf-32-be", "\n"),
+]
 
 
 def sample(name):

@@ -14,12 +14,6 @@ from ..model.errors import InvalidInput, LimitExceeded, NotFound
 # Value, text and context at their limits, with every character escaped.
 MAX_ITEM_CHARS = 3 * 6 * MAX_VALUE_BYTES
 TOO_COMPLEX = "It is nested too deeply, or holds too long a number. Simplify it."
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _HALF_AN_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?|\xed[\xa0-\xbf][\x80-\xbf]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -67,7 +61,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 def open_text(path: Path) -> Iterator[TextIO]:
     """UTF-8, UTF-16 or UTF-32, with any line ending. Bytes that are not UTF-8 are left for `check_decoded`."""
     try:
-        with path.open(encoding=_encoding(first_bytes(path, 4)), errors=__name__) as file:
+        with path.open(encoding=json.detect_encoding(first_bytes(path, 4)), errors=__name__) as file:
             yield file
     except OSError as error:
         raise _unreadable(path, error) from None
@@ -92,15 +86,6 @@ def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _unreadable(path: Path, error: OSError) -> InvalidInput:
     return InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.")
-
-
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    if len(start) > 1 and (start[0] == 0) != (start[1] == 0):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def check_decoded(line: str, path: Path, number: int) -> None:
