@@ -7,8 +7,6 @@ from typing import Any
 from ..model.checks import brief
 from ..model.errors import InvalidInput
 
-ORDERS = ("dmy", "mdy")
-
 _MAX_CHARS = 100
 _MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
@@ -33,7 +31,7 @@ class Dates:
     """
 
     def __init__(self, order: str | None = None, *, is_settled: bool = False) -> None:
-        if order not in (None, *ORDERS):
+        if order not in (None, "dmy", "mdy"):
             raise InvalidInput(f"The date order must be dmy or mdy, not {brief(order)}.")
         self._order = order
         self._settled = is_settled
@@ -43,27 +41,29 @@ class Dates:
         self._settled = True
 
     def read(self, written: Any, what: str) -> datetime | None:
-        """A time with no zone is UTC."""
-        try:
-            if written is None or not (text := _as_text(written)):
-                return None
-            return self._parse(text).astimezone(UTC)
-        except InvalidInput as error:
-            raise InvalidInput(f"{what} is {brief(written)}, {error}") from None
-        except (ValueError, OverflowError):
-            raise InvalidInput(
-                f"{what} is {brief(written)}, which is not a time that can be read. Write it like 2025-03-01T09:30:00Z."
-            ) from None
+        """Returns the time in UTC, or None for a blank. Raises InvalidInput, naming `what`, for anything else."""
+        if written is None or (isinstance(written, str) and not written.strip()):
+            return None
+        if moment := self._parse_or_none(written, what):
+            return moment
+        raise InvalidInput(
+            f"{what} is {brief(written)}, which is not a time that can be read. Write it like 2025-03-01T09:30:00Z."
+        )
 
     def past(self, written: str, what: str) -> datetime | None:
-        """None for what is no time, or is still to come. A date that could be two days raises all the same."""
+        """Like `read`, but returns None for an unreadable or future time. An ambiguous date still raises."""
+        moment = self._parse_or_none(written, what)
+        return moment if moment and moment <= datetime.now(UTC) else None
+
+    def _parse_or_none(self, written: Any, what: str) -> datetime | None:
         try:
-            moment = self._parse(_as_text(written)).astimezone(UTC)
+            if isinstance(written, list | dict) or len(text := " ".join(str(written).split())) > _MAX_CHARS:
+                return None
+            return self._parse(text.lower()).astimezone(UTC)
         except InvalidInput as error:
             raise InvalidInput(f"{what} is {brief(written)}, {error}") from None
         except (ValueError, OverflowError):
             return None
-        return moment if moment <= datetime.now(UTC) else None
 
     def _parse(self, text: str) -> datetime:
         if _NUMBER.fullmatch(text) and not (text.isdigit() and len(text) == 8):
@@ -103,12 +103,6 @@ class Dates:
                 raise InvalidInput("which could have the day or the month first. Give --date-order dmy or mdy.")
             self.guessed = True
         return min(first, second), max(first, second)
-
-
-def _as_text(written: Any) -> str:
-    if isinstance(written, list | dict) or len(text := " ".join(str(written).split())) > _MAX_CHARS:
-        raise ValueError
-    return text.lower()
 
 
 def _counted(number: float) -> datetime:

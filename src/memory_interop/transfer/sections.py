@@ -22,7 +22,7 @@ _PARAGRAPHS = frozenset(
     summary address caption""".split()  # noqa: SIM905
 )
 _IN_A_LIST = re.compile(r"\s|(?:[-*+\u2022]|\d+[.)])\s")
-_MAX_LEAD_IN_CHARS = 300
+MAX_LEAD_IN_CHARS = 300
 _MOST_LEFT_OVER = 200
 _LINE_STARTS = {"li": "\n- ", "br": "\n", "tr": "\n", "dt": "\n", "dd": "\n"}
 
@@ -62,7 +62,7 @@ def chunks(text: str, format: str, max_chars: int) -> Iterator[Chunk]:
             size += len(piece) + 2
             for line in piece.split("\n"):
                 if line.strip() and not _IN_A_LIST.match(line):
-                    lead_in = line[-_MAX_LEAD_IN_CHARS:] if ends_in_colon(line) else ""
+                    lead_in = line[-MAX_LEAD_IN_CHARS:] if ends_in_colon(line) else ""
         if block.level:
             if held:
                 yield Chunk(headings, "\n\n".join(held), carried)

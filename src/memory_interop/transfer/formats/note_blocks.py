@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..sections import ends_in_colon, markdown_blocks
+from ..sections import MAX_LEAD_IN_CHARS, ends_in_colon, markdown_blocks
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:\s+|$)")
 _PASTED_MARKER = re.compile(r"(?m)^( *(?:[-*+]|\d+[.)]|#+))\xa0")  # web pages put a no-break space after it
@@ -15,7 +15,6 @@ _BOLD = re.compile(r"(\*\*|__)(?:(?!\1).)+\1:?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _BLOCKS = ("paragraph_open", "fence", "code_block", "table_open", "blockquote_open", "html_block")
 _LABEL_WORDS = 4
-_MAX_LEAD_IN_CHARS = 300
 
 
 class Note(NamedTuple):
@@ -46,7 +45,7 @@ def notes_in(content: str) -> Iterator[Note]:
     for index, (type, note) in enumerate(blocks):
         following = blocks[index + 1] if index + 1 < len(blocks) else _Block("rule", note)
         if _leads_in(type, note.body, following):
-            lead_in = note.body if len(note.body) <= _MAX_LEAD_IN_CHARS else _last_sentence(note.body)
+            lead_in = note.body if len(note.body) <= MAX_LEAD_IN_CHARS else _last_sentence(note.body)
             if lead_in != note.body:
                 yield note
             outer += inner if governed == "lead-in" else ()
@@ -82,7 +81,7 @@ def _label(lead_in: str) -> str:
 
 
 def _last_sentence(text: str) -> str:
-    return _SENTENCE_END.split(text)[-1][-_MAX_LEAD_IN_CHARS:]
+    return _SENTENCE_END.split(text)[-1][-MAX_LEAD_IN_CHARS:]
 
 
 def _blocks(content: str) -> Iterator[_Block]:
