@@ -117,7 +117,28 @@ def test_a_later_date_or_an_option_settles_an_ambiguous_one(imported, tmp_path):
     assert imported(save(file, "text,date\none,01/02/2024\ntwo,13/02/2024\n"))[0][-1].month == 2
 
 
-@pytest.mark.parametrize("written", ["soon", "2024", "31/02/2024", "1 Ma 2024", "2024-03-01 10:00 EST", "7", True])
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Mon Mar 25 2024 10:30:00 GMT+0100", "2024-03-25T09:30Z"),
+        ("25/03/70", "1970-03-25T00:00Z"),
+        ("March 25,2024", "2024-03-25T00:00Z"),
+        ("Thurs, 28 Mar 2024", "2024-03-28T00:00Z"),
+    ],
+)
+def test_offsets_short_years_and_loose_spellings_are_read(written, read):
+    assert Dates().read(written, "date") == datetime.fromisoformat(read)
+
+
+@pytest.mark.parametrize("text", ['[{"text": "a"},\n{"text": "b"},\n]', '\ufeff{"text": "a"}\n\ufeff{"text": "b"}'])
+def test_a_trailing_comma_and_concatenated_files_are_read(store, tmp_path, text):
+    import_file(store, save(tmp_path / "a.json", text))
+    assert values(store) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "written", ["March 2024", "10:30", "soon", "2024", "31/02/2024", "1 Ma 2024", "2024-03-01 10:00 EST", "7", True]
+)
 def test_what_is_not_a_time_is_refused(written):
     with pytest.raises(InvalidInput, match="not a time"):
         Dates().read(written, "date")
