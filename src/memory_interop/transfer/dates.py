@@ -1,4 +1,8 @@
-"""Times as people and spreadsheets write them. One that could be two different days is never guessed."""
+"""Parses times as people and spreadsheets write them. A time with no zone is UTC, and an ambiguous date is refused.
+
+dateutil does not fit: it reverses the sign of `GMT+0100`, fills missing parts from today's date, and picks the century
+of a two-digit year by the current year. A row's time is part of its identity, so it must be read the same on any day.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -25,9 +29,10 @@ _UNIX_SECONDS = (1e8, 1e10)  # 1973 to 2286
 
 
 class Dates:
-    """Reads the times of one source, of which any one like 25/03/2024 settles the order of day and month for all.
+    """Reads the times of one source. Any date like 25/03/2024 fixes the order of day and month for all of them.
 
-    Until `settle`, a date that could be either is read as the earlier day, and `guessed` is set.
+    Before `settle`, an ambiguous date is read as the earlier day and sets `guessed`, so that the caller reads the
+    source again. After it, such a date raises unless the order is known.
     """
 
     def __init__(self, order: str | None = None, *, is_settled: bool = False) -> None:
@@ -67,16 +72,16 @@ class Dates:
 
     def _parse(self, text: str) -> datetime:
         if _NUMBER.fullmatch(text) and not (text.isdigit() and len(text) == 8):
-            return _counted(float(text.replace(",", ".")))
+            return _from_number(float(text.replace(",", ".")))
         try:
             moment = datetime.fromisoformat(text.upper())
         except ValueError:
             clock = _CLOCK.search(text)
-            year, month, day = self._day(_WEEKDAY.sub("", text[: clock.start()] if clock else text))
+            year, month, day = self._year_month_day(_WEEKDAY.sub("", text[: clock.start()] if clock else text))
             moment = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}{_iso_clock(clock) if clock else ''}")
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
-    def _day(self, text: str) -> tuple[int, int, int]:
+    def _year_month_day(self, text: str) -> tuple[int, int, int]:
         parts = re.split(r"[\s,./-]+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b(?: of)?", "", text).strip(" .,"))
         first, second, last = parts
         if len(first) == 4 and first.isdigit():
@@ -105,8 +110,8 @@ class Dates:
         return min(first, second), max(first, second)
 
 
-def _counted(number: float) -> datetime:
-    """A spreadsheet's count of days, or Unix time in seconds or a thousandth, millionth or billionth of one."""
+def _from_number(number: float) -> datetime:
+    """A spreadsheet's serial date, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
     if _SPREADSHEET_DAYS[0] <= number < _SPREADSHEET_DAYS[1]:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
     for unit in (1, 1e3, 1e6, 1e9):
@@ -116,6 +121,7 @@ def _counted(number: float) -> datetime:
 
 
 def _month(name: str) -> int:
+    """The number of the month that starts with these three or more letters. Raises ValueError if none does."""
     return [len(name) >= 3 and month.startswith(name) for month in _MONTHS].index(True) + 1
 
 

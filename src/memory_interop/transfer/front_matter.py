@@ -15,12 +15,13 @@ _TIMES = ("date", "created", "created_at")
 
 
 class FrontMatter(NamedTuple):
-    """`length` counts its characters in the file."""
+    """The non-empty fields, and the number of characters that the front matter takes up in the file."""
 
     fields: dict[str, Any]
     length: int = 0
 
     def time(self, dates: Dates) -> datetime | None:
+        """The first past time among the fields `date`, `created` and `created_at`."""
         fields = {name.lower(): item for name, item in self.fields.items()}
         times = (dates.past(str(fields[name]).strip("[]'\" "), f"Its {name}") for name in _TIMES if name in fields)
         return next(filter(None, times), None)
@@ -29,7 +30,7 @@ class FrontMatter(NamedTuple):
 def front_matter(content: str) -> FrontMatter:
     if not (found := _FRONT_MATTER.match(content)):
         return FrontMatter({})
-    fields: dict[str, Any] = dict(_FIELD.findall(found[1]))  # agents and templates often write what is not quite YAML
+    fields: dict[str, Any] = dict(_FIELD.findall(found[1]))  # the fallback for invalid YAML, which is common here
     with suppress(InvalidInput):
         fields = parse_front_matter(found[1])
     return FrontMatter({name: item for name, item in fields.items() if item not in (None, "", [])}, found.end())

@@ -1,4 +1,4 @@
-"""Reads text files however they were saved, and JSON Lines from them."""
+"""Reads Unicode text files and JSON Lines, with errors that name the file and the line."""
 
 import codecs
 import json
@@ -11,29 +11,29 @@ from typing import Any, TextIO
 from ..model.checks import MAX_VALUE_BYTES, brief, mended
 from ..model.errors import InvalidInput, LimitExceeded, NotFound
 
-# Value, text and context at their limits, with every character escaped.
+# The longest valid item: value, text and context at their size limit, with every character as a \uXXXX escape.
 MAX_ITEM_CHARS = 3 * 6 * MAX_VALUE_BYTES
 TOO_COMPLEX = "It is nested too deeply, or holds too long a number. Simplify it."
-_HALF_AN_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?|\xed[\xa0-\xbf][\x80-\xbf]")
+_TRUNCATED_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]?|\xed[\xa0-\xbf][\x80-\xbf]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def _undecoded(error: UnicodeError) -> tuple[str | bytes, int]:
-    """A text that was cut inside an emoji is no sign of another encoding."""
+def _on_decode_error(error: UnicodeError) -> tuple[str | bytes, int]:
+    """Codec error handler: a truncated emoji becomes U+FFFD, and other bad bytes are escaped for `check_decoded`."""
     assert isinstance(error, UnicodeDecodeError)
     if error.encoding == "utf-8":
-        if half := _HALF_AN_EMOJI.match(error.object, error.start):
+        if half := _TRUNCATED_EMOJI.match(error.object, error.start):
             return "\ufffd", half.end()
     elif "16" in error.encoding and error.end - error.start > 1:
         return "\ufffd", error.start + 2
     return codecs.lookup_error("surrogateescape")(error)
 
 
-codecs.register_error(__name__, _undecoded)
+codecs.register_error(__name__, _on_decode_error)
 
 
 class at(AbstractContextManager[None]):
-    """Names the place in any error about its content."""
+    """Prefixes `place` to the message of an InvalidInput or NotFound raised inside. NotFound becomes InvalidInput."""
 
     def __init__(self, place: str) -> None:
         self._place = place
@@ -59,7 +59,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """UTF-8, UTF-16 or UTF-32, with any line ending. Bytes that are not UTF-8 are left for `check_decoded`."""
+    """Opens UTF-8, UTF-16 or UTF-32 text. Invalid bytes are escaped, so that `check_decoded` can name their line."""
     try:
         with path.open(encoding=json.detect_encoding(first_bytes(path, 4)), errors=__name__) as file:
             yield file
@@ -73,7 +73,7 @@ def text_lines(path: Path) -> Iterator[tuple[int, str]]:
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ITEM_CHARS + 1), ""), 1):
             check_decoded(line, path, number)
-            yield number, line.lstrip("\ufeff")  # files that were joined have a mark at each seam
+            yield number, line.lstrip("\ufeff")  # concatenated files have a byte-order mark at each join
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -89,6 +89,7 @@ def _unreadable(path: Path, error: OSError) -> InvalidInput:
 
 
 def check_decoded(line: str, path: Path, number: int) -> None:
+    """Raises if text from `open_text` is too long for an item, or had invalid bytes."""
     if len(line) > MAX_ITEM_CHARS:
         raise LimitExceeded(f"{line_of(path, number)}: It is longer than any memory can be. Put one item on each line.")
     try:
@@ -98,11 +99,11 @@ def check_decoded(line: str, path: Path, number: int) -> None:
 
 
 def parse_json(text: str) -> Any:
-    return without_halves(json.loads(text), text)
+    return replace_surrogates(json.loads(text), text)
 
 
-def without_halves(value: Any, written: str) -> Any:
-    """The value of some JSON, with U+FFFD for each half of an emoji, which JSON can write and UTF-8 cannot."""
+def replace_surrogates(value: Any, written: str) -> Any:
+    """Replaces lone surrogates, which UTF-8 cannot encode, with U+FFFD in `value`, the parsed JSON of `written`."""
     if not _ESCAPED_SURROGATE.search(written):
         return value
     return json.loads(mended(json.dumps(value, ensure_ascii=False)))

@@ -16,26 +16,26 @@ if TYPE_CHECKING:
 _FRONT_MATTER = re.compile(r"\A---\n(?=[\w-]+:)(.*?)\n(?:---|\.\.\.)(?:\n|\Z)", re.DOTALL)
 _BREAKS = (re.compile(r"\n"), re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]"), re.compile(r"\s"))
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_UNSEEN = frozenset({"script", "style", "template", "svg", "nav", "noscript", "title"})
-_PARAGRAPHS = frozenset(
+_HIDDEN_TAGS = frozenset({"script", "style", "template", "svg", "nav", "noscript", "title"})
+_BLOCK_TAGS = frozenset(
     """p div section article main header footer aside blockquote pre table ul ol dl hr figure figcaption form details
     summary address caption""".split()  # noqa: SIM905
 )
-_IN_A_LIST = re.compile(r"\s|(?:[-*+\u2022]|\d+[.)])\s")
+_LIST_LINE = re.compile(r"\s|(?:[-*+\u2022]|\d+[.)])\s")
 MAX_LEAD_IN_CHARS = 300
-_MOST_LEFT_OVER = 200
+_MAX_UNPARSED_TAGS = 200
 _LINE_STARTS = {"li": "\n- ", "br": "\n", "tr": "\n", "dt": "\n", "dd": "\n"}
 
 
 class Block(NamedTuple):
-    """A heading of a level from 1, or with the level 0 a paragraph, a list or the like."""
+    """A heading (level 1 to 6), or body text such as a paragraph or a list (level 0)."""
 
     level: int
     text: str
 
 
 class Chunk(NamedTuple):
-    """`lead_in` is the line that governs a list which began in an earlier chunk."""
+    """Part of a section. If it continues a list from an earlier chunk, `lead_in` is the line that introduced it."""
 
     headings: tuple[str, ...]
     text: str
@@ -47,33 +47,33 @@ def ends_in_colon(text: str) -> bool:
 
 
 def chunks(text: str, format: str, max_chars: int) -> Iterator[Chunk]:
-    """No chunk crosses a heading. A heading with nothing under it is a chunk itself, so that it can be found."""
+    """Splits a document into chunks within its sections. An empty section yields its heading, to stay searchable."""
     path: list[Block] = []
-    held: list[str] = []
-    size, is_bare = 0, False
+    pending: list[str] = []
+    size, has_heading = 0, False
     lead_in = carried = ""
     for block in (*FORMATS[format](text), Block(1, "")):
         headings = tuple(heading.text for heading in path if heading.text)
         for piece in _pieces(block.text, max_chars) if block.level == 0 else ():
-            if held and size + len(piece) > max_chars:
-                yield Chunk(headings, "\n\n".join(held), carried)
-                held, size, carried = [], 0, lead_in if _IN_A_LIST.match(piece) else ""
-            held.append(piece)
+            if pending and size + len(piece) > max_chars:
+                yield Chunk(headings, "\n\n".join(pending), carried)
+                pending, size, carried = [], 0, lead_in if _LIST_LINE.match(piece) else ""
+            pending.append(piece)
             size += len(piece) + 2
             for line in piece.split("\n"):
-                if line.strip() and not _IN_A_LIST.match(line):
+                if line.strip() and not _LIST_LINE.match(line):
                     lead_in = line[-MAX_LEAD_IN_CHARS:] if ends_in_colon(line) else ""
         if block.level:
-            if held:
-                yield Chunk(headings, "\n\n".join(held), carried)
-            elif is_bare and block.level <= path[-1].level:
+            if pending:
+                yield Chunk(headings, "\n\n".join(pending), carried)
+            elif has_heading and block.level <= path[-1].level:
                 yield from (Chunk(headings, piece) for piece in _pieces(path[-1].text, max_chars))
             path = [*(heading for heading in path if heading.level < block.level), block]
-            held, size, is_bare, lead_in, carried = [], 0, True, "", ""
+            pending, size, has_heading, lead_in, carried = [], 0, True, "", ""
 
 
 def _pieces(text: str, max_chars: int) -> Iterator[str]:
-    """Broken at a line's end where it can be, else at a sentence's, else at a word's."""
+    """Splits text into pieces of up to `max_chars`, preferring line ends, then sentence ends, then spaces."""
     start = 0
     while start < len(text):
         end = start + max_chars
@@ -97,7 +97,7 @@ def _parser() -> "MarkdownIt":
 
 
 def markdown_blocks(text: str, references: dict[str, Any] | None = None) -> list["Token"]:
-    """Without parsing what is inside each. Link definitions are added to `references`."""
+    """Block-level tokens, with inline markup left unparsed. Link definitions are added to `references`."""
     tokens: list[Token] = []
     _parser().block.parse(text, _parser(), {} if references is None else references, tokens)
     return tokens
@@ -126,6 +126,12 @@ def _markdown(text: str) -> list[Block]:
 
 
 class _HtmlReader(HTMLParser):
+    """Collects a page's visible text as blocks.
+
+    Stored chunks are compared with this text, so a converter with other output, such as markdownify, would rewrite
+    them on the next import.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self.blocks: list[Block] = []
@@ -138,9 +144,9 @@ class _HtmlReader(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._open.append(tag)
         self._open_counts[tag] += 1
-        if self._is_unseen():
+        if self._is_hidden():
             return
-        if tag in _HEADINGS or (tag in _PARAGRAPHS and not (self._level and tag in ("div", "p"))):
+        if tag in _HEADINGS or (tag in _BLOCK_TAGS and not (self._level and tag in ("div", "p"))):
             self.end_block()
             self._level, self._is_verbatim = int(tag[1]) if tag in _HEADINGS else 0, tag == "pre"
         elif tag in _LINE_STARTS:
@@ -151,22 +157,22 @@ class _HtmlReader(HTMLParser):
             self.handle_data(f" {dict(attrs).get('alt') or ''} ")
 
     def handle_endtag(self, tag: str) -> None:
-        # It also closes whatever was left open inside it.
+        # An end tag also closes any elements left open inside it.
         still_open = self._open_counts[tag] - 1
         while self._open_counts[tag] > max(still_open, 0):
             self._open_counts[self._open.pop()] -= 1
-        if not self._is_unseen() and (tag in _HEADINGS or (tag in _PARAGRAPHS and not self._level)):
+        if not self._is_hidden() and (tag in _HEADINGS or (tag in _BLOCK_TAGS and not self._level)):
             self.end_block()
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         """A browser reads `<![...>` as a comment. The base class raises on one that it does not know."""
         return self.parse_bogus_comment(i)
 
-    def _is_unseen(self) -> bool:
-        return any(self._open_counts[tag] for tag in _UNSEEN)
+    def _is_hidden(self) -> bool:
+        return any(self._open_counts[tag] for tag in _HIDDEN_TAGS)
 
     def handle_data(self, data: str) -> None:
-        if not self._is_unseen():
+        if not self._is_hidden():
             self._parts.append(data if self._is_verbatim else re.sub(r"\s+", " ", data))
 
     def end_block(self) -> None:
@@ -182,8 +188,8 @@ class _HtmlReader(HTMLParser):
 def _html(text: str) -> list[Block]:
     reader = _HtmlReader()
     reader.feed(text)
-    # Closing reads all that is left over again at each "<" in it.
-    if reader.rawdata.count("<") > _MOST_LEFT_OVER:
+    # close() rescans the unparsed rest at each "<" in it, which takes quadratic time.
+    if reader.rawdata.count("<") > _MAX_UNPARSED_TAGS:
         raise InvalidInput(f"A tag or a comment on line {reader.getpos()[0]} is never closed. Mend it.")
     reader.close()
     reader.end_block()

@@ -1,4 +1,4 @@
-"""YAML, which is loaded only for the sources that have it."""
+"""Parses YAML within limits on size and aliases. PyYAML is imported on first use."""
 
 import json
 from importlib import import_module
@@ -9,7 +9,7 @@ from ..model.errors import InvalidInput, LimitExceeded
 from .lines import parse_json
 
 _MAX_CHARS = 64 * 1024
-_MAX_ALIASES = 12  # an alias may name a value full of aliases, so each few can multiply the size
+_MAX_ALIASES = 12  # nested aliases expand exponentially
 
 
 def parse_yaml(text: str) -> Any:
@@ -19,6 +19,7 @@ def parse_yaml(text: str) -> Any:
     loader, aliases = None, 0
 
     def counted_event() -> Any:
+        """Counts while loading. A separate pass has no recursion limit, and is very slow on deeply nested input."""
         nonlocal aliases
         event = yaml.SafeLoader.get_event(loader)
         aliases += isinstance(event, yaml.AliasEvent)
@@ -32,14 +33,14 @@ def parse_yaml(text: str) -> Any:
         return loader.get_single_data()
     except LimitExceeded:
         raise
-    except Exception as error:  # a value that does not fit its type raises whatever that type does
-        # Its own message quotes the line, which in a configuration may hold a password.
+    except Exception as error:  # a bad tagged value, such as `!!bool maybe`, raises a built-in error
+        # PyYAML's message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         raise InvalidInput(f"It is not YAML{f' (line {mark.line + 1})' if mark else ''}. Mend it.") from None
 
 
 def parse_front_matter(text: str) -> dict[str, Any]:
-    """With its times as text."""
+    """Parses a YAML mapping into plain JSON data. Dates and times become strings."""
     fields = parse_yaml(text)
     try:
         plain = parse_json(json.dumps(fields, default=str))

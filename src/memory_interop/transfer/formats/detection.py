@@ -1,4 +1,4 @@
-"""Tells a file's format from its content, and where that cannot tell, from its name."""
+"""Detects a file's format from its name and content."""
 
 import os
 from pathlib import Path
@@ -16,11 +16,14 @@ DOCUMENTS = ("markdown", "html", "text")
 _SQLITE = b"SQLite format 3\0"
 _CHOICES = ("json", "jsonl", "csv", "notes", "langgraph", *DOCUMENTS)
 _NOTES = ("memory.md", *notes.PROJECT_FILES)
-_PACKED = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .xlsx, gzip, .xls
+_ARCHIVE_SIGNATURES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .xlsx, gzip, .xls
 
 
 def recognise(file: Path, format: str | None) -> str:
-    """One of the choices but jsonl, or "folder", "export" (a log) or "notebook" (the Markdown export)."""
+    """Returns `format`, or the detected format if it is None. JSON Lines is returned as "json".
+
+    A directory is "folder", an exported log is "export", and a Markdown export is "notebook".
+    """
     if format not in (None, *_CHOICES):
         raise InvalidInput(f"format must be one of {', '.join(_CHOICES)}, not {brief(format)}.")
     if os.path.isdir(file):
@@ -36,7 +39,7 @@ def recognise(file: Path, format: str | None) -> str:
 
 
 def is_document(file: Path) -> bool:
-    """In a folder, notes are documents like the files around them, but an export never is."""
+    """Whether a folder import takes this file. It takes documents and notes, but not exports or data files."""
     return file.suffix.lower() in SUFFIXES and recognise(file, None) in (*DOCUMENTS, "notes")
 
 
@@ -48,7 +51,7 @@ def _guess(file: Path) -> str:
     suffix = file.suffix.lower()
     if is_database(file):
         return "langgraph"
-    if first_bytes(file, 4).startswith(_PACKED):
+    if first_bytes(file, 4).startswith(_ARCHIVE_SIGNATURES):
         raise InvalidInput(f"{file.name} is a workbook or an archive. Save it as CSV, or unpack it.")
     if file.name.lower() in _NOTES:
         return "notes"
@@ -65,7 +68,7 @@ def _guess(file: Path) -> str:
 
 def _is_export(file: Path) -> bool:
     with open_text(file) as text:
-        if f'"{HEADER}"' not in text.read(1 << 20):  # spares parsing a large first value twice
+        if f'"{HEADER}"' not in text.read(1 << 20):  # avoids parsing a large first value twice
             return False
     _, first = next(json_values(file), (0, None))
     return isinstance(first, dict) and HEADER in first

@@ -1,4 +1,8 @@
-"""Streams a JSON file: its values one after another, and of a list that is the whole file, the elements."""
+"""Streams the top-level values of a JSON file, or the elements of a file that is one list.
+
+ijson does not fit: it gives no line numbers, and refuses a comma after the last element and a byte-order mark between
+values. Its C parser also fails on lone surrogates.
+"""
 
 import json
 import re
@@ -8,42 +12,44 @@ from typing import Any, TextIO
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput, LimitExceeded
-from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, open_text, without_halves
+from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, open_text, replace_surrogates
 
 _BLOCK = 1 << 16
-_LONGEST_TOKEN = 16  # an error this near the end of what was read may only mean that more is to come
+_LONGEST_TOKEN = 16  # an error this close to the buffer's end may be a token that is only partly read
 _CONTENT = re.compile(r"[^\s\ufeff]")
 _decode = json.JSONDecoder().raw_decode
 
 
 def json_values(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value, with the line that it starts on."""
+    """Yields the line number at which each value starts, and the value."""
     with open_text(path) as file:
-        text = _Text(path, file)
-        if not text.take("["):
-            while text.peek():
-                yield text.value()
+        scanner = _Scanner(path, file)
+        if not scanner.take("["):
+            while scanner.peek():
+                yield scanner.value()
             return
-        while not text.take("]"):
-            yield text.value()
-            if not text.take(",") and text.peek() != "]":
-                raise text.fault("The list lacks a comma here, or is cut short. Mend it, or save it again.")
-        if text.peek():
-            raise text.fault('More follows the list. Make the file one list, or write each as {"messages": [...]}.')
+        while not scanner.take("]"):
+            yield scanner.value()
+            if not scanner.take(",") and scanner.peek() != "]":
+                raise scanner.fault("The list lacks a comma here, or is cut short. Mend it, or save it again.")
+        if scanner.peek():
+            raise scanner.fault('More follows the list. Make the file one list, or write each as {"messages": [...]}.')
 
 
-class _Text:
+class _Scanner:
+    """A buffered cursor over the file, which counts lines."""
+
     def __init__(self, path: Path, file: TextIO) -> None:
         self._path = path
         self._file = file
-        self._text = ""
-        self._at = 0
+        self._buffer = ""
+        self._position = 0
         self._line = 1
 
     def peek(self) -> str:
         """The next character that is not blank, or "" at the end."""
-        while not (found := _CONTENT.search(self._text, self._at)):
-            self._advance(len(self._text))
+        while not (found := _CONTENT.search(self._buffer, self._position)):
+            self._advance(len(self._buffer))
             if not self._read_more():
                 return ""
         self._advance(found.start())
@@ -51,28 +57,28 @@ class _Text:
 
     def take(self, character: str) -> bool:
         if found := self.peek() == character:
-            self._at += 1
+            self._position += 1
         return found
 
     def value(self) -> tuple[int, Any]:
         self.peek()
         while True:
             try:
-                value, end = _decode(self._text, self._at)
-                value = without_halves(value, self._text[self._at : end])
+                value, end = _decode(self._buffer, self._position)
+                value = replace_surrogates(value, self._buffer[self._position : end])
                 break
             except json.JSONDecodeError as error:
-                is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+                is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - _LONGEST_TOKEN
                 if not (is_cut and self._read_more()):
-                    start, self._line = self._line, self._line + self._text.count("\n", self._at, error.pos)
+                    start, self._line = self._line, self._line + self._buffer.count("\n", self._position, error.pos)
                     item = f" The item starts on line {start}." if start != self._line else ""
-                    found = brief(self._text[error.pos : error.pos + 20].partition("\n")[0])
+                    found = brief(self._buffer[error.pos : error.pos + 20].partition("\n")[0])
                     problem = f"{error.msg.removesuffix(' at')} at {found}"
                     raise self.fault(f"It is not JSON ({problem}).{item} Mend it.") from None
             except (RecursionError, ValueError):
                 raise LimitExceeded(f"{line_of(self._path, self._line)}: {TOO_COMPLEX}") from None
         line = self._line
-        check_decoded(self._text[self._at : end], self._path, line)
+        check_decoded(self._buffer[self._position : end], self._path, line)
         self._advance(end)
         return line, value
 
@@ -80,14 +86,14 @@ class _Text:
         return InvalidInput(f"{line_of(self._path, self._line)}: {message}")
 
     def _advance(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
+        self._line += self._buffer.count("\n", self._position, to)
+        self._position = to
 
     def _read_more(self) -> bool:
-        """It doubles what is held, so that a long value is not parsed over and over."""
-        held = len(self._text) - self._at
+        """Doubles the buffer, so that parsing a long value takes linear time. Returns False at the end of the file."""
+        held = len(self._buffer) - self._position
         if held > MAX_ITEM_CHARS:
             raise self.fault("The item is longer than any memory can be. Split it.")
         if more := self._file.read(max(_BLOCK, held)):
-            self._text, self._at = self._text[self._at :] + more, 0
+            self._buffer, self._position = self._buffer[self._position :] + more, 0
         return bool(more)

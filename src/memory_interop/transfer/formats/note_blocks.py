@@ -1,4 +1,7 @@
-"""Splits Markdown into notes, each with the headings and the lead-in that give it its meaning."""
+"""Splits Markdown into notes, each with its headings and lead-ins.
+
+A lead-in is a line that introduces what follows it, such as `**Never:**` above a list.
+"""
 
 import re
 import textwrap
@@ -18,7 +21,7 @@ _LABEL_WORDS = 4
 
 
 class Note(NamedTuple):
-    """`lead_ins` are the lines that govern it, such as `**Never:**`, as they were written."""
+    """A list item or a paragraph. `lead_ins` are as written, and `lead_in` joins them as a plain-text prefix."""
 
     line: int
     headings: tuple[str, ...]
@@ -31,7 +34,10 @@ class Note(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """A heading, a rule, a paragraph, an item, the start of a list, code or the like, or a paragraph with its code."""
+    """`type` is heading, rule, paragraph, list (its start), item, code or explained (a paragraph with its code).
+
+    Tables, quotes and HTML count as code.
+    """
 
     type: str
     note: Note
@@ -41,28 +47,28 @@ def notes_in(content: str) -> Iterator[Note]:
     blocks = list(_blocks(_PASTED_MARKER.sub(r"\1 ", content)))
     outer: tuple[str, ...] = ()  # lead-ins that are followed by other lead-ins
     inner: tuple[str, ...] = ()
-    governed = ""  # the type of block that the innermost stands before
+    previous = ""  # what came last: "lead-in", "item" or "paragraph"
     for index, (type, note) in enumerate(blocks):
         following = blocks[index + 1] if index + 1 < len(blocks) else _Block("rule", note)
-        if _leads_in(type, note.body, following):
+        if _is_lead_in(type, note.body, following):
             lead_in = note.body if len(note.body) <= MAX_LEAD_IN_CHARS else _last_sentence(note.body)
             if lead_in != note.body:
                 yield note
-            outer += inner if governed == "lead-in" else ()
-            inner, governed = (lead_in,), "lead-in"
+            outer += inner if previous == "lead-in" else ()
+            inner, previous = (lead_in,), "lead-in"
         elif type in ("heading", "rule"):
-            outer, inner, governed = (), (), ""
+            outer, inner, previous = (), (), ""
         elif type != "list":
-            # A bold label stands over paragraphs as a heading does. Any other governs one paragraph, or its list.
-            is_heading = governed == "paragraph" and bool(inner and _BOLD.fullmatch(inner[0]))
-            is_in_list = governed == "item" and type in ("item", "code")
-            if not (governed == "lead-in" or is_heading or is_in_list):
+            # A bold lead-in covers several paragraphs, like a heading. Any other covers one paragraph or one list.
+            is_heading = previous == "paragraph" and bool(inner and _BOLD.fullmatch(inner[0]))
+            is_in_list = previous == "item" and type in ("item", "code")
+            if not (previous == "lead-in" or is_heading or is_in_list):
                 outer, inner = (), ()
             yield note._replace(lead_ins=(*outer, *inner))
-            governed = "item" if is_in_list or type == "item" else "paragraph"
+            previous = "item" if is_in_list or type == "item" else "paragraph"
 
 
-def _leads_in(type: str, text: str, following: _Block) -> bool:
+def _is_lead_in(type: str, text: str, following: _Block) -> bool:
     if type == "item":
         return following.type == "list" and "\n" not in text and ends_in_colon(text)
     if type != "paragraph" or following.type in ("heading", "rule"):
@@ -99,19 +105,20 @@ def _blocks(content: str) -> Iterator[_Block]:
         if not is_item and token.type not in _BLOCKS:
             found = [_Block({"heading_open": "heading", "hr": "rule"}.get(token.type, "list"), note)]
         else:
-            found = _texts(token.type, [line.rstrip() for line in lines[slice(*token.map)]], note)
+            found = _text_blocks(token.type, [line.rstrip() for line in lines[slice(*token.map)]], note)
         for block in found:
             if block.type == "code" and last.type == "paragraph":  # a command stays with what explains it
                 last = _Block("explained", last.note._replace(body=f"{last.note.body}\n\n{block.note.body}"))
             else:
                 yield last
-                if block.type == "item" and last.type == "paragraph":  # a lead-in that `_texts` split off
+                if block.type == "item" and last.type == "paragraph":  # a lead-in that `_text_blocks` split off
                     yield _Block("list", note)
                 last = block
     yield last
 
 
-def _texts(type: str, lines: list[str], note: Note) -> list[_Block]:
+def _text_blocks(type: str, lines: list[str], note: Note) -> list[_Block]:
+    """Converts the source lines of one token to a block, plus a second one if its last line is a lead-in."""
     while lines and not lines[-1]:
         lines.pop()
     label = []

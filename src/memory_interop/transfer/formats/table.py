@@ -1,4 +1,8 @@
-"""CSV, in and out."""
+"""CSV import and export.
+
+The delimiter is the one that splits the header into known column names. Sniffers (`csv.Sniffer`, CleverCSV) guess wrong
+on files with title rows or a single column.
+"""
 
 import csv
 import json
@@ -24,7 +28,7 @@ _EXPORTED = (
     "version",
 )  # fmt: skip
 _NAMES = ("space", "agent_id", "key")
-# Each field's headers, the most telling first. The rest of a row goes into its context.
+# The column names for each field, in order of preference. Other columns go into the context.
 _HEADERS = {
     "value": ("value", "content", "text", "memory", "message", "fact", "note", "body", "notes"),
     "time": ("valid_from", "timestamp", "updated_at", "created_at", "datetime", "date", "created", "time"),
@@ -44,9 +48,9 @@ _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _LINES_BEFORE_HEADER = 50
 _MAX_HEADER_CHARS = 1 << 16
-_ROWS_TO_JUDGE_BY = 3
+_SAMPLE_ROWS = 3
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_NOT_TEXT = re.compile(
+_NEEDS_ESCAPE = re.compile(
     r"[\t\r\n']|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\s*(?:true|false|#[\w/]+[!?]?)\s*$"
     r"|(?=.*\d)(?:[\d\s.,:/%$€£()e+-]|[ap]m|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+)++$",
     re.IGNORECASE,
@@ -60,7 +64,10 @@ class _Header(NamedTuple):
 
 
 def export_csv(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
-    """Writes the current memories of `spaces` (by default, of all) but state. Returns how many."""
+    """Writes the current memories, except those of the kind `state`, to `out` as CSV. Returns how many it wrote.
+
+    `out` is a text file opened with `newline=""`. `spaces` names the spaces to export, by default all of them.
+    """
     out.write("\ufeff")  # without it, Excel does not read UTF-8
     writer, count = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC), 0
     out.write(",".join(_EXPORTED) + "\r\n")
@@ -68,24 +75,24 @@ def export_csv(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = N
         row = memory.to_dict() | {"value_type": "text", "context": to_json(memory.context) if memory.context else ""}
         if not isinstance(memory.value, str):
             row |= {"value_type": "json", "value": to_json(memory.value)}
-        writer.writerow(_cell(name, row[name] or "") for name in _EXPORTED)
+        writer.writerow(_escape_cell(name, row[name] or "") for name in _EXPORTED)
         count += 1
     return count
 
 
-def _cell(name: str, content: Any) -> Any:
-    if name in _NAMES and ("\r" in content or "\n" in content):  # a changed line ending would make it another name
+def _escape_cell(name: str, content: Any) -> Any:
+    if name in _NAMES and ("\r" in content or "\n" in content):  # editors change line endings, which would rename it
         return f"'{json.dumps(content)}"
-    return f"'{content}" if isinstance(content, str) and _NOT_TEXT.match(content) else content
+    return f"'{content}" if isinstance(content, str) and _NEEDS_ESCAPE.match(content) else content
 
 
 def is_table(path: Path) -> bool:
-    """For a file whose name does not say. Prose may have a line like a header, but no rows to match it."""
+    """Whether the content is CSV: a header with two known columns, followed by rows of the same width."""
     header = _find_header(path)
     if header is None or sum(name in _KNOWN.values() for name in header.names) < 2:
         return False
     try:
-        widths = {len(cells) for _, cells in islice(_rows(path, header), _ROWS_TO_JUDGE_BY)}
+        widths = {len(cells) for _, cells in islice(_rows(path, header), _SAMPLE_ROWS)}
     except InvalidInput:
         return False
     return widths == {len(header.names)}
@@ -107,24 +114,24 @@ def read(reader: ItemReader) -> Iterator[Item]:
         with at(place := line_of(path, number)):
             if any(cell.strip() for cell in cells[len(names) :]):
                 raise InvalidInput(f"It has more cells than the header. Quote any that holds {header.delimiter!r}.")
-            row = {name or f"column {at}": cell for at, (name, cell) in enumerate(zip(names, cells, strict=False), 1)}
+            row = {name or f"column {n}": cell for n, (name, cell) in enumerate(zip(names, cells, strict=False), 1)}
             if edits:
-                yield _exported(reader, edits, row, place)
+                yield _read_exported_row(reader, edits, row, place)
             else:
                 fields = _fields(row, columns)
                 yield reader.read(fields, place, within=Conversation({"user_id": fields.get("space")}))
 
 
 def _rows(path: Path, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """Without blank rows, and the header's repeats in files that were joined."""
+    """Yields each row's line number and cells. Skips blank rows, and headers repeated in concatenated files."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ITEM_CHARS))
     lines = (line for _, line in islice(text_lines(path), header.line, None))
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     number = header.line + 1
     try:
         for cells in rows:
-            is_header = len(cells) == len(header.names) > 1 and all(map(eq, map(_name, cells), header.names))
-            is_fence = cells == ["```"]  # left from a table that was copied out of a chat
+            is_header = len(cells) == len(header.names) > 1 and all(map(eq, map(_column_name, cells), header.names))
+            is_fence = cells == ["```"]  # a Markdown code fence, copied with the table
             if any(cell.strip() for cell in cells) and not is_header and not is_fence:
                 yield number, cells
             number = header.line + rows.line_num + 1
@@ -135,6 +142,7 @@ def _rows(path: Path, header: _Header) -> Iterator[tuple[int, list[str]]]:
 
 
 def _fields(row: dict[str, str], columns: dict[str, str]) -> dict[str, Any]:
+    """Converts a row to the fields of a message or a memory. `columns` maps each field to its column."""
     rest: dict[str, Any] = {name: cell.strip() for name, cell in row.items() if cell.strip()}
 
     def take(*fields: str) -> dict[str, Any]:
@@ -157,7 +165,8 @@ def _fields(row: dict[str, str], columns: dict[str, str]) -> dict[str, Any]:
     return fields | {"context": take("session_id") | rest}
 
 
-def _exported(reader: ItemReader, edits: Edits, row: dict[str, str], place: str) -> Item:
+def _read_exported_row(reader: ItemReader, edits: Edits, row: dict[str, str], place: str) -> Item:
+    """Reads a row that `export_csv` wrote, undoing its escapes."""
     note: dict[str, Any] = {name: row[name].removeprefix("'") for name in _EXPORTED[1:] if row.get(name)}
     note |= {name: _json_cell(note[name], name) for name in _NAMES if row.get(name, "").startswith("'\"")}
     note.setdefault("value", "")
@@ -178,22 +187,22 @@ def _json_cell(cell: str, what: str) -> Any:
 
 
 def _find_header(path: Path) -> _Header | None:
-    """Of the first lines, the one that names the most fields. Titles and blank rows may come before it."""
+    """Picks the line and the delimiter that give the most known column names. Titles may come before that line."""
     lines = [line[:_MAX_HEADER_CHARS] for _, line in islice(text_lines(path), _LINES_BEFORE_HEADER)]
     best, best_score = None, (0, 0)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
-            names = list(map(_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+            names = list(map(_column_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
             if ranks := [-rank for rank, name in enumerate(_HEADERS["value"]) if name in names]:
                 score = len(set(names) & set(_KNOWN.values())), max(ranks)
-                # A lone word is a header only where no data came before it.
+                # A line with one known name is data if an earlier header already has rows.
                 follows_data = best is not None and "".join(lines[best.line : number - 1]).strip(f"{_DELIMITERS} \n")
                 if score > best_score and (score[0] > 1 or not follows_data):
                     best, best_score = _Header(number, delimiter if len(names) > 1 else _NO_DELIMITER, names), score
     return best
 
 
-def _name(header: str) -> str:
-    """`Created At`, `created-at` and `createdAt` are one name."""
+def _column_name(header: str) -> str:
+    """Normalises a header: `Created At`, `created-at` and `createdAt` all become `created_at`."""
     header = header.strip()
     return _KNOWN.get(re.sub(r"[\s_-]", "", header.lower()), header.lower()) if len(header) < 200 else header
