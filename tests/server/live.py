@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import httpx
 
 from memory_interop import MemoryStore
-from memory_interop.access.records import OPERATOR
 from memory_interop.server import create_app
 from memory_interop.server.access import Access
 from memory_interop.server.process import Server

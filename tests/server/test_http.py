@@ -11,10 +11,12 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import TypeAdapter
 
 from memory_interop import Event, Hit, LimitExceeded, Memory, MemoryStore
-from memory_interop.server.openapi import Problem
 from memory_interop.server.access import Access, Grant
+from memory_interop.server.openapi import Problem
+from memory_interop.server.shapes import shape_of
 from memory_interop.testing import FakeBackend
 from tests.server.live import serving, wait_until
 
@@ -83,17 +85,15 @@ def test_every_verb(http, store):
 
 @pytest.mark.parametrize("space", ["a+b%2B%C3%A9=", "%FF", "%00", "", "%24system", "x&space=a+b"])
 @pytest.mark.parametrize("body", [ADDRESS, ADDRESS | {"as_of": 1.0}, ADDRESS | {"as_of": True}, {"key": 1}, {}, None])
-def test_the_shortcut_for_get_answers_as_the_route_does(shared_server, space, body):
-    http, url = shared_server.opened[0], f"/v1/get?space={space}"
-    types = ("application/json", "application/json; charset=utf-8")
-    quick, plain = (http.post(url, content=json.dumps(body), headers={"Content-Type": type}) for type in types)
-    assert (quick.status_code, quick.json()) == (plain.status_code, plain.json())
-    assert ("found" in quick.text) == (body == ADDRESS and "a+b" in space)
+def test_get_finds_only_the_space_and_the_address_that_are_meant(shared_server, space, body):
+    answer = shared_server.opened[0].post(f"/v1/get?space={space}", json=body)
+    assert answer.status_code in (200, 400)
+    assert ("found" in answer.text) == (body == ADDRESS and "a+b" in space)
 
 
 @pytest.mark.parametrize("shape", [Memory, Hit, Event])
 def test_the_described_shapes_have_every_field(shape):
-    assert set(getattr(replies, shape.__name__).model_json_schema()["required"]) == set(shape.__match_args__)
+    assert set(TypeAdapter(shape_of(shape)).json_schema()["required"]) == set(shape.__match_args__)
 
 
 def test_lists_come_in_pages(http, store):

@@ -9,9 +9,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from memory_interop import StoreUnavailable
-from memory_interop.access.records import OPERATOR
 from memory_interop.requests.events import ListReads
-from memory_interop.server.access import Grant
+from memory_interop.server.access import Access, Grant
 from tests.server.live import serving
 from tests.server.mcp.test_tools import Tools
 
@@ -111,11 +110,11 @@ def test_a_page_from_a_foreign_origin_is_refused(store):
 
 
 def test_revoking_ends_access_at_once(server):
-    token = server.service.tokens.create(OPERATOR, ["alice:read"], None, None)
+    token = Access(server.store).create_token("alice:read")
     http = server.http(token.secret)
     assert http.post("/mcp", json=LIST, headers=ACCEPT).status_code == 200
     assert http.get("/mcp", headers=ACCEPT).status_code == 405  # there is no stream to stay open
-    server.service.tokens.revoke(OPERATOR, token.id)
+    Access(server.store).revoke_token(token.id)
     assert http.post("/mcp", json=LIST, headers=ACCEPT).status_code == 401
 
 
