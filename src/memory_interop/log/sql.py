@@ -2,14 +2,14 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model.checks import MAX_INTEGER
 from ..model.records import BLANK, Record, split_marks
 from . import checksums
 from .checksums import checked_event, checked_head, checked_read
-from .protocol import Damaged, Derived, Head, ReadRecord, Scan
+from .protocol import Damaged, Derived, Head, ReadRecord, Scan, T
 
 # A released step is never edited. A dialect fills in {text}, which must sort by code point, {int} and {bytes}.
 MIGRATIONS = (
@@ -72,6 +72,8 @@ _POSITIONS_PER_STATEMENT = 500
 
 
 class SqlReader(ABC):
+    """The reads of `LogReader` and `Log`, tuned for SQLite. Another dialect overrides those that it plans badly."""
+
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         """Runs one statement to its end."""
@@ -107,7 +109,7 @@ class SqlReader(ABC):
         ordered, records = sorted(positions), list[Record]()
         for start in range(0, len(ordered), _POSITIONS_PER_STATEMENT):
             part = ordered[start : start + _POSITIONS_PER_STATEMENT]
-            sql = f"{_SELECT} AND e.position IN ({_holes(part)}) ORDER BY e.position"
+            sql = f"{_SELECT} AND e.position IN ({_placeholders(part)}) ORDER BY e.position"
             records += to_records(space, self.rows(sql, (space, *part)))
         return records
 
@@ -120,7 +122,7 @@ class SqlReader(ABC):
 
     def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
         sql = (
-            f"SELECT {_COLUMNS} FROM events e {self.index_hint('events_by_memory')} "
+            f"SELECT {_COLUMNS} FROM events e INDEXED BY events_by_memory "
             "WHERE e.space = ? AND e.created = ? AND e.position > ? ORDER BY e.position LIMIT ?"
         )
         return to_records(space, self.rows(sql, (space, created, after, limit)))
@@ -136,7 +138,7 @@ class SqlReader(ABC):
         source, parameters = self._current_versions(space, scan)
         columns = _SORT_COLUMNS[scan.order]
         if after is not None:
-            source += f" AND ({', '.join(columns)}) {'<' if scan.descending else '>'} ({_holes(columns)})"
+            source += f" AND ({', '.join(columns)}) {'<' if scan.descending else '>'} ({_placeholders(columns)})"
             parameters += after
         order = ", ".join(f"{column} DESC" if scan.descending else column for column in columns)
         sql = f"SELECT {_COLUMNS}, s.current_until {source} ORDER BY {order} LIMIT ?"
@@ -159,7 +161,7 @@ class SqlReader(ABC):
         return [checked_read(space, row) for row in self.rows(sql, (*parameters, after, limit))]
 
     def spaces(self, prefix: str) -> list[str]:
-        condition, parameters = _starts_with("space", prefix)
+        condition, parameters = starts_with("space", prefix)
         sql = f"SELECT space FROM spaces WHERE position > 0 AND {condition} ORDER BY space"
         return [row[0] for row in self.rows(sql, parameters)]
 
@@ -179,10 +181,6 @@ class SqlReader(ABC):
                 raise Damaged(f"The index of {space!r} is damaged. Copy the store to a new one, or restore a backup.")
             names.append(name)
         return names[1:]
-
-    def index_hint(self, index: str) -> str:
-        """What follows the table's name to make a planner with no statistics use an index."""
-        return ""
 
     def _current_versions(self, space: str, scan: Scan) -> tuple[str, list[Any]]:
         """`e` is a version, and `s` the last record of its memory at the moment."""
@@ -204,14 +202,13 @@ class SqlReader(ABC):
                 parameters.append(value)
         for column, values in (("e.agent_id", scan.agent_ids), ("e.kind", scan.kinds)):
             if values is not None:
-                conditions.append(f"{column} IN ({_holes(values)})" if values else "1 = 0")
+                conditions.append(f"{column} IN ({_placeholders(values)})" if values else "1 = 0")
                 parameters += values
         if scan.key_prefix:
-            condition, bounds = _starts_with("e.key", scan.key_prefix)
+            condition, bounds = starts_with("e.key", scan.key_prefix)
             conditions.append(condition)
             parameters += bounds
-        index = _best_index(scan)
-        hint = self.index_hint(index) if index else ""
+        hint = f"INDEXED BY {index}" if (index := best_index(scan)) else ""  # the planner has no statistics
         return f"FROM events e {hint} CROSS JOIN events s WHERE {' AND '.join(conditions)}", parameters
 
 
@@ -318,6 +315,22 @@ class SqlTransaction(SqlReader):
             )
 
 
+class SqlLog(SqlReader):
+    """A log whose smaller writes are ordinary transactions."""
+
+    @abstractmethod
+    def transact(self, space: str, work: Callable[[SqlTransaction], T]) -> T: ...
+
+    def drop_derived(self, space: str, name: str) -> None:
+        self.transact(space, lambda transaction: transaction.drop_derived(name))
+
+    def save_reads(self, space: str, records: Sequence[ReadRecord], seen: int) -> int | None:
+        return self.transact(space, lambda transaction: transaction.save_reads(records, seen))
+
+    def drop_reads(self, space: str, ids: Sequence[str]) -> None:
+        self.transact(space, lambda transaction: transaction.drop_reads(ids))
+
+
 def to_records(space: str, rows: Sequence[Any]) -> list[Record]:
     return [checked_event(space, row) for row in rows]
 
@@ -335,7 +348,7 @@ def _missing(space: str, position: int) -> Damaged:
     return Damaged(f"The log of {space!r} lacks events from position {position}. Restore a backup.")
 
 
-def _best_index(scan: Scan) -> str | None:
+def best_index(scan: Scan) -> str | None:
     if scan.text_digest is not None:
         return "events_by_text"
     if scan.key is not None or scan.key_prefix:
@@ -345,11 +358,11 @@ def _best_index(scan: Scan) -> str | None:
     return {"created": "events_by_memory", "key": "events_by_key"}.get(scan.order)
 
 
-def _holes(values: Sequence[Any]) -> str:
+def _placeholders(values: Sequence[Any]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _starts_with(column: str, prefix: str) -> tuple[str, list[str]]:
+def starts_with(column: str, prefix: str) -> tuple[str, list[str]]:
     """A range, which an index can serve, and in which no character is special."""
     stem = prefix.rstrip(chr(sys.maxunicode))
     if not stem:

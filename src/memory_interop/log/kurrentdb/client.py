@@ -19,10 +19,10 @@ _URL = re.compile(r"(?P<scheme>[^:]*)://(?P<user>[^@/?#]*@)?(?P<hosts>[^@/?#]+)/
 _OWN_OPTIONS = {"store": "default", "replica": "", "max_event_bytes": "1000000", "reconnect_timeout": "10"}
 _CALL_SECONDS = 30
 _READ_SECONDS = 3600
-_LOOK_SECONDS = 5
+_SCAVENGE_CHECK_SECONDS = 5
 _EVENT_OVERHEAD = 128
 _RETRY_SECONDS = 0.1
-_PASSING = (
+_TRANSIENT = (
     exceptions.AbortedByServerError,
     exceptions.CancelledError,
     exceptions.DeadlineExceededError,
@@ -36,7 +36,7 @@ class Unreachable(StoreUnavailable):
     """No answer came. An append may or may not have been made."""
 
 
-class Sending:
+class CountedEvents:
     """Events that know how often they were sent. The official client repeats a call without saying so."""
 
     def __init__(self, events: Sequence[NewEvent]) -> None:
@@ -56,7 +56,7 @@ class Client:
         pairs = [option.partition("=") for option in (url["query"] or "").split("&") if option]
         self.options = _OWN_OPTIONS | {name: unquote(value) for name, _, value in pairs if name in _OWN_OPTIONS}
         self.max_event_bytes = self._number("max_event_bytes", 4096, 16_000_000)
-        self._patience = self._number("reconnect_timeout", 0, 86_400)
+        self._reconnect_timeout = self._number("reconnect_timeout", 0, 86_400)
         self.name = f"{url['scheme']}://{url['hosts']}"
         self.is_cluster = "," in url["hosts"] or url["scheme"].endswith("+discover")
         theirs = "&".join("".join(pair) for pair in pairs if pair[0] not in _OWN_OPTIONS)
@@ -144,7 +144,7 @@ class Client:
     def is_scavenged(self, stream: str, before: int) -> bool:
         """Whether `$all`, which shows deleted events too, has none before a revision. False if it cannot tell."""
         try:
-            first = next((e for e in self._all(stream, _LOOK_SECONDS) if e.stream_name == stream), None)
+            first = next((e for e in self._all(stream, _SCAVENGE_CHECK_SECONDS) if e.stream_name == stream), None)
         except StoreUnavailable:
             return False
         return first is not None and first.stream_position >= before
@@ -154,7 +154,7 @@ class Client:
 
     def patiently(self, call: Callable[[], T]) -> T:
         """Repeats a call while a server that has answered before is away."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._reconnect_timeout
         while True:
             try:
                 with self._translated():
@@ -199,7 +199,7 @@ class Client:
         except (exceptions.KurrentDBClientError, ValueError) as error:
             if isinstance(error, ValueError) and "closed" not in str(error):  # a reconnect closes the old channel
                 raise
-            kind = Unreachable if isinstance(error, (*_PASSING, ValueError)) else StoreUnavailable
+            kind = Unreachable if isinstance(error, (*_TRANSIENT, ValueError)) else StoreUnavailable
             raise kind(
                 f"Cannot use {self.name}: {type(error).__name__}: {error}. Check that the server is up."
             ) from None

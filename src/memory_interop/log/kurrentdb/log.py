@@ -1,6 +1,5 @@
 """Writes are drafted on the replica and committed to a stream. Reads first bring the replica level."""
 
-import random
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +12,8 @@ from ...model.checks import MAX_INTEGER, SYSTEM_SPACE
 from ...model.errors import LimitExceeded, StoreUnavailable
 from ...model.records import Record
 from ..protocol import Derived, Head, LogReader, ReadRecord, Scan, T, Transaction
-from .client import Client, Sending, size_of
+from ..sqlite.connection import jitter
+from .client import Client, CountedEvents, size_of
 from .entries import REWRITTEN, Entry, from_event, to_events
 from .replica import OWN_PREFIX, Draft
 from .streams import Streams, Tail
@@ -21,7 +21,6 @@ from .streams import Streams, Tail
 _POLL_SECONDS = 0.05
 _CONFLICT_SECONDS = 60.0
 _ABANDONED_SECONDS = 5.0
-_jitter = random.SystemRandom().uniform
 
 
 class KurrentdbLog:
@@ -37,38 +36,38 @@ class KurrentdbLog:
             opened.pop_all()
         self._replica = self._streams.replica
         # Threads take turns rather than make each other start again. A few spaces share each lock.
-        self._turns = [threading.Lock() for _ in range(64)]
+        self._space_locks = [threading.Lock() for _ in range(64)]
         store = self._client.options["store"]
         self.name = self._client.name + ("" if store == "default" else f"?store={store}")
         self.identity = self._streams.identity
         self.max_event_bytes = self._client.max_event_bytes
 
     def head(self, space: str) -> Head:
-        return self._level(space).head(space)
+        return self._synced(space).head(space)
 
     def read(self, space: str, after: int, limit: int) -> list[Record]:
-        return self._level(space).read(space, after, limit)
+        return self._synced(space).read(space, after, limit)
 
     def fetch(self, space: str, positions: Sequence[int]) -> list[Record]:
-        return self._level(space).fetch(space, positions)
+        return self._synced(space).fetch(space, positions)
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
-        return self._level(space).latest(space, memory, upto)
+        return self._synced(space).latest(space, memory, upto)
 
     def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
-        return self._level(space).trail(space, created, after, limit)
+        return self._synced(space).trail(space, created, after, limit)
 
     def marked(self, space: str, mark: bytes) -> list[Record]:
-        return self._level(space).marked(space, mark)
+        return self._synced(space).marked(space, mark)
 
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        return self._level(space).scan(space, scan, after, limit)
+        return self._synced(space).scan(space, scan, after, limit)
 
     def count(self, space: str, scan: Scan) -> int:
-        return self._level(space).count(space, scan)
+        return self._synced(space).count(space, scan)
 
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
-        return self._level(space).reads(space, agent_id, memory, after, limit)
+        return self._synced(space).reads(space, agent_id, memory, after, limit)
 
     def spaces(self, prefix: str) -> list[str]:
         listed = sorted(space for space in self._streams.listed_spaces() if space.startswith(prefix))
@@ -130,13 +129,13 @@ class KurrentdbLog:
         self._client.close()
         self._replica.log.close()
 
-    def _level(self, space: str) -> LogReader:
+    def _synced(self, space: str) -> LogReader:
         self._streams.catch_up(space)
         return self._replica.log
 
     def _commit(self, space: str, work: Callable[[Draft], T], *, is_slow: bool = False) -> T:
         self._client.check_open()
-        with self._turns[hash(space) % len(self._turns)]:
+        with self._space_locks[hash(space) % len(self._space_locks)]:
             deadline = time.monotonic() + _CONFLICT_SECONDS
             while time.monotonic() < deadline:
                 tail = self._claim(space) if is_slow else self._settled_tail(space)
@@ -147,7 +146,7 @@ class KurrentdbLog:
                     return result
                 if draft.progress.revision == tail.committed and self._append(draft, tail):
                     return result
-                time.sleep(_jitter(0, 0.02))
+                time.sleep(jitter(0, 0.02))
         raise StoreUnavailable(f"Other writers to {space!r} came first for a minute. Nothing was stored. Try again.")
 
     def _settled_tail(self, space: str) -> Tail:
@@ -185,18 +184,18 @@ class KurrentdbLog:
             if not self._client.append(stream, run, revision):
                 return False
             revision += len(run)
-        sending = Sending(last)
+        sending = CountedEvents(last)
         try:
             if self._client.append(stream, sending, revision):
                 return True
-            return sending.times > 1 and self._was_cut_away(draft, revision + 1)
+            return sending.times > 1 and self._was_truncated(draft, revision + 1)
         except StoreUnavailable as error:
             raise StoreUnavailable(
                 f"The write may or may not be stored. {error} "
                 "Then read it back, or repeat it if it has an idempotency_key."
             ) from None
 
-    def _was_cut_away(self, draft: Draft, revision: int) -> bool:
+    def _was_truncated(self, draft: Draft, revision: int) -> bool:
         """Whether a repeated append was refused only because a rewrite had replaced its first, successful one."""
         record = draft.last_appended
         if record is None:

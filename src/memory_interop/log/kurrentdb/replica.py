@@ -3,12 +3,12 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from ...model.checks import MAX_INTEGER, to_json
 from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.records import Record
-from ..protocol import Derived, ReadRecord, T, Transaction
+from ..protocol import Derived, ReadRecord, T
 from ..sql import SqlReader, SqlTransaction
 from ..sqlite.log import SqliteLog
 from . import entries
@@ -51,9 +51,6 @@ class Draft(SqlTransaction):
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         return self._replica.rows(sql, parameters)
 
-    def index_hint(self, index: str) -> str:
-        return self._replica.index_hint(index)
-
     def append(self, record: Record, secret: bytes) -> None:
         super().append(record, secret)
         self.entries.append(entries.record_entry(record, secret))
@@ -86,7 +83,7 @@ class Draft(SqlTransaction):
         self.entries += map(entries.read_entry, _all_reads(self, self.space))
 
 
-class _Undo(Exception):
+class _Rollback(Exception):
     pass
 
 
@@ -106,20 +103,19 @@ class Replica:
     def draft(self, space: str, work: Callable[[Draft], T]) -> tuple[Draft, T]:
         made = []
 
-        def undone(transaction: Transaction) -> None:
-            draft = Draft(cast(SqlTransaction, transaction))
+        def run_and_roll_back(transaction: SqlTransaction) -> None:
+            draft = Draft(transaction)
             made.append((draft, work(draft)))
-            raise _Undo
+            raise _Rollback
 
-        with contextlib.suppress(_Undo):
-            self.log.transact(space, undone)
+        with contextlib.suppress(_Rollback):
+            self.log.transact(space, run_and_roll_back)
         return made[0]
 
     def apply(self, space: str, commits: Sequence[Commit]) -> None:
         """Skips those that another thread or process has applied meanwhile."""
 
-        def work(log: Transaction) -> None:
-            transaction = cast(SqlTransaction, log)
+        def work(transaction: SqlTransaction) -> None:
             progress = _progress(transaction, space)
             for commit in commits:
                 if commit.revision > progress.revision:

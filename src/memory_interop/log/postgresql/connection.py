@@ -42,10 +42,6 @@ class Disconnected(StoreUnavailable):
     """The server cannot be reached, or went away. Of what was sent, anything may or may not have run."""
 
 
-class Refused(StoreUnavailable):
-    """The server answered with an error, and ran nothing after that statement."""
-
-
 class Connection:
     def __init__(self, address: Address) -> None:
         self._name = address.name
@@ -192,7 +188,7 @@ class Connection:
         if state in ("25006", "42P01"):  # a new connection may find the new primary, and checks which store it has
             self._in_step = False
         fix = _FIXES.get(state) or _FIXES.get(state[:2], "See the server's log.")
-        return Refused(f"Cannot use the store at {self._name}: {problem}. {fix}")
+        return StoreUnavailable(f"Cannot use the store at {self._name}: {problem}. {fix}")
 
 
 @functools.lru_cache(maxsize=_MAX_PREPARED)

@@ -10,7 +10,8 @@ from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.results import Residue
-from ..protocol import Derived, ReadRecord, T, Transaction
+from ..protocol import Derived, T
+from ..sql import SqlLog, SqlTransaction
 from .address import parse_address
 from .connection import Connection, Disconnected
 from .pool import Pool
@@ -23,7 +24,7 @@ _DERIVED_SETTINGS = ("synchronous_commit = off", "lock_timeout = '2s'")
 _COMMIT_ATTEMPTS = 3
 
 
-class _Unanswered(Exception):
+class _CommitInDoubt(Exception):
     """A commit was sent, and the connection was lost before its answer."""
 
     def __init__(self, transaction: PostgresqlTransaction, result: Any) -> None:
@@ -31,19 +32,19 @@ class _Unanswered(Exception):
         self.result = result
 
 
-class _Process:
+class _ProcessState:
     """What the threads of one process share, and a forked child starts afresh."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.lock = threading.Lock()
-        self.turns: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
+        self.space_locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
         self.awaited = Counter[str]()
         self.positions: dict[str, int] = {}
         self.next_poll = 0.0
 
 
-class PostgresqlLog(PostgresqlReader):
+class PostgresqlLog(PostgresqlReader, SqlLog):
     """Safe for many threads, processes and machines. Writers to different spaces share no lock."""
 
     is_local = False
@@ -51,15 +52,20 @@ class PostgresqlLog(PostgresqlReader):
     def __init__(self, location: str) -> None:
         self._address = parse_address(location)
         self._pool = Pool(self._address)
-        self._process = _Process()
+        self._process = _ProcessState()
         self.name = self._address.name
         self.identity = self._pool.identity
 
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         return self._pool.using(lambda connection: connection.rows(sql, parameters))
 
-    def transact(self, space: str, work: Callable[[Transaction], T]) -> T:
-        return self._in_turn(space, work)
+    def transact(self, space: str, work: Callable[[SqlTransaction], T]) -> T:
+        # Threads queue here, without a connection, so one busy space cannot take the whole pool from the others.
+        shared = self._shared()
+        with shared.lock:
+            lock = shared.space_locks.setdefault(space, threading.Lock())
+        with lock:
+            return self._commit(space, work)
 
     def wait(self, space: str, after: int, timeout: float) -> None:
         # NOTIFY would make every commit in the database queue for one lock. One query polls for all who wait here.
@@ -92,39 +98,22 @@ class PostgresqlLog(PostgresqlReader):
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         return self._commit(space, lambda transaction: transaction.save_derived(name, entries, seen), _DERIVED_SETTINGS)
 
-    def drop_derived(self, space: str, name: str) -> None:
-        self._in_turn(space, lambda transaction: transaction.drop_derived(name))
-
-    def save_reads(self, space: str, records: Sequence[ReadRecord], seen: int) -> int | None:
-        return self._in_turn(space, lambda transaction: transaction.save_reads(records, seen))
-
-    def drop_reads(self, space: str, ids: Sequence[str]) -> None:
-        self._in_turn(space, lambda transaction: transaction.drop_reads(ids))
-
     def close(self) -> None:
         self._pool.close()
 
-    def _shared(self) -> _Process:
+    def _shared(self) -> _ProcessState:
         if self._process.pid != os.getpid():
-            self._process = _Process()
+            self._process = _ProcessState()
         return self._process
 
-    def _poll(self, shared: _Process) -> None:
+    def _poll(self, shared: _ProcessState) -> None:
         with shared.lock:
             if time.monotonic() < shared.next_poll:
                 return
             shared.next_poll, spaces = time.monotonic() + _POLL_SECONDS, list(shared.awaited)
         shared.positions = dict(self.rows("SELECT space, position FROM spaces WHERE space = ANY(?)", (spaces,)))
 
-    def _in_turn(self, space: str, work: Callable[[PostgresqlTransaction], T]) -> T:
-        # Threads queue here, without a connection, so one busy space cannot take the whole pool from the others.
-        shared = self._shared()
-        with shared.lock:
-            turn = shared.turns.setdefault(space, threading.Lock())
-        with turn:
-            return self._commit(space, work)
-
-    def _commit(self, space: str, work: Callable[[PostgresqlTransaction], T], settings: Sequence[str] = ()) -> T:
+    def _commit(self, space: str, work: Callable[[SqlTransaction], T], settings: Sequence[str] = ()) -> T:
         def attempt(connection: Connection) -> T:
             transaction = PostgresqlTransaction(space, connection, settings)
             result = work(transaction)
@@ -132,16 +121,16 @@ class PostgresqlLog(PostgresqlReader):
                 transaction.commit()
             except Disconnected:
                 if transaction.last_appended:  # any other write can safely be made twice
-                    raise _Unanswered(transaction, result) from None
+                    raise _CommitInDoubt(transaction, result) from None
                 raise
             return result
 
         for _ in range(_COMMIT_ATTEMPTS):
             try:
                 return self._pool.using(attempt)
-            except _Unanswered as unanswered:
-                if self._was_committed(unanswered.transaction):
-                    return unanswered.result  # type: ignore[no-any-return]
+            except _CommitInDoubt as doubt:
+                if self._was_committed(doubt.transaction):
+                    return doubt.result  # type: ignore[no-any-return]
         raise StoreUnavailable(
             f"The connection to {self.name} was lost at each attempt to commit. Nothing was stored. "
             "See the server's log."
@@ -149,7 +138,7 @@ class PostgresqlLog(PostgresqlReader):
 
     def _was_committed(self, transaction: PostgresqlTransaction) -> bool:
         try:
-            return self._pool.using(transaction.was_committed, patience=self._address.reconnect_timeout)
+            return self._pool.using(transaction.was_committed, retry_for=self._address.reconnect_timeout)
         except MemoryInteropError as error:
             raise StoreUnavailable(
                 f"The write may or may not be stored: the connection was lost during its commit. {error} "

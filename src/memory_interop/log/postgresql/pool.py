@@ -31,7 +31,7 @@ class Pool:
         _pools.add(self)
         self._attempt(lambda _: None)
 
-    def using(self, work: Callable[[Connection], T], patience: float | None = None) -> T:
+    def using(self, work: Callable[[Connection], T], retry_for: float | None = None) -> T:
         """Runs `work`, and again on a new connection if that one is lost.
 
         Calls wait out the start of an outage. Later ones try once, so that they do not pile up.
@@ -46,7 +46,7 @@ class Pool:
                 self._drain()  # they have most likely gone the same way
                 now = time.monotonic()
                 since = self._down_since = self._down_since or now
-                deadline = max(since + self._address.reconnect_timeout, started + (patience or 0))
+                deadline = max(since + self._address.reconnect_timeout, started + (retry_for or 0))
                 if retried and now >= deadline:
                     raise
                 time.sleep(_RETRY_SECONDS if retried else 0)

@@ -13,7 +13,7 @@ from ...model.checks import MAX_INTEGER
 from ...model.records import Record
 from ..checksums import checked_read
 from ..protocol import ReadRecord, Scan
-from ..sql import EVENT_COLUMNS, READ_COLUMNS, SqlReader, _best_index, _starts_with, to_records, to_versions
+from ..sql import EVENT_COLUMNS, READ_COLUMNS, SqlReader, best_index, starts_with, to_records, to_versions
 from .schema import AGENT_PREFIX
 
 _PAGE_BYTES = 32 * 1024 * 1024
@@ -76,14 +76,13 @@ class PostgresqlReader(SqlReader):
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
         source, parameters = _current_versions(space, scan, after)
         columns = tuple(column.replace(_AGENT, "agent_prefix") for column in _SORT_COLUMNS[scan.order])
-        if (index := _best_index(scan)) in ("events_by_session", "events_by_text"):
+        if (index := best_index(scan)) in ("events_by_session", "events_by_text"):
             columns = (_INDEX_COLUMNS[index][0], *columns)  # it has one value, but the planner cannot know that
         sql = f"SELECT {_NAMES}, state_until {source} ORDER BY {_order(columns, scan)} LIMIT ?"
         return to_versions(space, self.page(sql, (*parameters, limit)))
 
-    def count(self, space: str, scan: Scan) -> int:
-        source, parameters = _current_versions(space, scan, None)
-        return int(self.rows(f"SELECT count(*) {source}", parameters)[0][0])
+    def _current_versions(self, space: str, scan: Scan) -> tuple[str, list[Any]]:
+        return _current_versions(space, scan, None)
 
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
         source, order, parameters = "reads WHERE space = ?", "id", list[Any]([space])
@@ -106,7 +105,7 @@ class PostgresqlReader(SqlReader):
 
 def _current_versions(space: str, scan: Scan, after: Sequence[Any] | None) -> tuple[str, list[Any]]:
     """The versions that fit, each with the state of its memory at the moment."""
-    index = _best_index(scan)
+    index = best_index(scan)
     conditions = ["space = ? AND current = position AND key IS NOT NULL AND position <= ?"]
     parameters: list[Any] = [space, scan.at.position]
 
@@ -121,13 +120,13 @@ def _current_versions(space: str, scan: Scan, after: Sequence[Any] | None) -> tu
     for column, names in (("agent_id", scan.agent_ids), ("kind", scan.kinds)):
         require(f"{column} = ANY(?)", None if names is None else list(names))
     if scan.key_prefix:
-        condition, bounds = _starts_with("key", scan.key_prefix)
+        condition, bounds = starts_with("key", scan.key_prefix)
         require(condition, *bounds)
     if index == "events_by_memory":
         require("created > 0")
     if after is not None:
-        holes, values = (f"?, {_GIVEN_AGENT}, ?", (*after, after[1])) if scan.order == "key" else ("?", after)
-        require(f"({', '.join(_SORT_COLUMNS[scan.order])}) {'<' if scan.descending else '>'} ({holes})", *values)
+        placeholders, values = (f"?, {_GIVEN_AGENT}, ?", (*after, after[1])) if scan.order == "key" else ("?", after)
+        require(f"({', '.join(_SORT_COLUMNS[scan.order])}) {'<' if scan.descending else '>'} ({placeholders})", *values)
     versions = (
         f"SELECT *, {_AGENT} AS agent_prefix FROM events WHERE {' AND '.join(conditions)} "
         f"ORDER BY {_order(_INDEX_COLUMNS[index], scan)}"

@@ -9,6 +9,7 @@ import contextlib
 import os
 import struct
 import time
+from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
@@ -67,10 +68,9 @@ class Acks:
         """Follows a commit, with the one count that it raised. The commit stands whether or not this succeeds."""
         assert self._file is not None
         if count := events or other_commits:
-            try:
-                _write_at(self._file, _pack(count), _TOKEN_BYTES if events else _TOKEN_BYTES + _SLOT.size)
-            except OSError:
-                return
+            with contextlib.suppress(OSError):
+                os.lseek(self._file, _TOKEN_BYTES if events else _TOKEN_BYTES + _SLOT.size, os.SEEK_SET)
+                os.write(self._file, _pack(count))
 
     def leave(self) -> bool:
         """Whether it had joined."""
@@ -106,16 +106,16 @@ def check_nothing_lost(connection: apsw.Connection, path: str) -> None:
                 "there, stop every program that has the store open, and delete those three."
             )
         return
-    way_on = "Restore a backup, or go on with what is left: run `memory-interop recover`."
+    fix = "Restore a backup, or go on with what is left: run `memory-interop recover`."
     if noted_for != token:
         raise Damaged(
             f"The store at {path} was copied or moved while in use, or its -ack file is lost, so it may lack its "
-            f"last writes. Put its -wal and -ack files beside it if you have them. {way_on}"
+            f"last writes. Put its -wal and -ack files beside it if you have them. {fix}"
         )
     held = _counts(connection)
     if held.events < noted.events or held.other_commits < noted.other_commits:
         what = f"{noted.events - held.events:,} events" if held.events < noted.events else "read records or erasures"
-        raise Damaged(f"The store at {path} lacks its last {what}: its -wal file is damaged or lost. {way_on}")
+        raise Damaged(f"The store at {path} lacks its last {what}: its -wal file is damaged or lost. {fix}")
 
 
 def is_in_use(connection: apsw.Connection, path: str) -> bool:
@@ -136,8 +136,7 @@ def release(connection: apsw.Connection, path: str, *, seal: bool = True) -> Non
         _create(path, token)  # with nothing noted, so that a crash at any point from here raises no alarm
     now = time.time_ns() // 1000 * 1000
     connection.execute("UPDATE file_state SET token = NULL, seal = ?", (f"{_inode(path)} {now}" if seal else "",))
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(f"{path}-ack")
+    Path(f"{path}-ack").unlink(missing_ok=True)
     connection.close()
     with contextlib.suppress(OSError):  # only its owner may, and otherwise the next opening checks it whole
         os.utime(path, ns=(now, now))
@@ -164,14 +163,6 @@ def _pack(count: int) -> bytes:
     return _SLOT.pack(count, crc32(count.to_bytes(8)))
 
 
-def _seek_and_write(file: int, data: bytes, offset: int) -> int:
-    os.lseek(file, offset, os.SEEK_SET)
-    return os.write(file, data)
-
-
-_write_at = getattr(os, "pwrite", _seek_and_write)
-
-
 def _read(path: str) -> tuple[bytes | None, Counts]:
     """The token is None if the file is missing or damaged."""
     for _ in range(3):  # a read can meet a write half way
@@ -192,8 +183,7 @@ def _create(path: str, token: bytes) -> None:
     name, store = f"{path}-ack", os.stat(path)
     is_new = _read(path)[0] != token
     if is_new:  # a process whose store was replaced may still hold the old one
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name)
+        Path(name).unlink(missing_ok=True)
     with open(os.open(name, os.O_WRONLY | os.O_CREAT | _BINARY, 0o600), "wb") as file:
         file.write(token + b"".join(map(_pack, Counts())))
         file.flush()

@@ -41,7 +41,7 @@ def connect(path: str, *, alone: bool = False, checked: bool = True) -> apsw.Con
         if alone:
             connection.pragma("locking_mode", "EXCLUSIVE")
         else:
-            connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
+            connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
         connection.execute(_PRAGMAS).fetchall()
     except BaseException:
         abandon(connection)
@@ -84,7 +84,7 @@ with suppress(StoreUnavailable):  # now, so that the application's own apsw conn
     _load_checksums()
 
 
-def patient(seconds: float) -> Callable[[int], bool]:
+def busy_handler(seconds: float) -> Callable[[int], bool]:
     """A busy handler. Short random sleeps share the lock fairly, where SQLite's own growing ones starve a writer."""
     deadline = 0.0
 

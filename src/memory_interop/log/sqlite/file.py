@@ -34,10 +34,10 @@ class Connections:
         self._closed = True
         self._draining = False  # calls then queue for `_opening`, and leave the idle connections alone
         self._opening = threading.Lock()
-        self._turn = None if is_file else threading.Lock()
+        self._memory_lock = None if is_file else threading.Lock()
         self._is_replaced = False
         self._side_files: dict[str, int | None] = {}
-        self._next_look = 0.0
+        self._next_check = 0.0
         try:
             with _forking:
                 self._start()
@@ -46,9 +46,9 @@ class Connections:
             raise translate(error, self.path) from error
 
     def take(self) -> apsw.Connection:
-        if self._turn:
-            self._turn.acquire()
-        elif time.monotonic() > self._next_look and not self._draining:
+        if self._memory_lock:
+            self._memory_lock.acquire()
+        elif time.monotonic() > self._next_check and not self._draining:
             self.check_in_place()
         try:
             if not self._draining:
@@ -63,62 +63,62 @@ class Connections:
                     self._note_side_files()
                 self._open += 1
                 return connection
-        if self._turn:
-            self._turn.release()
+        if self._memory_lock:
+            self._memory_lock.release()
         raise StoreUnavailable(f"The store at {self.path} is closed. Open a new MemoryStore.")
 
-    def give(self, connection: apsw.Connection) -> None:
+    def give_back(self, connection: apsw.Connection) -> None:
         self._idle.append(connection)
-        if self._turn:
-            self._turn.release()
+        if self._memory_lock:
+            self._memory_lock.release()
 
     def check_in_place(self) -> None:
         """Raises if the files at the location are not the open ones: no one else would see what is written."""
-        if self._turn:
+        if self._memory_lock:
             return
         if self._was_replaced() or self._lost_side_file():
-            self._next_look = 0.0
+            self._next_check = 0.0
             raise StoreUnavailable(
                 f"The store at {self.path}, or its -wal or -shm file, was replaced, moved or removed while it was "
                 "open. This call stored nothing. Close the store, and open it again."
             )
-        self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._next_check = time.monotonic() + _LOOK_SECONDS
 
     def check_before_commit(self) -> None:
         """The part of that check that is cheap enough for each commit. `take` makes the rest when it is due."""
-        if not self._turn and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
+        if not self._memory_lock and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
             self.check_in_place()
 
     def close(self) -> None:
-        with self._turn or self._opening:
+        with self._memory_lock or self._opening:
             if not self._closed:
                 self._closed = True
-                self._finish(LOCK_WAIT_SECONDS)
+                self._close_connections(LOCK_WAIT_SECONDS)
 
-    def rest(self) -> None:
+    def suspend(self) -> None:
         """Leaves the file as `close` would, for a program that ends without it. A later call still works."""
-        if not (self._closed or self._turn) and self._opening.acquire(timeout=_EXIT_WAIT_SECONDS):
+        if not (self._closed or self._memory_lock) and self._opening.acquire(timeout=_EXIT_WAIT_SECONDS):
             try:
-                self._finish(_EXIT_WAIT_SECONDS)
+                self._close_connections(_EXIT_WAIT_SECONDS)
             finally:
                 self._draining = False
                 self._opening.release()
 
     def __del__(self) -> None:
         with contextlib.suppress(Exception):  # the interpreter may be half gone
-            self.rest()
+            self.suspend()
 
     def before_fork(self) -> None:
         # A child that inherits an open file believes that it holds the parent's locks, and can corrupt it.
-        (self._turn or self._opening).acquire()
-        if not (self._turn or self._closed):
-            self._finish(LOCK_WAIT_SECONDS)
+        (self._memory_lock or self._opening).acquire()
+        if not (self._memory_lock or self._closed):
+            self._close_connections(LOCK_WAIT_SECONDS)
 
     def after_fork(self, in_child: bool) -> None:
-        if in_child and self._open and not self._turn:  # a call outlasted the wait, and its locks came along
+        if in_child and self._open and not self._memory_lock:  # a call outlasted the wait, and its locks came along
             self._closed = True
         self._draining = self._closed
-        (self._turn or self._opening).release()
+        (self._memory_lock or self._opening).release()
 
     def _start(self) -> None:
         connection, self.damaged_tables = open_file(self._real)
@@ -128,7 +128,7 @@ class Connections:
                     self.identity = identity
                 case _:
                     raise damaged(self.path)
-            if not self._turn:
+            if not self._memory_lock:
                 self._page_size = connection.pragma("page_size")
                 self._pages = dict(connection.execute("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'"))
                 self._seen = _signature(self.path)
@@ -138,12 +138,12 @@ class Connections:
             raise
         self._idle, self._open, self._closed = [connection], 1, False
 
-    def _finish(self, patience: float) -> None:
+    def _close_connections(self, timeout: float) -> None:
         self._draining = True
         self._side_files = {}
         # The -wal file must not be folded into a file that has taken the store's place.
-        is_replaced = not self._turn and self._was_replaced()
-        deadline = time.monotonic() + patience
+        is_replaced = not self._memory_lock and self._was_replaced()
+        deadline = time.monotonic() + timeout
         while self._open and time.monotonic() < deadline:
             try:
                 connection = self._idle.pop()
@@ -214,10 +214,7 @@ def _signature(path: str) -> tuple[int, int, int] | None:
 
 
 def _inode(path: str) -> int | None:
-    try:
-        return os.stat(path).st_ino
-    except FileNotFoundError:
-        return None
+    return signature[0] if (signature := _signature(path)) else None
 
 
 _pools: weakref.WeakSet[Connections] = weakref.WeakSet()
@@ -241,7 +238,7 @@ def _after_fork(in_child: bool = False) -> None:
 @atexit.register
 def _at_exit() -> None:
     for pool in list(_pools):
-        pool.rest()
+        pool.suspend()
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,10 +9,10 @@ import apsw
 
 from ...model.errors import StoreUnavailable
 from ...model.records import Record
-from ..protocol import Damaged, Derived, ReadRecord, T, Transaction
-from ..sql import BODY_COLUMN, SqlReader, SqlTransaction
+from ..protocol import Damaged, Derived, T
+from ..sql import BODY_COLUMN, SqlLog, SqlTransaction
 from .ack import count_other_commit
-from .connection import IN_MEMORY, LOCK_WAIT_SECONDS, damaged, patient, translate
+from .connection import IN_MEMORY, LOCK_WAIT_SECONDS, busy_handler, damaged, translate
 from .file import Connections
 
 _POLL_SECONDS = 0.02
@@ -42,11 +42,8 @@ class _SqliteTransaction(SqlTransaction):
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()
 
-    def index_hint(self, index: str) -> str:
-        return f"INDEXED BY {index}"
 
-
-class SqliteLog(SqlReader):
+class SqliteLog(SqlLog):
     """Safe for many threads and many processes on one machine. No cursor outlives a call, so none delays an erasure."""
 
     is_local = True
@@ -77,11 +74,14 @@ class SqliteLog(SqlReader):
 
         return self._using(first_rows)
 
-    def index_hint(self, index: str) -> str:
-        return f"INDEXED BY {index}"
+    def transact(self, space: str, work: Callable[[SqlTransaction], T]) -> T:
+        def write(connection: apsw.Connection) -> T:
+            self._prepare_write(connection)
+            # Threads queue here rather than poll SQLite's lock. A fork waits for all connections, so it is free then.
+            with self._writing:
+                return self._commit(connection, space, work)
 
-    def transact(self, space: str, work: Callable[[Transaction], T]) -> T:
-        return self._write(space, work)
+        return self._using(write)
 
     def wait(self, space: str, after: int, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -90,8 +90,8 @@ class SqliteLog(SqlReader):
 
     def scrub(self, space: str) -> list[str]:
         def truncate_wal(connection: apsw.Connection) -> bool:
-            retry, attempt = patient(_SCRUB_WAIT_SECONDS), 0
-            connection.set_busy_handler(patient(_SCRUB_WAIT_SECONDS))
+            retry, attempt = busy_handler(_SCRUB_WAIT_SECONDS), 0
+            connection.set_busy_handler(busy_handler(_SCRUB_WAIT_SECONDS))
             try:
                 # Another checkpoint makes this one fail at once, without the busy handler.
                 while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
@@ -100,7 +100,7 @@ class SqliteLog(SqlReader):
                     attempt += 1
                 return True
             finally:
-                connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
+                connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
 
         try:
             if self.name == IN_MEMORY or self._using(truncate_wal):
@@ -112,45 +112,27 @@ class SqliteLog(SqlReader):
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         def save(connection: apsw.Connection) -> bool:
             # What can be rebuilt is worth neither a flush to disk nor a search's long wait for the lock.
-            connection.set_busy_handler(patient(_DERIVED_WAIT_SECONDS))
+            connection.set_busy_handler(busy_handler(_DERIVED_WAIT_SECONDS))
             try:
                 self._prepare_write(connection, _DERIVED_WAIT_SECONDS)
                 connection.execute("PRAGMA synchronous = NORMAL")
-                return self._commit(connection, space, lambda t: t.save_derived(name, entries, seen), is_primary=False)
+                return self._commit(connection, space, lambda t: t.save_derived(name, entries, seen), primary=False)
             finally:
-                connection.set_busy_handler(patient(LOCK_WAIT_SECONDS))
+                connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
                 connection.execute("PRAGMA synchronous = FULL")
 
         return self._using(save)
 
-    def drop_derived(self, space: str, name: str) -> None:
-        self._write(space, lambda transaction: transaction.drop_derived(name))
-
-    def save_reads(self, space: str, records: Sequence[ReadRecord], seen: int) -> int | None:
-        return self._write(space, lambda transaction: transaction.save_reads(records, seen))
-
-    def drop_reads(self, space: str, ids: Sequence[str]) -> None:
-        self._write(space, lambda transaction: transaction.drop_reads(ids))
-
     def close(self) -> None:
         self._connections.close()
 
-    def _write(self, space: str, work: Callable[[_SqliteTransaction], T]) -> T:
-        def in_turn(connection: apsw.Connection) -> T:
-            self._prepare_write(connection)
-            # Threads queue here rather than poll SQLite's lock. It is held only with a connection, so never in a fork.
-            with self._writing:
-                return self._commit(connection, space, work)
-
-        return self._using(in_turn)
-
-    def _prepare_write(self, connection: apsw.Connection, patience: float = -1) -> None:
+    def _prepare_write(self, connection: apsw.Connection, timeout: float = -1) -> None:
         if self._connections.damaged_tables:  # a write would spread the damage
             self._refuse()
         if (acks := self._connections.acks) and not acks.mark:
             if connection.readonly("main"):
                 raise apsw.ReadOnlyError("attempt to write a readonly database")
-            if not self._writing.acquire(timeout=patience):
+            if not self._writing.acquire(timeout=timeout):
                 raise apsw.BusyError("database is locked")
             try:
                 self._connections.check_in_place()
@@ -161,9 +143,9 @@ class SqliteLog(SqlReader):
                 self._writing.release()
 
     def _commit(
-        self, connection: apsw.Connection, space: str, work: Callable[[_SqliteTransaction], T], is_primary: bool = True
+        self, connection: apsw.Connection, space: str, work: Callable[[SqlTransaction], T], primary: bool = True
     ) -> T:
-        acks, changes, other_commits = self._connections.acks if is_primary else None, connection.total_changes(), 0
+        acks, changes, other_commits = self._connections.acks if primary else None, connection.total_changes(), 0
         try:
             connection.execute("BEGIN IMMEDIATE")
             transaction = _SqliteTransaction(space, connection)
@@ -186,7 +168,7 @@ class SqliteLog(SqlReader):
             try:
                 return work(connection)
             finally:
-                self._connections.give(connection)
+                self._connections.give_back(connection)
         except (apsw.Error, UnicodeDecodeError) as error:
             raise translate(error, self.name) from error
 

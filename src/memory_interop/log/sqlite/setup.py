@@ -17,12 +17,12 @@ from .connection import (
     IN_MEMORY,
     LOCK_WAIT_SECONDS,
     abandon,
+    busy_handler,
     connect,
     damaged,
     is_damage,
     jitter,
     not_ours,
-    patient,
     size_of,
     translate,
 )
@@ -36,10 +36,10 @@ def open_file(path: str) -> tuple[apsw.Connection, frozenset[str]]:
     """A connection to a store in the present format, and the names of its tables that were found damaged."""
     if path != IN_MEMORY:
         _create_file(path)
-        _mend_foreign_checkpoint(path)
+        _repair_foreign_checkpoint(path)
     deadline, may_rewrite = time.monotonic() + _ALONE_WAIT_SECONDS, True
     while True:
-        with _kept_unless_failed(connect(path)) as connection:
+        with _abandon_on_error(connect(path)) as connection:
             is_new = _format(connection, path) == 0
             if is_new:
                 connection.reserve_bytes("main", 0 if path == IN_MEMORY else CHECKSUM_BYTES)
@@ -67,7 +67,7 @@ def close_file(path: str, has_written: bool) -> None:
     """Follows the closing of a handle's last connection. Whatever fails here, the next to close does again."""
     if os.path.exists(f"{path}-wal") or not (has_written or os.path.exists(f"{path}-ack")):
         return  # SQLite removes the -wal file with the last connection of any process
-    with contextlib.suppress(StoreUnavailable, *FAILURES), _kept_unless_failed(connect(path, alone=True)) as connection:
+    with contextlib.suppress(StoreUnavailable, *FAILURES), _abandon_on_error(connect(path, alone=True)) as connection:
         if os.path.exists(f"{path}-ack"):
             ack.check_nothing_lost(connection, path)
         ack.release(connection, path)
@@ -77,7 +77,7 @@ def recover_file(path: str) -> int | None:
     """Takes the store as it is now. Returns how many acknowledged events it lacks, or None if there is no telling."""
     real = os.path.realpath(path)
     try:
-        with _kept_unless_failed(connect(real, alone=True, checked=False)) as connection:
+        with _abandon_on_error(connect(real, alone=True, checked=False)) as connection:
             if not (_format(connection, real) and has_state(connection)):
                 connection.close()
                 return 0
@@ -104,7 +104,7 @@ def has_state(connection: apsw.Connection) -> bool:
 
 
 @contextlib.contextmanager
-def _kept_unless_failed(connection: apsw.Connection) -> Iterator[apsw.Connection]:
+def _abandon_on_error(connection: apsw.Connection) -> Iterator[apsw.Connection]:
     try:
         yield connection
     except BaseException:
@@ -166,7 +166,7 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
 def _use_wal(connection: apsw.Connection) -> None:
     if connection.readonly("main"):
         return
-    retry, attempt = patient(LOCK_WAIT_SECONDS), 0
+    retry, attempt = busy_handler(LOCK_WAIT_SECONDS), 0
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
@@ -196,7 +196,7 @@ def _add_checksums(path: str) -> bool:
     It needs the file alone and raises the format first, since an older release would write pages with no checksum.
     Returns False for a damaged file, which is left as it is: checksums would vouch for the damage.
     """
-    with _kept_unless_failed(connect(path, alone=True)) as connection:
+    with _abandon_on_error(connect(path, alone=True)) as connection:
         if not has_state(connection):
             if _damaged_tables(connection):
                 connection.close()
@@ -209,7 +209,7 @@ def _add_checksums(path: str) -> bool:
     return True
 
 
-def _mend_foreign_checkpoint(path: str) -> None:
+def _repair_foreign_checkpoint(path: str) -> None:
     """Another SQLite program that closes the store last, even a reader, folds the -wal file in with no checksums."""
     if not os.path.exists(f"{path}-ack") or os.path.exists(f"{path}-shm") or size_of(f"{path}-wal"):
         return
@@ -217,7 +217,7 @@ def _mend_foreign_checkpoint(path: str) -> None:
         return
     with (
         contextlib.suppress(apsw.BusyError),
-        _kept_unless_failed(connect(path, alone=True, checked=False)) as connection,
+        _abandon_on_error(connect(path, alone=True, checked=False)) as connection,
     ):
         if _format(connection, path) and has_state(connection):
             ack.check_nothing_lost(connection, path)
