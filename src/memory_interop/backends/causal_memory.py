@@ -2,13 +2,13 @@
 
 import shutil
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
-from .connected import DEFAULT_COLLECTION, MAX_TEXT, Path, digest
+from .connected import MAX_TEXT, digest
 from .mcp_server import McpServer, Ref, Session
-from .protocol import DEFAULT_TIMEOUT, Capabilities, Entry, Question
+from .protocol import Capabilities, Entry, Question
 
 _RELATIONS = ("caused", "enabled", "prevented", "no_effect")
 _FAILED = "\u274c"  # it starts the reply to a call that failed, which is not marked as an error
@@ -19,28 +19,17 @@ class CausalMemoryBackend(McpServer):
     suffix = ".causal-memory"
     capabilities = Capabilities(vectors=False, removal=False, causal=True)
 
-    def __init__(
-        self,
-        *,
-        url: str | None = None,
-        path: Path | None = None,
-        command: str | Sequence[str] | None = None,
-        env: Mapping[str, str] | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
-        if url is None and command is None:
-            # Beside the interpreter first: its environment is often not on the PATH.
-            program = shutil.which(self.kind, path=sysconfig.get_path("scripts")) or shutil.which(self.kind)
-            if program is None:
-                raise ModuleNotFoundError("The program causal-memory is not installed.")
-            command = [program]
-        super().__init__(
-            url=url, path=path, command=command, env=env, collection=collection, api_key=api_key, timeout=timeout
-        )
+    def _default_command(self) -> list[str]:
+        # Look beside the interpreter first: its environment is often not on the PATH.
+        program = shutil.which(self.kind, path=sysconfig.get_path("scripts")) or shutil.which(self.kind)
+        if program is None:
+            raise ModuleNotFoundError("The program causal-memory is not installed.")
+        return [program]
+
+    def _connect(self) -> Session:
         if self.path:
             self._env["CAUSAL_MEMORY_DB"] = self.path
+        return super()._connect()
 
     def store(self, space: str, entries: Sequence[Entry]) -> None:
         def work(session: Session) -> None:
@@ -76,10 +65,10 @@ class CausalMemoryBackend(McpServer):
                 space, question.limit, lambda n: _call(session, tool, query=query, limit=n, **arguments)
             )
 
-        in_turn = chain.from_iterable(
+        interleaved = chain.from_iterable(
             zip_longest(ask("search_causal", task_tag=self._scope(space)), ask("search_facts"))
         )
-        return [ref for ref in dict.fromkeys(in_turn) if ref]
+        return [ref for ref in dict.fromkeys(interleaved) if ref]
 
 
 def _call(session: Session, tool: str, **arguments: Any) -> str:

@@ -19,7 +19,7 @@ from urllib.parse import unquote
 
 from ..model.checks import brief, check_number
 from ..model.errors import BackendUnavailable, InvalidInput, MemoryInteropError
-from .protocol import Capabilities
+from .protocol import DEFAULT_TIMEOUT, Capabilities
 
 Client = TypeVar("Client")
 T = TypeVar("T")
@@ -56,7 +56,13 @@ class Connected(ABC, Generic[Client]):
     _client: Client | None
 
     def __init__(
-        self, *, url: str | None, path: Path | None, collection: str, api_key: str | None, timeout: float
+        self,
+        *,
+        url: str | None = None,
+        path: Path | None = None,
+        collection: str = DEFAULT_COLLECTION,
+        api_key: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         if not isinstance(collection, str) or not _COLLECTION.fullmatch(collection):
             raise InvalidInput(
@@ -77,7 +83,7 @@ class Connected(ABC, Generic[Client]):
         self.url = url or ""
         self.path = "" if path is None else os.path.realpath(os.path.expanduser(path))
         self.collection, self.api_key, self.timeout = collection, api_key, timeout
-        self.capabilities = replace(self.capabilities, timeout=timeout)
+        self.capabilities = replace(self.capabilities, timeout=timeout, lookup=self._needs_read_back())
         place = parts["scheme"] + parts["place"].rstrip("/") if parts else self.path or self._place()
         self.name = f"{self.kind}:{place}#{collection}"
         password = (parts and parts["password"]) or ""
@@ -102,12 +108,15 @@ class Connected(ABC, Generic[Client]):
 
     def close(self) -> None:
         self._closed = True
-        # A call that hangs must not hang this one too.
-        if self._process == os.getpid() and self._lock.acquire(timeout=self.timeout):
-            try:
+        with contextlib.ExitStack() as locked:
+            if self.pause(locked):
                 self._release(self._client)
-            finally:
-                self._lock.release()
+
+    def pause(self, until: contextlib.ExitStack) -> bool:
+        """Waits for the running call, and blocks new ones until the stack is closed. False if the wait timed out."""
+        if is_locked := self._process == os.getpid() and self._lock.acquire(timeout=self.timeout):
+            until.callback(self._lock.release)
+        return is_locked
 
     @abstractmethod
     def _connect(self) -> Client: ...
@@ -118,6 +127,10 @@ class Connected(ABC, Generic[Client]):
     def _place(self) -> str:
         """Where it is, when it was given neither a url nor a path."""
         raise InvalidInput(f"The backend {self.kind!r} needs to know where its data is. Give it a url or a path.")
+
+    def _needs_read_back(self) -> bool:
+        """The value of `Capabilities.lookup`."""
+        return self.capabilities.lookup
 
     def _is_serial(self) -> bool:
         """An engine inside the process is used by one thread at a time."""
@@ -200,8 +213,7 @@ def _pause_engines() -> None:
     """A child that inherits an engine in mid-write would roll that write back under its parent."""
     _forking.acquire()
     for backend in _in_process:
-        if backend._process == os.getpid() and backend._lock.acquire(timeout=backend.timeout):
-            _paused.callback(backend._lock.release)
+        backend.pause(_paused)
 
 
 def _resume_engines() -> None:

@@ -38,9 +38,7 @@ class McpBackend(McpServer):
         api_key: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
-        super().__init__(
-            url=url, path=None, command=command, env=env, collection=collection, api_key=api_key, timeout=timeout
-        )
+        super().__init__(url=url, command=command, env=env, collection=collection, api_key=api_key, timeout=timeout)
         _check_mapping(tools)
         self._mapping = tools
         self.capabilities = replace(self.capabilities, removal="remove" in tools)

@@ -20,8 +20,8 @@ from mcp.client.oauth import BearerAuth
 
 from ..model.errors import InvalidInput
 from ..model.results import Memory
-from .connected import MAX_TEXT, Connected, Path, digest
-from .protocol import Candidate, Question
+from .connected import DEFAULT_COLLECTION, MAX_TEXT, Connected, Path, digest
+from .protocol import DEFAULT_TIMEOUT, Candidate, Question
 
 Ref = tuple[str, int]
 
@@ -69,14 +69,16 @@ class McpServer(Connected[Session]):
     def __init__(
         self,
         *,
-        url: str | None,
-        path: Path | None,
-        command: str | Sequence[str] | None,
-        env: Mapping[str, str] | None,
-        collection: str,
-        api_key: str | None,
-        timeout: float,
+        url: str | None = None,
+        path: Path | None = None,
+        command: str | Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        collection: str = DEFAULT_COLLECTION,
+        api_key: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
+        if url is None and command is None:
+            command = self._default_command()
         words = shlex.split(command) if isinstance(command, str) else command or []
         if not isinstance(words, Sequence) or not all(isinstance(word, str) for word in words):
             raise InvalidInput("command must be a list of words, such as ['npx', 'some-server'].")
@@ -102,6 +104,9 @@ class McpServer(Connected[Session]):
 
     @abstractmethod
     def _search(self, session: Session, space: str, question: Question) -> list[Ref]: ...
+
+    def _default_command(self) -> list[str]:
+        return []
 
     def _place(self) -> str:
         # The arguments and the environment tell one server's data from another's, and may hold secrets.

@@ -29,7 +29,7 @@ class _Api(Protocol):
 
     def copies(self, user: str, memory: str) -> list[Json]: ...
 
-    def delete(self, its_id: str) -> None: ...
+    def delete(self, mem0_id: str) -> None: ...
 
     def close(self) -> None: ...
 
@@ -123,7 +123,7 @@ class Mem0Backend(Connected[_Api]):
                 )
             except StoreUnavailable as error:  # here it is only the backend that is out
                 raise ConnectionError(str(error)) from None
-            return _Platform(client, self.timeout) if self._hosted else _SelfHosted(client)
+            return _Platform(client) if self._hosted else _SelfHosted(client)
         defaults: Json = {}
         if self.path:
             os.makedirs(self.path, exist_ok=True)
@@ -151,8 +151,8 @@ class _Library:
     def copies(self, user: str, memory: str) -> list[Json]:
         return _results(self._memory.get_all(filters={"user_id": user, "run_id": memory}, top_k=_PAGE))
 
-    def delete(self, its_id: str) -> None:
-        self._memory.delete(its_id)
+    def delete(self, mem0_id: str) -> None:
+        self._memory.delete(mem0_id)
 
     def close(self) -> None:
         self._memory.close()
@@ -187,18 +187,15 @@ class _SelfHosted(_Http):
     def copies(self, user: str, memory: str) -> list[Json]:
         return _results(self._send("GET", "/memories", params={"user_id": user, "run_id": memory, "top_k": _PAGE}))
 
-    def delete(self, its_id: str) -> None:
-        self._send("DELETE", f"/memories/{its_id}")
+    def delete(self, mem0_id: str) -> None:
+        self._send("DELETE", f"/memories/{mem0_id}")
 
 
 class _Platform(_Http):
-    def __init__(self, client: httpx.Client, timeout: float) -> None:
-        super().__init__(client)
-        self._timeout = timeout
-
     def add(self, user: str, memory: str, text: str, metadata: Json) -> None:
         event = self._send("POST", "/v3/memories/add/", json=_addition(user, text, metadata))
-        deadline, path = time.monotonic() + self._timeout, f"/v1/event/{event.get('event_id')}/"
+        deadline = time.monotonic() + (self._client.timeout.read or 0)
+        path = f"/v1/event/{event.get('event_id')}/"
         while event.get("status") in ("PENDING", "RUNNING") and time.monotonic() < deadline:
             if (event := self._send("GET", path)).get("status") != "SUCCEEDED":
                 time.sleep(_POLL_SECONDS)
@@ -213,8 +210,8 @@ class _Platform(_Http):
         page = {"page": 1, "page_size": _PAGE}
         return _results(self._send("POST", "/v3/memories/", json={"filters": filters}, params=page))
 
-    def delete(self, its_id: str) -> None:
-        self._send("DELETE", f"/v1/memories/{its_id}/")
+    def delete(self, mem0_id: str) -> None:
+        self._send("DELETE", f"/v1/memories/{mem0_id}/")
 
 
 def _addition(user: str, text: str, metadata: Json) -> Json:

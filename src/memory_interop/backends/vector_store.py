@@ -3,7 +3,6 @@
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from ..model.errors import BackendUnavailable
@@ -61,18 +60,7 @@ def _candidate(ref: str, cosine: float = 0) -> Candidate:
 class VectorStore(Connected[Client]):
     rows_per_write: ClassVar[int] = 256
     recreates: ClassVar[bool] = False  # a write to a dropped collection makes a new one, so its loss raises nothing
-
-    def __init__(
-        self,
-        *,
-        url: str | None = None,
-        path: Path | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
-        super().__init__(url=url, path=path, collection=collection, api_key=api_key, timeout=timeout)
-        self._seen_width: int | None = None
+    _seen_width: int | None = None
 
     def store(self, space: str, entries: Sequence[Entry]) -> None:
         rows = [
@@ -193,18 +181,9 @@ class KeyedStore(VectorStore[Client]):
 
     confirms_from_disk: ClassVar[bool] = False  # no crash or failover of its server loses a confirmed write
 
-    def __init__(
-        self,
-        *,
-        url: str | None = None,
-        path: Path | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
-        super().__init__(url=url, path=path, collection=collection, api_key=api_key, timeout=timeout)
-        # An engine inside the process cannot restart between two of its calls.
-        self.capabilities = replace(self.capabilities, lookup=bool(url) and not self.confirms_from_disk)
+    def _needs_read_back(self) -> bool:
+        # An embedded engine cannot restart between two calls.
+        return bool(self.url) and not self.confirms_from_disk
 
     def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
         def work(client: Client) -> list[Candidate]:
