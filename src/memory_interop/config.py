@@ -94,7 +94,9 @@ def load_settings(arguments: Mapping[str, Any]) -> Settings:
     )
     values["location"] = _checked_location(values["location"], Path())
     if values["location"] is None:
-        values["location"] = _default_location()
+        import platformdirs
+
+        values["location"] = str(platformdirs.user_data_path(APP, appauthor=False) / "memory.db")
     options = config.get("backend_options", {}) if values["backend"] == config.get("backend", values["backend"]) else {}
     options = options | {name: value for name, value in given.items() if name not in _DEFAULTS}
     return Settings(**values, backend_options=options)
@@ -134,9 +136,3 @@ def _checked_location(location: object, folder: Path) -> object:
             "or put ./ in front of a file of that name."
         )
     return location
-
-
-def _default_location() -> str:
-    import platformdirs
-
-    return str(platformdirs.user_data_path(APP, appauthor=False) / "memory.db")

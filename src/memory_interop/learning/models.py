@@ -10,7 +10,7 @@ import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from email.utils import parsedate_to_datetime
-from importlib import import_module
+from functools import partial
 from time import sleep, time
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from ..model.checks import brief, check_count, check_json
 from ..model.errors import BackendUnavailable, InvalidInput, MemoryInteropError, missing_extra
 from ..model.schemas import compile_schema
 from ..model.secrets import mask_secrets
+from ..recall.embedders.litellm import import_litellm
 from ..recall.text.words import exact_form
 from .settings import setting
 
@@ -71,39 +72,6 @@ class OpenAICompatible:
                 "A model's URL must look like http://localhost:8080/v1, with no password or query in it. "
                 "Put a key in MEMORY_INTEROP_LLM_API_KEY."
             )
-
-    def _complete(self, messages: Messages, schema: dict[str, Any]) -> object:
-        body = {"model": self.model, "messages": messages, **self.options}
-        try:
-            try:
-                reply = self._post({"response_format": _response_format(schema), **body})
-            except urllib.error.HTTPError as error:
-                if error.code not in (400, 422):
-                    raise
-                error.close()
-                reply = self._post(body)  # not every server can hold a model to a schema
-        except urllib.error.HTTPError as error:
-            with error:
-                detail = " ".join(error.read(300).decode(errors="replace").split())
-            said = f"The model at {self.url} answered {error.code}: {detail}"
-            if error.code in _BUSY:
-                raise _Busy(said, error.headers.get("Retry-After")) from None
-            advice = "Try again later." if error.code >= 500 else "Check the URL, the model's name and the key."
-            raise BackendUnavailable(f"{said} {advice}") from None
-        except OSError as error:
-            raise BackendUnavailable(f"The model at {self.url} cannot be reached ({error}). Start it.") from None
-        try:
-            return json.loads(reply)["choices"][0]["message"]["content"]
-        except (ValueError, LookupError, TypeError):
-            raise BackendUnavailable(f"{self.url} did not answer with a chat completion. Check the URL.") from None
-
-    def _post(self, body: dict[str, Any]) -> bytes:
-        url = f"{self.url.rstrip('/')}/chat/completions"
-        request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        if key := self.api_key or os.environ.get("MEMORY_INTEROP_LLM_API_KEY"):
-            request.add_unredirected_header("Authorization", f"Bearer {key.strip()}")
-        with urllib.request.urlopen(request, timeout=self.timeout) as response:
-            return bytes(response.read())
 
 
 class Prompt(NamedTuple):
@@ -168,7 +136,7 @@ def _open(llm: object) -> _Complete:
         url, _, model = llm.partition("#")
         llm = OpenAICompatible(url, model or "default")
     if isinstance(llm, OpenAICompatible):
-        return llm._complete
+        return partial(_chat, llm)
     if isinstance(llm, str) and (name := llm.removeprefix("litellm:")):
         return _through_litellm(name)
     if inspect.iscoroutinefunction(llm):
@@ -181,13 +149,45 @@ def _open(llm: object) -> _Complete:
     )
 
 
-def _through_litellm(model: str) -> _Complete:
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # otherwise the import downloads a price list
+def _chat(llm: OpenAICompatible, messages: Messages, schema: dict[str, Any] | None) -> object:
+    """Sends one chat request and returns the content of its reply.
+
+    `schema` is the JSON Schema that the reply should fit. If the server rejects it, the request is sent again
+    without it. Raises `BackendUnavailable` if the server is unreachable, fails or sends no chat completion.
+    """
+    body = {"model": llm.model, "messages": messages, **llm.options}
+    if schema is not None:
+        body = {"response_format": _response_format(schema), **body}
+    url = f"{llm.url.rstrip('/')}/chat/completions"
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    if key := llm.api_key or os.environ.get("MEMORY_INTEROP_LLM_API_KEY"):
+        request.add_unredirected_header("Authorization", f"Bearer {key.strip()}")
     try:
-        litellm: Any = import_module("litellm")
+        with urllib.request.urlopen(request, timeout=llm.timeout) as response:
+            reply = response.read()
+    except urllib.error.HTTPError as error:
+        with error:
+            detail = " ".join(error.read(300).decode(errors="replace").split())
+        if error.code in (400, 422) and schema is not None:  # not every server supports structured output
+            return _chat(llm, messages, None)
+        said = f"The model at {llm.url} answered {error.code}: {detail}"
+        if error.code in _BUSY:
+            raise _Busy(said, error.headers.get("Retry-After")) from None
+        advice = "Try again later." if error.code >= 500 else "Check the URL, the model's name and the key."
+        raise BackendUnavailable(f"{said} {advice}") from None
+    except OSError as error:
+        raise BackendUnavailable(f"The model at {llm.url} cannot be reached ({error}). Start it.") from None
+    try:
+        return json.loads(reply)["choices"][0]["message"]["content"]
+    except (ValueError, LookupError, TypeError):
+        raise BackendUnavailable(f"{llm.url} did not answer with a chat completion. Check the URL.") from None
+
+
+def _through_litellm(model: str) -> _Complete:
+    try:
+        litellm = import_litellm()
     except ImportError as error:
         raise BackendUnavailable(missing_extra(f"The model {model!r}", "litellm")) from error
-    litellm.suppress_debug_info = True  # it prints to standard output
 
     def complete(messages: Messages, schema: dict[str, Any]) -> object:
         options = {"response_format": _response_format(schema), "drop_params": True, "timeout": _TIMEOUT}

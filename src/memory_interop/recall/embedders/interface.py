@@ -13,6 +13,7 @@ from ...model.readable import without_blobs
 from ...model.secrets import mask_secrets
 from ...plugins import load_plugin, plugin_names
 from ..arrays import Scores
+from .vectors import unit as unit
 
 MAX_PASSAGES = 8
 
@@ -90,10 +91,8 @@ def embed_query(embedder: Embedder, text: str) -> Scores:
 
 def _embed(embedder: Embedder, embed: Callable[[list[str]], Any], texts: Sequence[str]) -> list[Scores]:
     try:
-        count, window = (
-            getattr(embedder, "count_tokens", _estimate_tokens),
-            getattr(embedder, "window", _DEFAULT_WINDOW),
-        )
+        count = getattr(embedder, "count_tokens", _estimate_tokens)
+        window = getattr(embedder, "window", _DEFAULT_WINDOW)
         # Masked before it is cut, since a cut could part a secret from the words that give it away.
         passages = [_sample(without_blobs(mask_secrets(text)), count, window) for text in texts]
         flat = [passage for parts in passages for passage in parts]
@@ -124,12 +123,6 @@ def _spread(last: int) -> list[int]:
 
 def _merged(passages: Scores) -> Scores:
     return passages[0] if len(passages) == 1 else unit(passages.mean(0))
-
-
-def unit(vectors: Any) -> Scores:
-    wide = np.asarray(vectors, np.float64)
-    norms = np.sqrt((wide * wide).sum(-1, keepdims=True))
-    return (wide / np.where(norms > 0, norms, 1)).astype(np.float32)
 
 
 def split(text: str, count_tokens: Callable[[str], int], window: int) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import random
 import re
 import time
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,7 +21,7 @@ _INPUT_TYPES = {
     r"jina_ai/jina-embeddings-v[3-9]": ("task", "retrieval.query", "retrieval.passage"),
 }
 _RETRIED_BY_LITELLM = ("openai", "azure")
-_PASSING_STATUSES = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 8.0
 
@@ -62,23 +63,28 @@ class LitellmEmbedder:
         return [vector for batch in batches for vector in self._embed_batch(batch, options)]
 
     def _embed_batch(self, texts: list[str], options: dict[str, Any]) -> list[list[float]]:
-        # Otherwise the import downloads a price list.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        import litellm
-
-        litellm.suppress_debug_info = True  # it prints to standard output, which an MCP server speaks on
+        litellm = import_litellm()
+        # LiteLLM retries embeddings only for the providers that it reaches through the OpenAI client.
         attempt = 0
         while True:
             try:
-                reply: Any = litellm.embedding(input=[text or " " for text in texts], **self._options | options)
+                reply = litellm.embedding(input=[text or " " for text in texts], **self._options | options)
                 return [row["embedding"] for row in sorted(reply.data, key=lambda row: row["index"])]
             except Exception as error:
                 status, provider = getattr(error, "status_code", 0), getattr(error, "llm_provider", None)
-                is_passing = status in _PASSING_STATUSES or status >= 500
-                if attempt == self._retries or provider in _RETRIED_BY_LITELLM or not is_passing:
+                is_transient = status in _TRANSIENT_STATUSES or status >= 500
+                if attempt == self._retries or provider in _RETRIED_BY_LITELLM or not is_transient:
                     raise
                 time.sleep(_pause(error, attempt))
                 attempt += 1
+
+
+def import_litellm() -> Any:
+    """Imports LiteLLM with its downloads and prints turned off."""
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # otherwise the import downloads a price list
+    litellm: Any = import_module("litellm")
+    litellm.suppress_debug_info = True  # it prints to standard output, which an MCP server uses for its protocol
+    return litellm
 
 
 def _pause(error: Exception, attempt: int) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...model.errors import BackendUnavailable
 from ..arrays import Scores
-from .interface import unit
 from .local import LocalEmbedder
 from .model_files import HubModel
 from .recipes import MAX_TOKENS, Recipe
+from .vectors import attend, standardize, unit
 
 MODEL = HubModel("ibm-granite/granite-embedding-97m-multilingual-r2", "d0638e6c9b1f30388df3fd3187951b547c422883")
 CENTRE = Path(__file__).with_name("multilingual_centre.json")  # made by tests/recall/embedders/centre.py
@@ -69,18 +69,14 @@ class _ModernBert:
         attention = (queries / _HEAD_WIDTH**0.5) @ keys.swapaxes(1, 2)
         if not is_global:
             attention += self._far[:size, :size]
-        attention -= attention.max(-1, keepdims=True)
-        np.exp(attention, out=attention)
-        mixed = (attention @ parts[2]) / attention.sum(-1, keepdims=True)
-        return self._linear(f"layers.{layer}.attn.Wo", mixed.swapaxes(0, 1).reshape(size, -1))
+        return self._linear(f"layers.{layer}.attn.Wo", attend(attention, parts[2]))
 
     def _linear(self, name: str, states: Any) -> Scores:
         result: Scores = (self._weights[name] @ states.T).T  # for few tokens, faster than `states @ weights.T`
         return result
 
     def _norm(self, name: str, states: Any) -> Scores:
-        centred = states - states.mean(-1, keepdims=True)
-        result: Scores = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5) * self._weights[name]
+        result: Scores = standardize(states, 1e-5) * self._weights[name]
         return result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...model.errors import BackendUnavailable, missing_extra
 from ..arrays import Scores
 from ..embedders.model_files import HubModel, Tokenizer, required_file
+from ..embedders.vectors import attend, standardize
 
 MODEL = HubModel("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a")
 
@@ -52,10 +53,7 @@ class CrossEncoder:
             return self._linear(f"{name}.attention.self.{part}", source).reshape(len(source), _HEADS, -1).swapaxes(0, 1)
 
         queries, keys, values = heads("query", states), heads("key", context), heads("value", context)
-        attention = (queries / math.sqrt(queries.shape[-1])) @ keys.swapaxes(1, 2)
-        attention -= attention.max(-1, keepdims=True)
-        np.exp(attention, out=attention)
-        mixed = ((attention @ values) / attention.sum(-1, keepdims=True)).swapaxes(0, 1).reshape(len(states), -1)
+        mixed = attend((queries / math.sqrt(queries.shape[-1])) @ keys.swapaxes(1, 2), values)
         states = self._norm(f"{name}.attention.output", states + self._linear(f"{name}.attention.output.dense", mixed))
         wide = _gelu(self._linear(f"{name}.intermediate.dense", states))
         return self._norm(f"{name}.output", states + self._linear(f"{name}.output.dense", wide))
@@ -66,8 +64,7 @@ class CrossEncoder:
         return result
 
     def _norm(self, name: str, states: Any) -> Scores:
-        centred = states - states.mean(-1, keepdims=True)
-        result: Scores = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-12)
+        result: Scores = standardize(states, 1e-12)
         result *= self._weights[f"{name}.LayerNorm.weight"]
         result += self._weights[f"{name}.LayerNorm.bias"]
         return result
