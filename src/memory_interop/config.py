@@ -1,4 +1,4 @@
-"""Settings: one TOML file, environment variables above it, arguments above those."""
+"""Settings. Arguments override environment variables, which override the TOML config file."""
 
 import os
 import re
@@ -57,6 +57,7 @@ def config_path() -> Path:
 
 
 def read_config() -> dict[str, Any]:
+    """The config file's content, or {} if the default file is absent. Raises `InvalidInput` if it is invalid."""
     path = config_path()
     if not os.environ.get("MEMORY_INTEROP_CONFIG") and not os.path.exists(path):
         return {}
@@ -76,7 +77,10 @@ def read_config() -> dict[str, Any]:
 
 
 def load_settings(arguments: Mapping[str, Any]) -> Settings:
-    """`arguments` has what the caller chose. Those that are not settings are the backend's options."""
+    """Merges the caller's `arguments` with the environment, the config file and the defaults.
+
+    Arguments that are not settings become the backend's options. Raises `InvalidInput` for a bad value.
+    """
     config = read_config()
     given = {name: value for name, value in arguments.items() if not isinstance(value, Default)}
     values = {}
@@ -109,7 +113,7 @@ def _check_names(config: Mapping[str, Any], path: Path) -> None:
             raise InvalidInput(f"Unknown table [{name}] in {path}. The tables are: {', '.join(_TABLES)}. {above}")
         if not isinstance(value, dict) and name not in _DEFAULTS:
             raise InvalidInput(f"Unknown setting {name!r} in {path}. The settings are: {', '.join(_DEFAULTS)}.")
-    # Most programs never read this table, and so would open another store without a word.
+    # Most programs never read this table, so a misplaced setting would silently open another store.
     if misplaced := sorted(config.get("learning", {}).keys() & _DEFAULTS.keys()):
         raise InvalidInput(f"The setting {misplaced[0]!r} is under [learning] in {path}. {above}")
 
@@ -121,7 +125,7 @@ def _variable(found: re.Match[str]) -> str:
 
 
 def _checked_location(location: object, folder: Path) -> object:
-    """With a path's variables filled in. The messages do not quote it, as it may hold a password."""
+    """Expands the variables in a path, and rejects a mistyped URL. Errors never quote it, as it may hold a password."""
     if isinstance(location, str) and "://" not in location and not _MISTYPED_URL.match(location):
         is_literal = os.path.exists(folder / os.path.expanduser(location))
         location = location if is_literal else _VARIABLE.sub(_variable, location)

@@ -7,15 +7,17 @@ from .model.errors import InvalidInput
 
 
 def plugin_names(group: str) -> list[str]:
+    """The sorted names of the entry points of `memory_interop.<group>`."""
     from importlib.metadata import entry_points
 
     return sorted(entry_points(group=f"memory_interop.{group}").names)
 
 
 def load_plugin(group: str, name: str) -> Any:
-    """`name` is an entry point of `memory_interop.<group>`, or `package.module:Class`.
+    """Returns the object that `name` names: an entry point of `memory_interop.<group>`, or `package.module:Class`.
 
-    An ImportError from inside the plugin is left to the caller, who knows which extra it calls for.
+    Raises `InvalidInput` if there is none. An ImportError inside the plugin propagates, so that the caller can name the
+    missing extra.
     """
     from importlib.metadata import entry_points
 

@@ -11,7 +11,10 @@ _UNUSABLE = (ImportError, ValueError, httpx.InvalidURL)
 
 
 def client_for(url: str, *, verify: bool = True, **options: Any) -> httpx.Client:
-    """httpx fails on any proxy that it cannot use, even one that is not meant for this address."""
+    """An httpx client for `url`, made with `options`. Raises `StoreUnavailable` if the proxy for it is unusable.
+
+    httpx alone fails on any unusable proxy in the environment, even one that does not apply to this URL.
+    """
     limits = httpx.Limits(max_connections=None)
     try:
         return httpx.Client(verify=verify, limits=limits, **options)

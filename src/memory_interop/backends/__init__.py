@@ -1,4 +1,4 @@
-"""Backends: derived indexes behind one seam. The native one is built in, and the others are plugins."""
+"""Backends: external search indexes that are fed from the log. Each is a plugin."""
 
 import inspect
 from typing import Any
@@ -12,7 +12,12 @@ __all__ = ["LABEL_SPACE", "Backend", "Candidate", "Capabilities", "CausalRecord"
 
 
 def open_backend(backend: Any, options: dict[str, Any], location: Any = None) -> Backend | None:
-    """None stands for the native backend. Given no `url` or `path`, a backend may take one from the log's location."""
+    """Returns the backend that `backend` names, made with `options`, or None for "native".
+
+    An instance is returned as it is. With no `url` or `path` among the options, a backend may derive one from
+    `location`, the log's. Raises `InvalidInput` for an unknown name or option, and `BackendUnavailable` if the
+    backend's extra is not installed.
+    """
     if isinstance(backend, type):
         raise InvalidInput(f"backend must be a name or an instance. Call the class: {backend.__name__}(...).")
     if backend == "native" or hasattr(backend, "retrieve"):

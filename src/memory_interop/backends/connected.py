@@ -26,7 +26,7 @@ T = TypeVar("T")
 Path = str | os.PathLike[str]
 
 DEFAULT_COLLECTION = "memory_interop"
-MAX_TEXT = 6000  # characters for a backend that takes text, whose model would refuse a longer one for ever
+MAX_TEXT = 6000  # characters for a backend that takes text, whose model could reject a longer one on every retry
 
 _COLLECTION = re.compile(r"[A-Za-z][A-Za-z0-9_-]{1,46}[A-Za-z0-9]")
 # Not urlsplit, which would take a password with an unescaped "/" or "#" for a part of the place.
@@ -41,14 +41,17 @@ def digest(*names: str) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """A driver's error, as a sentence."""
+    """Formats a driver's error as a sentence."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return f"{type(error).__name__}: {error}".strip().rstrip(".:") + "."
 
 
 class Connected(ABC, Generic[Client]):
-    """`kind` is its entry point's name. One with a `suffix` runs in the process, on files beside the log by default."""
+    """A backend with a lazily opened client.
+
+    `kind` is its entry point's name. One with a `suffix` is embedded, and by default keeps its files beside the log.
+    """
 
     kind: ClassVar[str]
     suffix: ClassVar[str | None] = None
@@ -125,7 +128,7 @@ class Connected(ABC, Generic[Client]):
         client.close()  # type: ignore[attr-defined]
 
     def _place(self) -> str:
-        """Where it is, when it was given neither a url nor a path."""
+        """The location part of `name`, for a backend with neither a url nor a path."""
         raise InvalidInput(f"The backend {self.kind!r} needs to know where its data is. Give it a url or a path.")
 
     def _needs_read_back(self) -> bool:
@@ -133,11 +136,14 @@ class Connected(ABC, Generic[Client]):
         return self.capabilities.lookup
 
     def _is_serial(self) -> bool:
-        """An engine inside the process is used by one thread at a time."""
+        """Whether calls must run one at a time, as those to an embedded engine do."""
         return bool(self.path)
 
     def _use(self, work: Callable[[Client], T]) -> T:
-        """A client that has served before may just be stale, as after a restart, so the work gets a second try."""
+        """Runs `work` with the client, and masks secrets in any error.
+
+        If the client was already open, it may be stale after a server restart, so a failure is retried once.
+        """
         if self._process != os.getpid():
             self._forget_client()
         try:
@@ -175,7 +181,7 @@ class Connected(ABC, Generic[Client]):
                         self._release(client)
 
     def _connect_to_files(self) -> Client:
-        """What the engine makes is the owner's alone. Files that were there keep their modes."""
+        """Connects, and makes the engine's new files private to their owner. Existing files keep their modes."""
         os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
         before, client = _files_at(self.path), self._connect()
         for made in _files_at(self.path) - before:
@@ -184,15 +190,15 @@ class Connected(ABC, Generic[Client]):
         return client
 
     def _release(self, client: Client | None) -> None:
-        """No new call gets this client. It is closed after the last that has it, so one failure causes no others."""
+        """Retires the client. It is closed once no call is using it, so that one failure does not cause others."""
         if client is self._client:
             self._client = None
         if client is not None and not self._calls[id(client)]:
-            with contextlib.suppress(Exception):  # it is often broken, which is why it goes
+            with contextlib.suppress(Exception):  # a retired client is often broken
                 self._disconnect(client)
 
     def _forget_client(self) -> None:
-        """Also after a fork, when the connection and the lock are the parent's."""
+        """Starts with no client. Also called after a fork, when the connection and the lock are the parent's."""
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._calls = Counter[int]()  # how many are using each client
@@ -200,7 +206,7 @@ class Connected(ABC, Generic[Client]):
 
 
 def _files_at(path: str) -> set[str]:
-    """An engine takes a path for a folder, or for the start of its files' names."""
+    """The files that an engine may own: it treats its path as a folder or as a file name prefix."""
     return {found for ending in ("*", f"{os.sep}*") for found in glob.glob(glob.escape(path) + ending)}
 
 
@@ -210,7 +216,7 @@ _paused = contextlib.ExitStack()
 
 
 def _pause_engines() -> None:
-    """A child that inherits an engine in mid-write would roll that write back under its parent."""
+    """Before a fork. A child that inherits an engine in mid-write would roll back its parent's write."""
     _forking.acquire()
     for backend in _in_process:
         backend.pause(_paused)

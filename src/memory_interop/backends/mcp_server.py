@@ -91,7 +91,7 @@ class McpServer(Connected[Session]):
 
     def retrieve(self, space: str, question: Question) -> list[Candidate]:
         found = self._use(lambda session: self._search(session, space, question))
-        # Only the order is known, so the scores just keep it.
+        # The server gives no scores, so derive them from the rank.
         return [Candidate(*ref, 5 / (10 + place)) for place, ref in enumerate(found[: question.limit])]
 
     def health(self) -> None:
@@ -123,11 +123,11 @@ class McpServer(Connected[Session]):
         return digest(self.collection, space)[:16]
 
     def _tagged(self, space: str, memory: Memory, text: str) -> str:
-        """A tag that was in the text already, as in a quoted reply, would pass for another memory."""
+        """Prefixes the text with the memory's tag, and removes any tag in it, which would name another memory."""
         return f"[mi{self._scope(space)}x{memory.id}x{memory.version}] {_TAG.sub(' ', text[:MAX_TEXT])}"
 
     def _gather(self, space: str, limit: int, ask: Callable[[int], str]) -> list[Ref]:
-        """This space's memories in a reply. While other spaces' crowd them out, it asks for more."""
+        """Finds this space's memories in the reply of `ask(n)`, raising `n` while other spaces' results fill it."""
         asked, ours = limit, self._scope(space)
         while True:
             tags = dict.fromkeys(_TAG.findall(ask(asked)))

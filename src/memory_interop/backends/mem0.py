@@ -1,4 +1,4 @@
-"""mem0: the library, a self-hosted server, or the hosted platform. It is given texts as they are, to infer nothing."""
+"""mem0: the library, a self-hosted server, or the hosted platform. It stores texts verbatim, with `infer=False`."""
 
 import os
 import time
@@ -102,7 +102,7 @@ class Mem0Backend(Connected[_Api]):
     def _remove(self, api: _Api, space: str, ids: Sequence[str]) -> None:
         for id in ids:
             for copy in api.copies(self._user(space), id):
-                if (copy.get("metadata") or {}).get("mi_id") == id:  # never more, whatever a server makes of a filter
+                if (copy.get("metadata") or {}).get("mi_id") == id:  # in case the server ignored the filter
                     api.delete(copy["id"])
 
     def _user(self, space: str) -> str:
@@ -121,7 +121,7 @@ class Mem0Backend(Connected[_Api]):
                 client = client_for(
                     self.url, base_url=self.url, headers=header if self.api_key else {}, timeout=self.timeout
                 )
-            except StoreUnavailable as error:  # here it is only the backend that is out
+            except StoreUnavailable as error:  # this is an outage of the backend, not of the store
                 raise ConnectionError(str(error)) from None
             return _Platform(client) if self._hosted else _SelfHosted(client)
         defaults: Json = {}

@@ -14,7 +14,7 @@ from ..model.results import Memory
 LABEL_SPACE = SYSTEM_SPACE
 """Holds an entry that says which log and embedder feed the collection. It is stored and retrieved like any other.
 
-When one comes with a vector of a new width, the embedder has changed: a backend may then drop all that it holds.
+A new vector width in this space means that the embedder has changed: a backend may then drop all its data.
 """
 
 DEFAULT_TIMEOUT = 10.0
@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT = 10.0
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
-    """Declared, never guessed from which methods exist."""
+    """What a backend supports. The store relies on this, and never checks which methods exist."""
 
     vectors: bool = True  # it takes the store's embeddings; otherwise it takes text and ranks in its own way
     removal: bool = True  # it has `remove`
@@ -30,10 +30,12 @@ class Capabilities:
     causal: bool = False  # it takes `Entry.causal`
     recall: bool = True  # without it, the backend is never fed and every search is empty
     timeout: float = DEFAULT_TIMEOUT  # the seconds after which a call counts as an outage
-    lookup: bool = False  # it has `lookup`, as one should that can lose a confirmed write in a crash or a failover
+    lookup: bool = False  # it has `lookup`; set it if a crash or a failover can lose a confirmed write
 
 
 class CausalRecord(NamedTuple):
+    """A decision, its outcome, and how the two are related, such as "caused" or "prevented"."""
+
     decision: str
     outcome: str
     relation: str
@@ -48,7 +50,11 @@ class Entry(NamedTuple):
 
 
 class Question(NamedTuple):
-    """A backend that takes vectors answers a question that has none with any entries of the space."""
+    """A search for up to `limit` candidates.
+
+    `vector` is None for a backend that takes text. If one that takes vectors gets None, it returns any entries of the
+    space.
+    """
 
     text: str
     vector: Sequence[float] | None
@@ -56,7 +62,10 @@ class Question(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """`score` is the cosine similarity, or a backend's own measure from 0 to 1. A version may come once a passage."""
+    """A memory's version that may match a question. It may be returned once for each of its passages.
+
+    `score` is the cosine similarity or, for a backend that takes text, its own measure from 0 to 1.
+    """
 
     id: str
     version: int
@@ -65,38 +74,44 @@ class Candidate(NamedTuple):
 
 
 class Backend(Protocol):
-    """Any method may raise anything: the store treats that as an outage. Calls can come from several threads.
+    """A search index. Any method may raise any exception, which the store treats as an outage.
 
-    The constructor checks its options and reaches no service, so that a store opens while its backend is down.
+    Calls can come from several threads. The constructor checks its options but must not connect, so that a store can
+    open while its backend is down.
     """
 
     @property
     def name(self) -> str:
-        """Names this collection among all others, with no secret in it. The store's checkpoint is kept under it."""
+        """A unique name for this collection, with no secret in it. The store saves its feed position under it."""
 
     @property
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """What this backend supports."""
 
     def store(self, space: str, entries: Sequence[Entry]) -> None:
-        """Adds entries, replacing those with the same id if it can, and returns when they can be retrieved.
+        """Adds `entries` to `space`, replacing those with the same memory id if it can.
 
-        After a crash the same entries come again.
+        It returns once they can be retrieved. It must be idempotent, since a batch is sent again after a crash.
         """
 
     def retrieve(self, space: str, question: Question) -> list[Candidate]:
-        """Up to `limit` candidates from this space alone, best first."""
+        """Returns up to `question.limit` candidates from `space` alone, best first. An unknown space has none."""
 
     def remove(self, space: str, ids: Sequence[str]) -> None:
-        """Removes every entry of these memories. Unknown ids are no error. Called only with `Capabilities.removal`."""
+        """Removes from `space` every entry of the memories with these `ids`. Unknown ids are no error.
+
+        It is called only if `Capabilities.removal` is set.
+        """
 
     def health(self) -> None:
         """Raises if the backend cannot be reached."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the backend's connections. The entries stay."""
 
 
 class Lookup(Protocol):
-    """What a backend with `Capabilities.lookup` has too. The store reads each batch back with it."""
+    """The extra method of a backend with `Capabilities.lookup`. The store verifies each batch with it."""
 
     def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
-        """Every passage that it holds of these memories, exactly, with any score."""
+        """Returns a candidate, with any score, for every passage in `space` of the memories with these `ids`."""

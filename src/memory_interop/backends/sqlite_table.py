@@ -1,4 +1,4 @@
-"""What the two stores that keep their rows in a SQLite file share."""
+"""The base class of the vector stores that keep their rows in a SQLite file."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What the vector stores share. Each keeps a row a passage, with no text in it and no space's name."""
+"""The base classes of the vector stores. Each keeps one row per passage, with no text and no space name in it."""
 
 import uuid
 from abc import abstractmethod
@@ -22,7 +22,7 @@ _ROWS_PER_FETCH = 100
 
 
 class Slot(NamedTuple):
-    """Where one passage's row is."""
+    """The address of one passage's row."""
 
     memory: str
     passage: int
@@ -110,7 +110,7 @@ class VectorStore(Connected[Client]):
         raise self._cannot_resize(width)
 
     def _drop(self, client: Client) -> None:
-        """A store whose collections the user makes has neither this nor `_create`."""
+        """Drops the collection. A service whose collections the user creates overrides neither this nor `_create`."""
 
     @abstractmethod
     def _upsert(self, client: Client, rows: Sequence[Row]) -> None: ...
@@ -122,7 +122,7 @@ class VectorStore(Connected[Client]):
     def _nearest(self, client: Client, space: str, vector: list[float], limit: int) -> Matches: ...
 
     def _listed(self, client: Client, space: str, width: int, limit: int) -> Iterable[str]:
-        """The `ref` of any rows of the space. An engine whose filtered search can miss rows does this without one."""
+        """The `ref` of up to `limit` rows of the space. Override it if a filtered vector search can miss rows."""
         return [ref for ref, _ in self._nearest(client, space, [1.0] + [0.0] * (width - 1), limit)]
 
     def _make_room(self, client: Client, space: str, entries: Sequence[Entry]) -> None:
@@ -166,7 +166,7 @@ class VectorStore(Connected[Client]):
         try:
             self._create(client, width)
         except Exception:
-            if self._width(client) != width:  # or else another process was first
+            if self._width(client) != width:  # unless another process has just created it
                 raise
 
     def _remove(self, client: Client, space: str, ids: Sequence[str]) -> None:
@@ -177,7 +177,7 @@ class VectorStore(Connected[Client]):
 
 
 class KeyedStore(VectorStore[Client]):
-    """One whose rows are read and replaced by key. A memory's passages are numbered from 0, with no gap."""
+    """A vector store whose rows are read and replaced by key. A memory's passages are numbered from 0, with no gap."""
 
     confirms_from_disk: ClassVar[bool] = False  # no crash or failover of its server loses a confirmed write
 
@@ -197,7 +197,7 @@ class KeyedStore(VectorStore[Client]):
         """The `memory` and `ref` of each of these rows that exists."""
 
     def _make_room(self, client: Client, space: str, entries: Sequence[Entry]) -> None:
-        """Only a memory that had more passages is deleted first. Services ration deletes."""
+        """Deletes only the memories that now have fewer passages, since hosted services limit the rate of deletes."""
         if self._known_width(client) is not None and not space.startswith(LABEL_SPACE):
             beyond = [Slot(digest(space, entry.memory.id), len(entry.vectors)) for entry in entries]
             longer = self._found(client, digest(space), beyond).values()
@@ -227,14 +227,14 @@ class KeyedStore(VectorStore[Client]):
 
 
 class FileStore(VectorStore[Client]):
-    """One that has no server."""
+    """A vector store with no server, which takes only a path."""
 
     def __init__(self, *, path: Path, collection: str = DEFAULT_COLLECTION, timeout: float = DEFAULT_TIMEOUT) -> None:
         super().__init__(path=path, collection=collection, timeout=timeout)
 
 
 class DatabaseStore(KeyedStore[Client]):
-    """One whose url holds its credentials."""
+    """A vector store whose url holds its credentials, so that it takes no api_key."""
 
     def __init__(self, *, url: str, collection: str = DEFAULT_COLLECTION, timeout: float = DEFAULT_TIMEOUT) -> None:
         super().__init__(url=url, collection=collection, timeout=timeout)

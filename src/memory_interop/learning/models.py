@@ -39,11 +39,11 @@ _ECHOED = 2000  # characters of a malformed answer that go back to the model
 
 
 class MalformedOutput(BackendUnavailable):
-    """A model gave no usable answer in all its attempts. Nothing of those answers was stored."""
+    """A model gave no usable answer in any of its attempts. None of those answers was stored."""
 
 
 class _Busy(BackendUnavailable):
-    """`retry_after` is the header of that name, if the service sent it."""
+    """The service is overloaded or rate-limited. `retry_after` is its Retry-After header, or empty."""
 
     def __init__(self, message: str, retry_after: str | None) -> None:
         super().__init__(message)
@@ -52,7 +52,12 @@ class _Busy(BackendUnavailable):
 
 @dataclass(frozen=True)
 class OpenAICompatible:
-    """A chat model behind `url`, which ends before `/chat/completions`. `options` join each request's body."""
+    """A chat model behind an OpenAI-compatible API, for `llm=`.
+
+    `url` is the part before `/chat/completions`. `api_key` defaults to MEMORY_INTEROP_LLM_API_KEY. `timeout` is in
+    seconds. `options`, such as `temperature`, are added to each request's body. Raises `InvalidInput` unless `url` is
+    an http or https URL with no credentials or query.
+    """
 
     url: str
     model: str = "default"
@@ -75,14 +80,14 @@ class OpenAICompatible:
 
 
 class Prompt(NamedTuple):
-    """Each example is a question and its answer. Small models follow those where they would copy a template."""
+    """A system prompt with few-shot examples, each a question and its answer. Small models copy a bare template."""
 
     instructions: str
     examples: Sequence[tuple[str, dict[str, Any]]]
 
 
 class Model:
-    """Asks until an answer fits its schema. `errors` says what was wrong with each that did not."""
+    """A chat model that is asked up to `attempts` times for a valid answer. `errors` describes each invalid one."""
 
     def __init__(self, llm: "Llm | None", attempts: int) -> None:
         self._complete = _open(setting("llm", llm))
@@ -90,6 +95,10 @@ class Model:
         self.errors: list[str] = []
 
     def ask(self, prompt: Prompt, question: str, schema: dict[str, Any]) -> dict[str, Any]:
+        """Returns the model's answer to `question`, as an object that fits the JSON Schema `schema`.
+
+        Raises `MalformedOutput` if no attempt gives one, and `BackendUnavailable` if the model fails.
+        """
         asked = [{"role": "system", "content": prompt.instructions}]
         for example, answer in prompt.examples:
             asked += [{"role": "user", "content": example}, {"role": "assistant", "content": json.dumps(answer)}]
@@ -216,7 +225,7 @@ def _response_format(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse(reply: object, schema: dict[str, Any]) -> dict[str, Any]:
-    """Models like to put their JSON in a code fence, or after some thinking aloud."""
+    """Extracts and validates the JSON object, which may be in a code fence or follow the model's reasoning."""
     if isinstance(reply, list) and all(isinstance(part, Mapping) and "type" in part for part in reply):
         reply = "".join(str(part.get("text", "")) for part in reply if part["type"] in ("text", "output_text"))
     if isinstance(reply, str):
@@ -229,7 +238,7 @@ def _parse(reply: object, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _after_thoughts(reply: str) -> str:
-    """Thoughts may hold a discarded draft. Their opening tag may be missing, as some chat templates supply it."""
+    """Strips the reasoning, which may hold a draft answer. Some chat templates leave out its opening tag."""
     is_opened, end = _THOUGHTS_START.match(reply), _THOUGHTS_END.search(reply)
     if not end:
         return "" if is_opened else reply
@@ -238,7 +247,7 @@ def _after_thoughts(reply: str) -> str:
 
 
 def _first_object(text: str) -> tuple[Any, range]:
-    """With its place in the text. None if the first brace opens no JSON."""
+    """The JSON value that starts at the first brace, and its span. None if that is not valid JSON."""
     try:
         found, end = json.JSONDecoder().raw_decode(text, start := text.index("{"))
     except (ValueError, RecursionError):

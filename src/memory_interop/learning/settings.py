@@ -1,4 +1,4 @@
-"""The `[learning]` table of the config file. Environment variables come above it, and arguments above those."""
+"""The `[learning]` table of the config file. Environment variables override it, and arguments override those."""
 
 import os
 from typing import Any
@@ -12,6 +12,7 @@ _FROM_THE_ENVIRONMENT = ("llm", "capture")
 
 
 def setting(name: str, given: Any) -> Any:
+    """`given`, unless it is None; otherwise the value from the environment, the config file or the defaults."""
     if given is not None:
         return given
     if name in _FROM_THE_ENVIRONMENT and (value := os.environ.get(f"MEMORY_INTEROP_{name.upper()}")):

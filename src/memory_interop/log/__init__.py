@@ -1,4 +1,4 @@
-"""The log: the only truth. A log stores records and finds them again; every rule lives above it."""
+"""The event log, which is the source of truth. A log only stores and looks up records: the rules live above it."""
 
 import os
 from typing import Any
@@ -13,7 +13,12 @@ __all__ = ["Derived", "Head", "Log", "LogReader", "ReadRecord", "Record", "Scan"
 
 
 def open_log(location: Any) -> Log:
-    """A path opens SQLite. A URL opens the `memory_interop.logs` entry point that its scheme names."""
+    """Opens the log at `location`, creating it if needed.
+
+    A path or ":memory:" opens SQLite. A URL opens the `memory_interop.logs` entry point that its scheme names. A `Log`
+    is returned as it is. Raises `InvalidInput` for any other value, `StoreUnavailable` if the log cannot be reached or
+    its extra is not installed, and `IncompatibleStore` if the location holds other data or a newer format.
+    """
     if isinstance(location, os.PathLike):
         location = os.fspath(location)
     if not isinstance(location, str) and hasattr(location, "transact"):

@@ -1,6 +1,6 @@
-"""The checksum in each row of primary data: a database notices a broken page, but not a changed value.
+"""Row checksums. A database detects a broken page, but not a changed value.
 
-These encodings are part of the format. They guard against accidents, and not against someone who can write.
+These encodings are part of the stored format. They detect accidents, not tampering.
 """
 
 import struct
@@ -37,12 +37,12 @@ def of_event(space: str, record: Sequence[Any]) -> int:
 
 
 def of_row(space: str, *columns: Any) -> int:
-    """For a head or a read record, whose last column is bytes."""
+    """The checksum of a head or a read record. Its last column must be bytes."""
     return crc32(columns[-1], crc32("\0".join(map(str, (space, *columns[:-1]))).encode()))
 
 
 def checked_event(space: str, row: Sequence[Any]) -> Record:
-    """`row` is a record's columns, then its checksum. So for the others."""
+    """Makes a record from its columns followed by their checksum. Raises `Damaged` if they do not match."""
     record = _make_record(Record, row[:-1])
     try:
         if of_event(space, record) == row[-1]:

@@ -1,4 +1,9 @@
-"""What a log must do. `memory_interop.testing.LogContract` checks it."""
+"""The interface of a log. `memory_interop.testing.LogContract` checks it.
+
+A space's records have the positions 1, 2, 3 and so on, with no gap. A memory is identified by `created`, the position
+of its first record. A mark is a keyed hash stored with a record, by which the record can be found even after its
+content is erased. Times are microseconds since 1970.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +19,7 @@ Order = Literal["created", "updated", "key"]
 
 
 class Damaged(StoreUnavailable):
-    """What is stored is not what was written, so trying again will not help. `position` is the event's, if known."""
+    """Stored data is corrupt, so retrying will not help. `position` is that of the damaged event, if known."""
 
     def __init__(self, message: str, position: int | None = None) -> None:
         super().__init__(message)
@@ -22,7 +27,7 @@ class Damaged(StoreUnavailable):
 
 
 class Head(NamedTuple):
-    """The end of a space. The defaults describe one with no events."""
+    """A space's last position and its time. The defaults describe a space with no events."""
 
     position: int = 0
     recorded_at: int = 0
@@ -31,9 +36,10 @@ class Head(NamedTuple):
 
 
 class Derived(NamedTuple):
-    """Rebuildable data made from the events `first` to `last`; erasing any of them removes it.
+    """Rebuildable data, such as an index segment, made from the events at the positions `first` to `last`.
 
-    Entries of one name never overlap. Data that no erasure should remove has the range 0 to 0.
+    Erasing any of those events removes the entry. Entries of one name never overlap. Data that must survive every
+    erasure has the range 0 to 0.
     """
 
     first: int
@@ -42,7 +48,10 @@ class Derived(NamedTuple):
 
 
 class ReadRecord(NamedTuple):
-    """What an agent was shown: primary data that takes no position. `memories` holds each one's `created`."""
+    """The audit record of what an agent was shown. It cannot be rebuilt, but takes no position in the log.
+
+    `memories` holds the `created` position of each memory that was shown.
+    """
 
     id: str
     recorded_at: int
@@ -53,7 +62,7 @@ class ReadRecord(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """The versions that are current and unexpired at a moment, and that fit every field that is set."""
+    """A query for the versions that are current and unexpired at `at`, and match every other field that is set."""
 
     at: Moment
     agent_ids: Sequence[str] | None = None
@@ -68,117 +77,166 @@ class Scan:
 
 
 def sort_key(record: Record, order: Order) -> tuple[Any, ...]:
+    """The record's key in this order. Pass it to `LogReader.scan` as `after` to get the next page."""
     if order == "key":
         return record.key, record.agent_id
     return (record.created if order == "created" else record.position,)
 
 
 class LogReader(Protocol):
-    """Reads see every commit that returned before they began. A read that fails raises `StoreUnavailable`."""
+    """The reads of a log. Each sees every commit that returned before it began.
 
-    def head(self, space: str) -> Head: ...
+    An unknown `space` reads as empty. Every method raises `StoreUnavailable` if the storage fails or is closed, and its
+    subclass `Damaged` if the data is corrupt.
+    """
+
+    def head(self, space: str) -> Head:
+        """Returns the head of `space`, or `Head()` if it has no events."""
 
     def read(self, space: str, after: int, limit: int) -> list[Record]:
-        """The next records in order. It may return fewer than `limit`, and returns none only at the end."""
+        """Returns up to `limit` consecutive records after the position `after`.
 
-    def fetch(self, space: str, positions: Sequence[int]) -> list[Record]:
-        """The records at these positions, in the order of the log."""
-
-    def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
-        """A memory's last record up to a position. `memory` is `(agent_id, key)`, or its records' `created`."""
-
-    def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
-        """A memory's next records past the position `after`, in order: `limit` of them, unless there are fewer."""
-
-    def marked(self, space: str, mark: bytes) -> list[Record]:
-        """The records that carry a mark, erased or not, in order."""
-
-    def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        """The next versions past the sort key `after`, with `expires_at` as it stood at the scan's moment.
-
-        Like `read`, it may return fewer than `limit`.
+        It may return fewer to bound their size, but returns none only at the end of the space.
         """
 
-    def count(self, space: str, scan: Scan) -> int: ...
+    def fetch(self, space: str, positions: Sequence[int]) -> list[Record]:
+        """Returns the records at `positions`, in log order. Positions beyond the head are skipped."""
+
+    def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
+        """Returns a memory's last record at or before the position `upto`, or None if it has none.
+
+        `memory` is either `(agent_id, key)` or the memory's `created` position.
+        """
+
+    def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
+        """Returns the records of the memory `created` that come after the position `after`, in log order.
+
+        It returns fewer than `limit` only if there are no more.
+        """
+
+    def marked(self, space: str, mark: bytes) -> list[Record]:
+        """Returns the records that carry `mark`, including erased ones, in log order."""
+
+    def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
+        """Returns a page of up to `limit` versions that match `scan`, in its order.
+
+        `after` is the `sort_key` of the previous page's last record, or None for the first page. Each record has the
+        `expires_at` that applied at `scan.at`. Like `read`, it may return fewer than `limit` before the end.
+        """
+
+    def count(self, space: str, scan: Scan) -> int:
+        """Returns the number of versions that match `scan`."""
 
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
-        """The next read records past the id `after`, by id: that agent's, and those that showed that memory, if given.
+        """Returns up to `limit` read records whose ids sort after `after`, ordered by id.
 
-        Like `read`, it may return fewer than `limit`.
+        `agent_id` keeps only that agent's, and `memory` only those that showed the memory with that `created` position.
+        None means any. Like `read`, it may return fewer than `limit` before the end.
         """
 
 
 class Transaction(LogReader, Protocol):
-    """Sole write access to one space. Its reads see its own writes."""
+    """Exclusive write access to one space, given by `Log.transact`. Its reads see its own writes.
+
+    Every method raises `StoreUnavailable` if the storage fails.
+    """
 
     def append(self, record: Record, secret: bytes) -> None:
-        """Adds the next record, and moves the head to it. The first record's `secret` becomes the space's."""
+        """Adds `record`, which has the next position, and moves the head to it.
+
+        The `secret` that comes with a space's first record becomes `Head.secret`. Later ones are ignored.
+        """
 
     def blank(self, created: int) -> None:
-        """Sets `BLANK` in all of a memory's records, and removes their derived data and read records."""
+        """Erases the content of the memory `created`: sets the fields of `BLANK` in all its records.
+
+        It also removes the derived entries that cover those records, and the read records that showed the memory.
+        """
 
     def rewrite(self, records: Sequence[Record]) -> None:
-        """Stores these in the place of the records at their positions, and removes what was derived from them.
+        """Overwrites the stored records at the same positions, and removes the derived entries that cover them.
 
-        Their marks are the same. If one of them is blank, the read records of its memory go too.
+        A new record has the same marks as the old one. If it is blank, its memory's read records are removed too.
         """
 
     def save_reads(self, records: Sequence[ReadRecord], seen: int) -> int | None:
-        """As the log's own, in this commit. So is `drop_reads`."""
+        """`Log.save_reads` for this space, as part of this transaction."""
 
-    def drop_reads(self, ids: Sequence[str]) -> None: ...
+    def drop_reads(self, ids: Sequence[str]) -> None:
+        """`Log.drop_reads` for this space, as part of this transaction."""
 
 
 class Log(LogReader, Protocol):
+    """A store's events, read records and derived data. It must be safe to call from several threads.
+
+    Every method but `close` raises `StoreUnavailable` if the storage fails or is closed, unless it says otherwise.
+    """
+
     @property
     def name(self) -> str:
-        """The location, for people: with no password in it."""
+        """The location as shown in messages, with no password in it."""
 
     @property
     def identity(self) -> str:
-        """Random, fixed when the store was made."""
+        """A random id, fixed when the store was created."""
 
     @property
     def is_local(self) -> bool:
         """Whether only this machine can reach it."""
 
     def transact(self, space: str, work: Callable[[Transaction], T]) -> T:
-        """Runs `work` and commits durably, all or nothing. `work` may be run again if another writer came first."""
+        """Calls `work` with a transaction on `space`, commits durably and atomically, and returns its result.
+
+        If `work` raises, nothing is stored and the error propagates. `work` may be called again after a conflict with
+        another writer or a lost connection, so it should have no other side effects.
+        """
 
     def spaces(self, prefix: str) -> list[str]:
-        """The spaces with events whose names start with `prefix`, by code point."""
+        """Returns the names that start with `prefix` of the spaces that have events, sorted by code point."""
 
     def wait(self, space: str, after: int, timeout: float) -> None:
-        """Returns when the head may have passed `after`, and within `timeout` seconds."""
+        """Blocks until the head of `space` is past the position `after`, for at most `timeout` seconds.
+
+        It may return early, so the caller checks the head.
+        """
 
     def scrub(self, space: str) -> list[str]:
-        """Removes what blanking and dropping left in the storage. Returns a sentence for each place it could not."""
+        """Removes the copies of erased data that the storage still has, such as those in a write-ahead log.
+
+        Returns a sentence for the erasure's receipt about each place where a copy may remain.
+        """
 
     def load_derived(self, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:
-        """The entries, as `Derived` orders its fields, that start from `first` to `last`, in order."""
+        """Returns the entries of `name` that start from `first` to `last`, in order, as `(first, last, data)`."""
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
-        """Stores entries that were made from reads after the head was `seen`, replacing any with the same start.
+        """Stores `entries` under `name`, replacing any with the same `first`, and returns True.
 
-        If an erasure came after `seen`, they may hold what it erased: it stores nothing and returns False.
+        `seen` is the head's position before the entries' events were read. If an erasure came after it, the entries may
+        hold erased content: nothing is stored, and the result is False.
         """
 
-    def derived_names(self, space: str) -> list[str]: ...
+    def derived_names(self, space: str) -> list[str]:
+        """Returns the names under which `space` has derived entries."""
 
-    def drop_derived(self, space: str, name: str) -> None: ...
+    def drop_derived(self, space: str, name: str) -> None:
+        """Removes all the derived entries of `name`. An unknown name is no error."""
 
     def save_reads(self, space: str, records: Sequence[ReadRecord], seen: int) -> int | None:
-        """Stores, durably and in one commit, the records whose ids are new, and returns how many those were.
+        """Stores the `records` whose ids are new, durably and in one commit, and returns how many those were.
 
-        If an erasure came after the position `seen`, it stores nothing and returns None.
+        `seen` is the head's position when the reads were made. If an erasure came after it, nothing is stored, and the
+        result is None.
         """
 
-    def drop_reads(self, space: str, ids: Sequence[str]) -> None: ...
+    def drop_reads(self, space: str, ids: Sequence[str]) -> None:
+        """Removes the read records with these `ids`. Unknown ids are no error."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the log's connections. Calling it again does nothing."""
 
 
 def redactions(log: LogReader, space: str) -> list[Record]:
-    """The events that say that their memory's earlier records were changed in place, in order."""
+    """Returns the space's redaction events, in order. Each means that its memory's earlier records were rewritten."""
     head = log.head(space)
     return log.marked(space, make_mark(head.secret, REDACT)) if head.last_erasure else []

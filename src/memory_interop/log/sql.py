@@ -48,7 +48,7 @@ MIGRATIONS = (
         space {text} NOT NULL, memory {int} NOT NULL, id {text} NOT NULL, PRIMARY KEY (space, memory, id)
     ) {compact}
     """,
-    # Format 2 has the same tables, and events that redact, which the readers of format 1 would pass over.
+    # Format 2 has the same tables. It adds redaction events, which a reader of format 1 would ignore.
     "",
 )
 
@@ -76,10 +76,10 @@ class SqlReader(ABC):
 
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        """Runs one statement to its end."""
+        """Runs one statement and returns all its rows."""
 
     def page(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        """Like `rows`, for records of which a dialect may return only the first, to bound the memory that they take."""
+        """Like `rows`, but a dialect may return only the first records, to bound their total size."""
         return self.rows(sql, parameters)
 
     def head(self, space: str) -> Head:
@@ -89,7 +89,7 @@ class SqlReader(ABC):
     def read(self, space: str, after: int, limit: int) -> list[Record]:
         sql = f"{_SELECT} AND e.position > ? ORDER BY e.position LIMIT ?"
         records = to_records(space, self.page(sql, (space, after, limit)))
-        if not records:  # at the end, unless the next event is lost or has just come
+        if not records:  # the end of the space, unless the next event is missing or was just committed
             return self.fetch(space, [after + 1]) if limit and after < self.head(space).position else []
         for position, record in enumerate(records, after + 1):
             if record.position != position:
@@ -100,7 +100,7 @@ class SqlReader(ABC):
         records = self.records_at(space, positions)
         if len(records) < len(positions):
             head = self.head(space).position
-            records = self.records_at(space, positions)  # again, since some may have come before the head was read
+            records = self.records_at(space, positions)  # again: some may have been committed since the first read
             if lost := {p for p in positions if 0 < p <= head} - {record.position for record in records}:
                 raise _missing(space, min(lost))
         return records
@@ -174,7 +174,7 @@ class SqlReader(ABC):
 
     def derived_names(self, space: str) -> list[str]:
         names = [""]
-        # One seek a name, where DISTINCT would read every entry.
+        # One index seek per name, where DISTINCT would read every entry.
         sql = "SELECT name FROM derived WHERE space = ? AND name > ? ORDER BY name LIMIT 1"
         while rows := self.rows(sql, (space, names[-1])):
             if not isinstance(name := rows[0][0], str) or name <= names[-1]:
@@ -183,7 +183,7 @@ class SqlReader(ABC):
         return names[1:]
 
     def _current_versions(self, space: str, scan: Scan) -> tuple[str, list[Any]]:
-        """`e` is a version, and `s` the last record of its memory at the moment."""
+        """The FROM and WHERE clauses of a scan. `e` is a version, and `s` its memory's last record at `scan.at`."""
         conditions = [
             "e.space = ? AND e.current = e.position AND e.key IS NOT NULL AND e.position <= ?",
             "s.space = e.space AND s.position = (SELECT max(l.position) FROM events l "
@@ -213,7 +213,7 @@ class SqlReader(ABC):
 
 
 class SqlTransaction(SqlReader):
-    """The writes. A dialect opens it with sole access to `space`, and commits after `finish`."""
+    """The writes. A dialect opens it with exclusive access to `space`, and commits after `finish`."""
 
     def __init__(self, space: str) -> None:
         self.space = space
@@ -260,7 +260,7 @@ class SqlTransaction(SqlReader):
             shown = self.rows("SELECT id FROM shown WHERE space = ? AND memory = ?", (self.space, created))
             self.drop_reads([id for (id,) in shown])
         for record in records:
-            # The checksum is made afresh, since the old one is a hash of the content.
+            # Recompute the checksum, since the old one is a hash of the content.
             columns = (*(getattr(record, name) for name in BLANK), checksums.of_event(self.space, record))
             self.execute(_OVERWRITE, (*columns, self.space, record.position))
 
@@ -305,6 +305,7 @@ class SqlTransaction(SqlReader):
                     self.execute("DELETE FROM shown WHERE space = ? AND memory = ? AND id = ?", row)
 
     def finish(self) -> None:
+        """Saves the head, if an append moved it."""
         if self._moved:
             columns = (self.space, *self.head(self.space))
             self.execute(
@@ -336,7 +337,7 @@ def to_records(space: str, rows: Sequence[Any]) -> list[Record]:
 
 
 def to_versions(space: str, rows: Sequence[Any]) -> list[Record]:
-    """Each row ends in the expiry that its version has at the scan's moment."""
+    """Like `to_records`, for rows with one more column: the version's expiry at the scan's moment."""
     versions = []
     for row in rows:
         record = checked_event(space, row[:-1])
@@ -363,7 +364,7 @@ def _placeholders(values: Sequence[Any]) -> str:
 
 
 def starts_with(column: str, prefix: str) -> tuple[str, list[str]]:
-    """A range, which an index can serve, and in which no character is special."""
+    """A prefix test as a range and its bounds. Unlike LIKE, it can use an index and needs no escaping."""
     stem = prefix.rstrip(chr(sys.maxunicode))
     if not stem:
         return f"{column} >= ?", [prefix]

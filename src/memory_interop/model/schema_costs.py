@@ -1,4 +1,4 @@
-"""Keeps validation cheap. A schema of a few lines can ask for exponential time, under a log's write lock."""
+"""Bounds the cost of validation. A short schema can take exponential time, while the log's write lock is held."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,11 +22,12 @@ def check_cost(name: str, definition: dict[str, Any]) -> None:
 
 
 def for_explaining(definition: dict[str, Any]) -> Any:
-    """The same schema, in a form that finds the first error and no more.
+    """Rewrites a schema so that the validator finds the first error cheaply.
 
-    The validator remembers its verdicts, but not its errors. So this asks for a verdict before it follows a
-    reference, and for nothing else of a union's branches.
+    The validator caches pass-or-fail results, but not errors. So the rewrite follows a reference only once it is known
+    to fail, and asks a union's branches only whether they pass.
     """
+    # Drafts 4 and 6 have no `if`, and stored schemas may use them.
     has_if = not any(f"draft-0{draft}" in str(definition.get("$schema")) for draft in (4, 6))
 
     def judged(part: Any, on_failure: Any) -> Any:

@@ -1,7 +1,7 @@
-"""Finds a schema that is applied to the same value again, without end. A few such loops take minutes to compile.
+"""Finds reference cycles that apply a schema to the same value for ever. A few of them take minutes to compile.
 
-It errs towards refusing. A reference can point into data, such as `examples`, so that is read as a schema too, and a
-dynamic reference is taken to lead to every anchor of its name.
+It prefers false positives. A reference can point into data, such as `examples`, so that is read as a schema too, and a
+dynamic reference is assumed to lead to every anchor of its name.
 """
 
 import re
@@ -43,7 +43,7 @@ def child(pointer: str, step: str | int) -> str:
 
 
 def _bases(parts: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
-    """The address against which each part's references are read."""
+    """Each part's pointer, with the base URI against which its references resolve."""
     enclosing = [("", _UNNAMED, "")]
     for pointer, part in parts.items():
         while not pointer.startswith(enclosing[-1][0]):
@@ -51,14 +51,16 @@ def _bases(parts: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
         _, base, dialect = enclosing[-1]
         dialect = part["$schema"] if isinstance(part.get("$schema"), str) else dialect
         id = part.get("id" if "draft-04" in dialect else "$id")
-        if isinstance(id, str) and not ("draft-0" in dialect and "$ref" in part):  # there it hides what is beside it
+        if isinstance(id, str) and not (
+            "draft-0" in dialect and "$ref" in part
+        ):  # up to draft 7, $ref hides its siblings
             base = _locate(base, id)[0]
         enclosing.append((f"{pointer}/", base, dialect))
         yield pointer, base
 
 
 def _locate(base: str, reference: str) -> tuple[str, str]:
-    """An address and a fragment."""
+    """Resolves a reference to an absolute URI and a fragment."""
     address, _, fragment = reference.partition("#")
     with suppress(ValueError):  # the validator refuses a malformed one
         address = urljoin(base, _SCHEME.sub("https://", address))  # it joins only the schemes that it knows

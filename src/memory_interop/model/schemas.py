@@ -25,7 +25,11 @@ _JSON_TYPES: dict[Any, str] = {
 
 @dataclass(frozen=True)
 class Field:
-    """One field of a `MemorySchema`: a type such as `str`, `list[str]` or `int | None`, and its bounds."""
+    """One field of a `MemorySchema`. `type` is a type such as `str`, `list[str]` or `int | None`.
+
+    `ge`, `le`, `gt` and `lt` bound a number. `min_length` and `max_length` bound a text or a list. `pattern` is a
+    regular expression that a text must match, and `choices` lists the allowed values.
+    """
 
     type: Any
     _: KW_ONLY
@@ -43,12 +47,13 @@ class Field:
 
 @dataclass(frozen=True)
 class MemorySchema:
-    """The shape of an object value. Fields that it does not name are allowed."""
+    """The shape of an object value: its `fields` by name. Fields that it does not name are allowed."""
 
     name: str
     fields: Mapping[str, Field]
 
     def to_json_schema(self) -> dict[str, Any]:
+        """Returns the equivalent JSON Schema. Raises `InvalidInput` for an invalid field or an unsupported type."""
         if not isinstance(self.fields, Mapping) or not all(isinstance(item, Field) for item in self.fields.values()):
             raise InvalidInput("A MemorySchema's fields must be a dict like {'topic': Field(str)}.")
         return {
@@ -60,6 +65,7 @@ class MemorySchema:
 
 
 def to_json_schema(schema: Any) -> dict[str, Any]:
+    """Converts a `MemorySchema`, a pydantic model or a JSON Schema to JSON Schema, or raises `InvalidInput`."""
     try:
         if isinstance(schema, MemorySchema):
             schema = schema.to_json_schema()
@@ -73,12 +79,15 @@ def to_json_schema(schema: Any) -> dict[str, Any]:
 
 
 def _refuse(uri: str) -> Any:
-    """A `$ref` never opens a connection or a file. The package's `offline` is newer than LangGraph's server allows."""
+    """Stops a `$ref` from opening a URL or a file. The jsonschema-rs that LangGraph's server pins has no `offline`."""
     raise ValueError("it is outside the schema")
 
 
 def compile_schema(name: str, definition: dict[str, Any]) -> Callable[[Any], None]:
-    """A function that raises `SchemaViolation` for a value that does not fit."""
+    """Returns a function that raises `SchemaViolation` for a value that does not fit `definition`.
+
+    `name` appears in errors. Raises `InvalidInput` for an invalid schema, and `LimitExceeded` for a too costly one.
+    """
     import jsonschema_rs
 
     check_cost(name, definition)

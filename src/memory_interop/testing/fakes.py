@@ -17,13 +17,17 @@ from ..recall.text.words import plain_words
 
 
 class FakeEmbedder:
-    """Texts are alike as far as they share words. The same in every process; another `name` gives other vectors."""
+    """An embedder with no model: texts are similar to the extent that they share words.
+
+    Its vectors have `dimensions` numbers, and are the same in every process. Another `name` gives other vectors.
+    """
 
     def __init__(self, dimensions: int = 64, name: str = "fake") -> None:
         self.dimensions = dimensions
         self.name = name
 
     def embed(self, texts: list[str]) -> Scores:
+        """Returns a unit vector for each text."""
         vectors = np.zeros((len(texts), self.dimensions), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
             for word in plain_words(text) or [text]:
@@ -33,7 +37,7 @@ class FakeEmbedder:
 
 
 class FakeClock:
-    """A `clock=` that moves only when told to."""
+    """A `clock=` for a store. It starts at `now`, and moves only when you call `advance` or set `now`."""
 
     def __init__(self, now: datetime = datetime(2025, 1, 1, tzinfo=UTC)) -> None:
         self.now = now
@@ -42,12 +46,16 @@ class FakeClock:
         return self.now
 
     def advance(self, seconds: float) -> datetime:
+        """Moves the clock forward by `seconds`, and returns the new time."""
         self.now += timedelta(seconds=seconds)
         return self.now
 
 
 class FakeBackend:
-    """A backend in memory. Set `down` to make every call fail. The arguments are its `Capabilities`."""
+    """An in-memory `Backend`, whose arguments are its `Capabilities`.
+
+    Set `down` to make calls raise `ConnectionError`.
+    """
 
     def __init__(self, **capabilities: Any) -> None:
         self.name = f"fake:{os.urandom(4).hex()}"
@@ -58,13 +66,14 @@ class FakeBackend:
         self._lock = threading.Lock()
 
     def held(self, space: str = "default") -> list[Entry]:
+        """Returns the entries of `space`, even while the backend is down."""
         with self._lock:
-            return [entry for (entry_space, _), entry in self._shelf(space).items() if entry_space == space]
+            return [entry for (entry_space, _), entry in self._entries_for(space).items() if entry_space == space]
 
     def store(self, space: str, entries: Sequence[Entry]) -> None:
         self.health()
         with self._lock:
-            self._shelf(space).update({(space, entry.memory.id): entry for entry in entries})
+            self._entries_for(space).update({(space, entry.memory.id): entry for entry in entries})
 
     def retrieve(self, space: str, question: Question) -> list[Candidate]:
         self.health()
@@ -82,7 +91,7 @@ class FakeBackend:
         self.health()
         with self._lock:
             for id in ids:
-                self._shelf(space).pop((space, id), None)
+                self._entries_for(space).pop((space, id), None)
 
     def health(self) -> None:
         if self.down:
@@ -91,7 +100,7 @@ class FakeBackend:
     def close(self) -> None:
         """There is nothing to release, and the entries stay for the next store."""
 
-    def _shelf(self, space: str) -> dict[tuple[str, str], Entry]:
+    def _entries_for(self, space: str) -> dict[tuple[str, str], Entry]:
         return self.labels if space.startswith(LABEL_SPACE) else self.entries
 
     def _scores(self, entry: Entry, question: Question) -> list[float]:

@@ -1,4 +1,4 @@
-"""The few calls that we make on KurrentDB, with our errors and no password in them."""
+"""A wrapper of the KurrentDB client that retries, and raises our errors with no password in them."""
 
 import os
 import re
@@ -33,11 +33,11 @@ _TRANSIENT = (
 
 
 class Unreachable(StoreUnavailable):
-    """No answer came. An append may or may not have been made."""
+    """The server did not answer. An append may or may not have been stored."""
 
 
 class CountedEvents:
-    """Events that know how often they were sent. The official client repeats a call without saying so."""
+    """Counts how often the events were sent, since the official client retries a call silently."""
 
     def __init__(self, events: Sequence[NewEvent]) -> None:
         self._events = events
@@ -87,7 +87,7 @@ class Client:
         return self.patiently(read)
 
     def read(self, stream: str, start: int = 0) -> Iterator[RecordedEvent]:
-        """From the revision `start` to the end, streamed."""
+        """Streams the events from the revision `start` to the end."""
         with self._translated():
             try:
                 with self._client.read_stream(stream, stream_position=start, timeout=_READ_SECONDS) as events:
@@ -112,7 +112,7 @@ class Client:
         return self.patiently(append)
 
     def in_appends(self, events: Sequence[NewEvent]) -> list[list[NewEvent]]:
-        """As few runs as fit the size of one append."""
+        """Splits the events into as few batches as possible, each small enough for one append."""
         runs: list[list[NewEvent]] = []
         room = 0
         for event in events:
@@ -153,7 +153,7 @@ class Client:
         return self.patiently(lambda: sorted({event.stream_name for event in self._all(prefix, _READ_SECONDS)}))
 
     def patiently(self, call: Callable[[], T]) -> T:
-        """Repeats a call while a server that has answered before is away."""
+        """Retries `call` for up to `reconnect_timeout` while a server that has answered before is unreachable."""
         deadline = time.monotonic() + self._reconnect_timeout
         while True:
             try:

@@ -1,7 +1,7 @@
-"""What a space's stream holds.
+"""The events in a space's stream.
 
-A commit is a run of events. Each says which revision the commit builds on, its own place in the run, and the run's
-length, so a commit can span appends and still counts only once it is whole.
+A commit is a sequence of events. Each carries the revision that the commit builds on, its own number in the commit, and
+the commit's length. So a commit can span several appends, and takes effect only once it is complete.
 """
 
 import json
@@ -21,7 +21,7 @@ REDACTED = "MemoryEventRedacted"
 READ = "ReadRecorded"
 READ_DROPPED = "ReadDropped"
 REWRITTEN = "StreamRewritten"
-"""Starts a commit that holds the whole space, so that the stream can be cut before it."""
+"""Starts a commit that holds the whole space, so that the stream can be truncated before it."""
 
 _TYPES = (RECORD, BLANKED, REDACTED, READ, READ_DROPPED, REWRITTEN)
 

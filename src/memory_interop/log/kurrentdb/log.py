@@ -1,4 +1,4 @@
-"""Writes are drafted on the replica and committed to a stream. Reads first bring the replica level."""
+"""The log in KurrentDB. A write is drafted on a local replica, then appended. A read first syncs the replica."""
 
 import threading
 import time
@@ -35,7 +35,7 @@ class KurrentdbLog:
             self._streams = Streams(self._client)
             opened.pop_all()
         self._replica = self._streams.replica
-        # Threads take turns rather than make each other start again. A few spaces share each lock.
+        # Striped locks, so that this process's writers to a space queue rather than conflict and retry.
         self._space_locks = [threading.Lock() for _ in range(64)]
         store = self._client.options["store"]
         self.name = self._client.name + ("" if store == "default" else f"?store={store}")
@@ -150,7 +150,7 @@ class KurrentdbLog:
         raise StoreUnavailable(f"Other writers to {space!r} came first for a minute. Nothing was stored. Try again.")
 
     def _settled_tail(self, space: str) -> Tail:
-        """Waits for a commit that is being written. One that has stopped growing is written over, and never counts."""
+        """Waits for an incomplete commit to finish. One that stops growing is treated as abandoned, and ignored."""
         tail = self._streams.catch_up(space)
         if tail.revision == tail.committed:
             return tail
@@ -165,7 +165,10 @@ class KurrentdbLog:
         return self._streams.catch_up(space)
 
     def _claim(self, space: str) -> Tail | None:
-        """Starts a commit that never ends, for which others wait. Without it, quick writers would always come first."""
+        """Makes other writers wait, by appending the start of a commit that never completes.
+
+        Otherwise a slow rewrite would lose every race. Returns None if another writer came first.
+        """
         tail = self._settled_tail(space)
         start = to_events([Entry(REWRITTEN, {})] * 2, tail.committed)[:1]
         is_ours = self._client.append(self._streams.of(space), start, tail.revision)
@@ -196,7 +199,7 @@ class KurrentdbLog:
             ) from None
 
     def _was_truncated(self, draft: Draft, revision: int) -> bool:
-        """Whether a repeated append was refused only because a rewrite had replaced its first, successful one."""
+        """Whether a retried append was refused only because it had succeeded, and a rewrite then truncated it."""
         record = draft.last_appended
         if record is None:
             return False

@@ -1,4 +1,4 @@
-"""A SQLite copy of the streams, which answers every read and can be deleted at any time it is closed."""
+"""A SQLite copy of the streams, which answers every read. It is safe to delete while closed."""
 
 import contextlib
 import json
@@ -16,14 +16,14 @@ from .client import NO_STREAM
 from .entries import Entry
 
 OWN_PREFIX = "kurrentdb:"
-"""Of the names of derived data that are the replica's own."""
+"""Starts the names of the derived data that the replica keeps for itself."""
 
 _PROGRESS = f"{OWN_PREFIX}progress"
 _PAGE = 512
 
 
 class Progress(NamedTuple):
-    """How far a space's stream is applied: the end of a commit."""
+    """The last commit of a space's stream that the replica has applied."""
 
     revision: int = NO_STREAM
     event_id: str = ""
@@ -39,7 +39,7 @@ class Commit(NamedTuple):
 
 
 class Draft(SqlTransaction):
-    """A transaction on the replica that is always undone, and whose writes become a commit for the stream."""
+    """A transaction on the replica that is always rolled back. Its writes are collected as a commit for the stream."""
 
     def __init__(self, replica: SqlTransaction) -> None:
         super().__init__(replica.space)
@@ -76,7 +76,7 @@ class Draft(SqlTransaction):
         self.entries += [Entry(entries.READ_DROPPED, {"id": id}) for id in ids]
 
     def restate(self) -> None:
-        """Drafts the whole space as it is now."""
+        """Drafts a snapshot of the whole space, after which the older events can be truncated."""
         head = self.head(self.space)
         self.entries.append(Entry(entries.REWRITTEN, {}))
         self.entries += [entries.record_entry(r, head.secret) for r in self.read(self.space, 0, head.position)]
@@ -113,7 +113,7 @@ class Replica:
         return made[0]
 
     def apply(self, space: str, commits: Sequence[Commit]) -> None:
-        """Skips those that another thread or process has applied meanwhile."""
+        """Applies the commits, skipping any that another thread or process has applied meanwhile."""
 
         def work(transaction: SqlTransaction) -> None:
             progress = _progress(transaction, space)

@@ -1,4 +1,4 @@
-"""The store's streams: opening them, and keeping a replica level with them."""
+"""The store's streams: opening them, and syncing a replica with them."""
 
 import hashlib
 import json
@@ -29,7 +29,7 @@ _BYTES_PER_APPLY = 4 * 1024 * 1024
 
 
 class Tail(NamedTuple):
-    """The end of a stream. Past `committed` lies a commit that is being written, or was given up."""
+    """The end of a stream. The events after `committed` belong to an unfinished or abandoned commit."""
 
     committed: int
     revision: int
@@ -48,10 +48,11 @@ class Streams:
         self._next_check = 0.0
 
     def of(self, space: str) -> str:
+        """The name of the space's stream."""
         return f"{self._prefix}-{hashlib.blake2b(space.encode(), digest_size=16).hexdigest()}"
 
     def list_space(self, space: str) -> None:
-        """Before a space's first event, so that none is missing from the list."""
+        """Adds the space to the list of spaces. Call it before the space's first event, so that none is missed."""
         self._client.append(f"{self._prefix}.spaces", [_event("SpaceCreated", space=space)], None)
 
     def listed_spaces(self) -> set[str]:
@@ -59,11 +60,11 @@ class Streams:
         return self._client.patiently(lambda: {json.loads(event.data)["space"] for event in self._client.read(stream)})
 
     def announce_erasure(self, space: str) -> None:
-        """Tells the replicas that hold this space and no longer read it."""
+        """Makes every replica of this space sync it, even one whose process no longer reads it."""
         self._client.append(f"{self._prefix}.erasures", [_event("SpaceErasedFrom", space=space)], None)
 
     def catch_up(self, space: str) -> Tail:
-        """Afterwards the replica has every commit that returned before the call."""
+        """Applies to the replica every commit that returned before this call."""
         if time.monotonic() >= self._next_check and self._checking.acquire(blocking=False):
             try:
                 self._client.patiently(self._follow_erasures)

@@ -35,7 +35,7 @@ class Address:
 
 
 def parse_address(location: str) -> Address:
-    """No error quotes the location: in a malformed one, any part may be the password."""
+    """Raises `InvalidInput` for a malformed URL, without quoting it: any part of it could be the password."""
     url = _URL.fullmatch(location)
     # With an @ among the options and no / before them, libpq would take their end for the host.
     if url is None or re.search(r"\?\w+=", url["start"]):

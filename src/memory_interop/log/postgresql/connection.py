@@ -39,7 +39,7 @@ _FIXES = {
 
 
 class Disconnected(StoreUnavailable):
-    """The server cannot be reached, or went away. Of what was sent, anything may or may not have run."""
+    """The server is unreachable or the connection was lost. Any statement that was sent may or may not have run."""
 
 
 class Connection:
@@ -74,12 +74,12 @@ class Connection:
         return self._libpq.transaction_status != pq.TransactionStatus.IDLE
 
     def apply(self, settings: str) -> None:
-        """`settings` is a statement of `set_config` calls, with {local} for their last argument.
+        """Applies `settings`, a SELECT of `set_config` calls with {local} as their last argument.
 
-        Behind a pooler each transaction may run in another session, shared with other stores. Nothing is then left
-        in a session or expected of one: the settings start each transaction, and no statement stays prepared.
+        Behind a pooler, each transaction may run in a different session, shared with other stores. The settings are
+        then sent at the start of every transaction, and no statement is kept prepared.
         """
-        # A pooler makes up the process id that it greets a client with.
+        # A pooler reports a made-up process id when a client connects.
         if self.rows("SELECT pg_backend_pid()") == [(self._libpq.backend_pid,)]:
             self.rows(settings.format(local="false"))
             self._room = _MAX_PREPARED
@@ -90,7 +90,7 @@ class Connection:
         return self.run([(sql, parameters)])
 
     def run(self, statements: Sequence[Statement]) -> list[Any]:
-        """The rows of the last statement."""
+        """Runs the statements in one round trip, and returns the rows of the last."""
         if self._each_transaction and not self.in_transaction:
             # Without a BEGIN, the statements of one round trip are one transaction.
             start = 1 if statements[0] == BEGIN else 0
@@ -119,7 +119,7 @@ class Connection:
         self._driver.close()
 
     def disown(self) -> None:
-        """For a forked child: lets go of the socket without a word, so that the parent's session goes on."""
+        """In a forked child, closes the socket without telling the server, so that the parent's session continues."""
         if not self._driver.closed:
             with open(os.devnull, "rb") as nothing:
                 os.dup2(nothing.fileno(), self._socket, inheritable=False)

@@ -1,4 +1,4 @@
-"""The log itself: transactions that outlast a lost connection, and waiting for events."""
+"""The log in PostgreSQL: transactions that survive a lost connection, and polling for new events."""
 
 import os
 import threading
@@ -19,7 +19,7 @@ from .reader import PostgresqlReader
 from .transaction import PostgresqlTransaction
 
 _POLL_SECONDS = 0.025
-# What can be rebuilt is worth neither a flush to disk nor a search's long wait for the lock.
+# Derived data can be rebuilt, so skip the fsync, and do not keep a search waiting for the lock.
 _DERIVED_SETTINGS = ("synchronous_commit = off", "lock_timeout = '2s'")
 _COMMIT_ATTEMPTS = 3
 
@@ -33,7 +33,7 @@ class _CommitInDoubt(Exception):
 
 
 class _ProcessState:
-    """What the threads of one process share, and a forked child starts afresh."""
+    """State shared by the threads of one process. A forked child makes its own."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
@@ -70,7 +70,7 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
     def wait(self, space: str, after: int, timeout: float) -> None:
         # NOTIFY would make every commit in the database queue for one lock. One query polls for all who wait here.
         deadline, shared = time.monotonic() + timeout, self._shared()
-        # Also for the others here: what the last poll saw may be from before a failover.
+        # Refresh the shared position too: the last poll may be from before a failover.
         shared.positions[space] = position = self.head(space).position
         if position > after:
             return
@@ -85,7 +85,7 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
                 shared.awaited -= Counter([space])
 
     def server_time(self) -> int:
-        """In microseconds. A store takes its time from here, so that no writer's own clock counts."""
+        """The server's clock in microseconds. The store uses it, so that a writer's wrong clock does no harm."""
         return int(self.rows("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)", ())[0][0])
 
     def scrub(self, space: str) -> list[str]:

@@ -1,6 +1,6 @@
-"""Lends connections, and finds the server again after a restart.
+"""A connection pool that reconnects after a server restart.
 
-It has no thread of its own, unlike psycopg's pool, so it survives a fork and can say why a connection failed.
+Unlike psycopg's pool it has no background thread, so it survives a fork and can report why a connection failed.
 """
 
 import contextlib
@@ -32,9 +32,10 @@ class Pool:
         self._attempt(lambda _: None)
 
     def using(self, work: Callable[[Connection], T], retry_for: float | None = None) -> T:
-        """Runs `work`, and again on a new connection if that one is lost.
+        """Runs `work` with a connection, and again with a new one if that is lost.
 
-        Calls wait out the start of an outage. Later ones try once, so that they do not pile up.
+        It retries until `reconnect_timeout` after the outage began, or for `retry_for` seconds if that is later. After
+        that each call retries only once, so that calls do not pile up.
         """
         started, retried = time.monotonic(), False
         while True:
@@ -43,7 +44,7 @@ class Pool:
                 self._down_since = None
                 return result
             except Disconnected:
-                self._drain()  # they have most likely gone the same way
+                self._drain()  # the idle connections are probably dead too
                 now = time.monotonic()
                 since = self._down_since = self._down_since or now
                 deadline = max(since + self._address.reconnect_timeout, started + (retry_for or 0))

@@ -1,9 +1,9 @@
-"""The lookups in tables that have several indexes, written so that PostgreSQL has one plan for each.
+"""The queries on tables with several indexes, written so that PostgreSQL has only one possible plan for each.
 
-It takes no hints, and where it expects few rows (a new table, a space that its statistics have not seen) every index
-that starts with the space looks as good as the right one. So sorting is switched off, and each statement asks for an
-order that only the right index gives. `BETWEEN x AND x` stands for `= x`, which would drop that column from the order.
-An index that must stay out of other statements has a condition that is always true, which only its own repeat.
+PostgreSQL takes no index hints. When it expects few rows (a new table, or a space missing from its statistics), every
+index that starts with the space looks equally good. So sorting is disabled, and each query asks for an order that only
+the right index gives. `BETWEEN x AND x` replaces `= x`, which would let the planner drop that column from the order. An
+index that other queries must not use is partial, on an always-true condition that only its own queries state.
 """
 
 from collections.abc import Sequence
@@ -104,7 +104,7 @@ class PostgresqlReader(SqlReader):
 
 
 def _current_versions(space: str, scan: Scan, after: Sequence[Any] | None) -> tuple[str, list[Any]]:
-    """The versions that fit, each with the state of its memory at the moment."""
+    """The FROM and WHERE clauses of a scan: the matching versions, each with its memory's state at `scan.at`."""
     index = best_index(scan)
     conditions = ["space = ? AND current = position AND key IS NOT NULL AND position <= ?"]
     parameters: list[Any] = [space, scan.at.position]

@@ -1,4 +1,4 @@
-"""Making a connection ready: its settings, the format check and migrations."""
+"""Setting up a connection: its session settings, the format check and migrations."""
 
 import os
 import zlib
@@ -13,7 +13,7 @@ AGENT_PREFIX = "left({}, 128)"
 """An index entry holds 2,704 bytes, which is less than a space, a key and an agent at their limits."""
 
 _TYPES = {"text": 'text COLLATE "C"', "int": "bigint", "bytes": "bytea", "compact": ""}
-# What follows each of the shared steps. A released one is never edited.
+# PostgreSQL's additions to each step of `sql.MIGRATIONS`. Never edit a released one.
 _AFTER_STEP = {
     1: f"""
     CREATE TABLE memory_interop_format (version bigint PRIMARY KEY);
@@ -43,12 +43,12 @@ _TABLES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspnam
 
 
 def configure(connection: Connection, address: Address) -> None:
-    ((encoding, may_quieten),) = connection.rows(
+    ((encoding, may_hide_parameters),) = connection.rows(
         "SELECT current_setting('server_encoding'), has_parameter_privilege('log_parameter_max_length', 'SET')"
     )
     # Unless it is named last, pg_temp comes first, and may hold another client's tables.
     settings = _SETTINGS | {"search_path": f'"{address.schema}", pg_temp'}
-    if may_quieten:  # a server that logs statements would keep memories where no erasure reaches
+    if may_hide_parameters:  # a server that logs statements would keep memories where no erasure reaches
         settings["log_parameter_max_length"] = "0"
     values = {name: f"'{value}'" for name, value in settings.items()}
     values["synchronous_commit"] = "replace(current_setting('synchronous_commit'), 'off', 'on')"

@@ -1,4 +1,4 @@
-"""Sole access to one space, by a lock on its row in `spaces`."""
+"""Exclusive access to one space, by a lock on its row in `spaces`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ _CREATE = f"INSERT INTO spaces (space, {HEAD_COLUMNS}) VALUES (?, 0, 0, 0, '', ?
 
 
 class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
-    """A statement whose result is not needed travels with the next one, or with the commit."""
+    """A statement whose result is not needed is queued, and sent with the next query or the commit."""
 
     def __init__(self, space: str, connection: Connection, settings: Sequence[str] = ()) -> None:
         super().__init__(space)
@@ -48,15 +48,15 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
 
     def commit(self) -> None:
         self.finish()
-        # The lock alone is not worth a flush to disk.
+        # With no writes, roll back: committing the row lock would cost an fsync.
         self.rows("COMMIT" if self._has_written else "ROLLBACK", ())
 
     def was_committed(self, connection: Connection) -> bool:
-        """Asked on another connection, when the answer to `commit` was lost."""
+        """Finds out, on another connection, whether a commit whose reply was lost took effect."""
         assert self.last_appended is not None
         # Once the lock is ours again, the old session has ended one way or the other.
         later = PostgresqlTransaction(self.space, connection)
-        # Neither sign is enough alone: a crash can reuse an id, and a rival can write the same record.
+        # Check both: a crash can reuse a transaction id, and another writer can store an equal record.
         stored = later.fetch(self.space, [self.last_appended.position])
         if not (stored and stored[0].is_same_event(self.last_appended)):
             return False

@@ -1,8 +1,8 @@
-"""The -ack file, by which a lost or damaged -wal file is noticed.
+"""The -ack file, which detects a lost or damaged -wal file.
 
-SQLite takes a damaged -wal file for one whose last commit never finished, and opens at an earlier commit. So the first
-write marks the store's own file as in use, with a random token, and each commit then notes its number in the -ack file.
-That note is not flushed: it may lag behind the store, but is never ahead. The last to close removes mark and file.
+SQLite treats a damaged -wal file as an unfinished commit, and silently opens at an earlier one. So the first write
+stores a random token in the database to mark it as in use, and each commit then writes its count to the -ack file. That
+write is not flushed: it may lag behind the store, but is never ahead. The last process to close removes both.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from ..protocol import Damaged
 from .connection import damaged, size_of
 
 SIDE_FILES = ("-wal", "-shm", "-ack")
-# `seal` says which file this is: its inode and, once it is closed, its time of change.
+# `seal` identifies the file: its inode and, once it is closed, its modification time.
 STATE_TABLE = """
     CREATE TABLE file_state (token BLOB, seal TEXT NOT NULL, other_commits INTEGER NOT NULL);
     INSERT INTO file_state VALUES (NULL, '', 0)
@@ -37,16 +37,16 @@ class Counts(NamedTuple):
 
 
 class Acks:
-    """One handle's part in the -ack file. Its caller lets one thread write at a time."""
+    """One pool's access to the -ack file. The caller lets only one thread write at a time."""
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._file: int | None = None
         self._token = b""
-        self.mark: bytes | None = None  # the token, once the store's own file holds it
+        self.mark: bytes | None = None  # the token, once it is checkpointed into the database file
 
     def join(self, connection: apsw.Connection) -> None:
-        """Comes before each write, until `mark` is set."""
+        """Marks the database as in use and opens the -ack file. Call it before each write until `mark` is set."""
         if self._file is None:
             connection.release_memory()  # an earlier copy of the store may have been written over it
             try:
@@ -65,7 +65,7 @@ class Acks:
             self.mark = self._token
 
     def note(self, events: int, other_commits: int) -> None:
-        """Follows a commit, with the one count that it raised. The commit stands whether or not this succeeds."""
+        """Records the count that a commit raised. A failure here is ignored, since the commit is already durable."""
         assert self._file is not None
         if count := events or other_commits:
             with contextlib.suppress(OSError):
@@ -73,7 +73,7 @@ class Acks:
                 os.write(self._file, _pack(count))
 
     def leave(self) -> bool:
-        """Whether it had joined."""
+        """Closes the -ack file. Returns whether it was open."""
         file, self._file, self.mark = self._file, None, None
         if file is not None:
             os.close(file)
@@ -87,7 +87,7 @@ def count_other_commit(connection: apsw.Connection) -> int:
 
 
 def lost_events(connection: apsw.Connection, path: str) -> int | None:
-    """How many acknowledged events the store lacks. None if there is no telling."""
+    """How many acknowledged events the store lacks, or None if the -ack file is missing or another store's."""
     token = _state(connection, path)[0]
     noted_for, noted = _read(path)
     if token is None:
@@ -96,7 +96,7 @@ def lost_events(connection: apsw.Connection, path: str) -> int | None:
 
 
 def check_nothing_lost(connection: apsw.Connection, path: str) -> None:
-    # In this order, what another process commits meanwhile raises no alarm.
+    # Read in this order, so that another process's concurrent commit does not look like a loss.
     token = _state(connection, path)[0]
     noted_for, noted = _read(path)
     if token is None:
@@ -123,22 +123,22 @@ def is_in_use(connection: apsw.Connection, path: str) -> bool:
 
 
 def is_sealed(connection: apsw.Connection, path: str) -> bool:
-    """Whether this is the very file that was in use or was closed here, and not a copy or a changed one."""
+    """Whether this is the same file that was last used here, and not a copy or a file changed since."""
     token, seal = _state(connection, path)
     return seal == (_inode(path) if token else f"{_inode(path)} {os.stat(path).st_mtime_ns}")
 
 
 def release(connection: apsw.Connection, path: str, *, seal: bool = True) -> None:
-    """Makes the store's file stand by itself, and closes `connection`, which has it alone."""
+    """Checkpoints, clears the in-use mark, removes the -ack file and closes `connection`, which is exclusive."""
     if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
         raise apsw.BusyError("database is locked")
     if token := _state(connection, path)[0]:
-        _create(path, token)  # with nothing noted, so that a crash at any point from here raises no alarm
+        _create(path, token)  # reset the counts, so that a crash from here on does not look like a loss
     now = time.time_ns() // 1000 * 1000
     connection.execute("UPDATE file_state SET token = NULL, seal = ?", (f"{_inode(path)} {now}" if seal else "",))
     Path(f"{path}-ack").unlink(missing_ok=True)
     connection.close()
-    with contextlib.suppress(OSError):  # only its owner may, and otherwise the next opening checks it whole
+    with contextlib.suppress(OSError):  # only the owner may; otherwise the next open runs a full check
         os.utime(path, ns=(now, now))
 
 
@@ -165,7 +165,7 @@ def _pack(count: int) -> bytes:
 
 def _read(path: str) -> tuple[bytes | None, Counts]:
     """The token is None if the file is missing or damaged."""
-    for _ in range(3):  # a read can meet a write half way
+    for _ in range(3):  # a concurrent write can tear the read
         try:
             with open(f"{path}-ack", "rb") as file:
                 data = file.read(_FILE_BYTES)

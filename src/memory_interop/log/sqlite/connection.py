@@ -26,12 +26,15 @@ _PRAGMAS = """
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
     PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216
 """
-# Our statements fit our tables, and our rows their constraints.
+# Our SQL is valid for our schema, so these errors can only mean a damaged file.
 _SIGNS_OF_DAMAGE = (apsw.CorruptError, apsw.SQLError, apsw.ConstraintError, apsw.MismatchError, UnicodeDecodeError)
 
 
 def connect(path: str, *, alone: bool = False, checked: bool = True) -> apsw.Connection:
-    """With `alone`, it shuts everyone else out, and raises BusyError at once if another connection has the file."""
+    """Opens an existing file. `checked=False` skips the page checksums on reading.
+
+    `alone=True` locks the file exclusively, and raises BusyError at once if another connection has it open.
+    """
     if path != IN_MEMORY:
         _load_checksums()
     connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)
@@ -50,14 +53,14 @@ def connect(path: str, *, alone: bool = False, checked: bool = True) -> apsw.Con
 
 
 def abandon(connection: apsw.Connection) -> None:
-    """Closes it without folding the -wal file into the store: one of the two may be wrong."""
+    """Closes the connection without a checkpoint, since the -wal file or the database may be the wrong one."""
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(bool(size_of(connection.filename_wal))))
     connection.close(True)
 
 
 @functools.cache
 def _load_checksums() -> None:
-    """SQLite's cksumvfs becomes apsw's default file layer. It leaves files with no room for checksums alone."""
+    """Makes SQLite's cksumvfs the default VFS of apsw. It ignores files that reserve no bytes for checksums."""
     try:
         _keep_apart_from_other_extensions()
         with closing(apsw.Connection(IN_MEMORY)) as connection:
@@ -85,7 +88,7 @@ with suppress(StoreUnavailable):  # now, so that the application's own apsw conn
 
 
 def busy_handler(seconds: float) -> Callable[[int], bool]:
-    """A busy handler. Short random sleeps share the lock fairly, where SQLite's own growing ones starve a writer."""
+    """A handler that retries for `seconds`. Short random sleeps are fair, where SQLite's backoff starves a writer."""
     deadline = 0.0
 
     def retry(attempt: int) -> bool:
@@ -118,7 +121,7 @@ def translate(error: Exception, path: str) -> MemoryInteropError:
     if _fails_checksum(error):
         return Damaged(f"{damaged(path)} If another SQLite program wrote to it, run `memory-interop recover` first.")
     if is_damage(error):
-        # Not the driver's words, which may quote what is stored.
+        # Leave out the driver's message, which may quote stored content.
         return damaged(path)
     fix = "Check the path, its permissions and the disk space."
     if isinstance(error, apsw.BusyError):

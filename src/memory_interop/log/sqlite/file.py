@@ -1,4 +1,4 @@
-"""The connections to one SQLite file, for as long as it is the file that was opened."""
+"""The connection pool of one SQLite file. It detects a file that is replaced or removed while open."""
 
 import atexit
 import contextlib
@@ -16,12 +16,12 @@ from .setup import close_file, open_file
 
 __all__ = ["IN_MEMORY", "Connections"]
 
-_LOOK_SECONDS = 0.02  # between whole looks at the files
+_LOOK_SECONDS = 0.02  # between full checks of the files
 _EXIT_WAIT_SECONDS = 1.0
 
 
 class Connections:
-    """Lends connections, one to each running call. A store in memory has only one, so its calls take turns."""
+    """Lends each running call a connection. An in-memory store has only one, so its calls run one at a time."""
 
     def __init__(self, path: str) -> None:
         is_file = path != IN_MEMORY
@@ -73,7 +73,7 @@ class Connections:
             self._memory_lock.release()
 
     def check_in_place(self) -> None:
-        """Raises if the files at the location are not the open ones: no one else would see what is written."""
+        """Raises if the files at the path are no longer the open ones, since no one else would see our writes."""
         if self._memory_lock:
             return
         if self._was_replaced() or self._lost_side_file():
@@ -85,7 +85,7 @@ class Connections:
         self._next_check = time.monotonic() + _LOOK_SECONDS
 
     def check_before_commit(self) -> None:
-        """The part of that check that is cheap enough for each commit. `take` makes the rest when it is due."""
+        """The part of `check_in_place` that is cheap enough for every commit. `take` runs all of it periodically."""
         if not self._memory_lock and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
             self.check_in_place()
 
@@ -96,7 +96,7 @@ class Connections:
                 self._close_connections(LOCK_WAIT_SECONDS)
 
     def suspend(self) -> None:
-        """Leaves the file as `close` would, for a program that ends without it. A later call still works."""
+        """Closes the connections cleanly, for a program that exits without `close`. A later call reconnects."""
         if not (self._closed or self._memory_lock) and self._opening.acquire(timeout=_EXIT_WAIT_SECONDS):
             try:
                 self._close_connections(_EXIT_WAIT_SECONDS)
@@ -105,7 +105,7 @@ class Connections:
                 self._opening.release()
 
     def __del__(self) -> None:
-        with contextlib.suppress(Exception):  # the interpreter may be half gone
+        with contextlib.suppress(Exception):  # the interpreter may be shutting down
             self.suspend()
 
     def before_fork(self) -> None:
@@ -115,7 +115,9 @@ class Connections:
             self._close_connections(LOCK_WAIT_SECONDS)
 
     def after_fork(self, in_child: bool) -> None:
-        if in_child and self._open and not self._memory_lock:  # a call outlasted the wait, and its locks came along
+        if (
+            in_child and self._open and not self._memory_lock
+        ):  # a call was still running, so the child inherited its connection
             self._closed = True
         self._draining = self._closed
         (self._memory_lock or self._opening).release()
@@ -141,7 +143,7 @@ class Connections:
     def _close_connections(self, timeout: float) -> None:
         self._draining = True
         self._side_files = {}
-        # The -wal file must not be folded into a file that has taken the store's place.
+        # The -wal file must not be checkpointed into a file that has replaced the store.
         is_replaced = not self._memory_lock and self._was_replaced()
         deadline = time.monotonic() + timeout
         while self._open and time.monotonic() < deadline:
@@ -165,12 +167,12 @@ class Connections:
         noted = self._side_files
         for name, inode in noted.items():
             if _inode(name) != inode:
-                return noted is self._side_files  # or else a fork has closed them meanwhile
+                return noted is self._side_files  # unless a fork has closed them meanwhile
         return False
 
     def _was_replaced(self) -> bool:
         if not self._is_replaced and (now := _signature(self.path)) != self._seen:
-            # Each checkpoint changes the file too, but leaves it this store's.
+            # A checkpoint also changes the signature, so check the content.
             if now and self._seen and now[0] == self._seen[0] and any(self._is_ours() for _ in range(3)):
                 self._seen = now
                 if not (self.acks and self.acks.mark):  # it may be an earlier copy of this store
@@ -188,13 +190,13 @@ class Connections:
         self._idle += taken
 
     def _is_ours(self) -> bool:
-        """Looks into the file itself, past the -wal file and the caches, which would hide a copy made over it."""
+        """Reads the database file directly. The -wal file and the page cache would hide that it was overwritten."""
         mark = self.acks and self.acks.mark
         table, sign = ("file_state", mark) if mark else ("store", self.identity.encode())
         try:
-            # Through SQLite, since closing a file of Python's would drop this process's locks on it.
+            # Open it through SQLite: closing a descriptor of our own would drop this process's POSIX locks.
             file = apsw.VFSFile("", self._real, [apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_MAIN_DB, 0])
-        except apsw.CantOpenError:  # it is there, so this is a lack of handles or rights
+        except apsw.CantOpenError:  # it exists, so the cause is permissions or too many open files
             return True
         try:
             page = file.xRead(self._page_size - 1, (self._pages[table] - 1) * self._page_size)

@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.02
 _PAGE_BYTES = 32 * 1024 * 1024
 _SCRUB_WAIT_SECONDS = 5.0
 _DERIVED_WAIT_SECONDS = 2.0
-# What cannot be trusted once a table is known to be damaged. Reading by position checks itself, so `copy` still works.
+# The reads that are refused when a table is damaged. Reads by position detect gaps themselves, so `copy` still works.
 _READS_OF_TABLE = {
     "events": ("latest", "trail", "marked", "scan", "count"),
     "marks": ("marked",),
@@ -33,7 +33,7 @@ class _SqliteTransaction(SqlTransaction):
     def __init__(self, space: str, connection: apsw.Connection) -> None:
         super().__init__(space)
         self._connection = connection
-        self.last_row = 0  # of `events`, once it has appended
+        self.last_row = 0  # the rowid of the last event appended
 
     def append(self, record: Record, secret: bytes) -> None:
         super().append(record, secret)
@@ -105,13 +105,13 @@ class SqliteLog(SqlLog):
         try:
             if self.name == IN_MEMORY or self._using(truncate_wal):
                 return []
-        except StoreUnavailable as error:  # the erasure is committed, and the backend has yet to hear of it
+        except StoreUnavailable as error:  # the erasure is committed, and must still reach the backend
             return [f"{self.name} and its -wal file still hold the old bytes. {error} Then erase again."]
         return [f"{self.name} and its -wal file: another program is reading them. Close it and erase again."]
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         def save(connection: apsw.Connection) -> bool:
-            # What can be rebuilt is worth neither a flush to disk nor a search's long wait for the lock.
+            # Derived data can be rebuilt, so skip the fsync, and do not keep a search waiting for the lock.
             connection.set_busy_handler(busy_handler(_DERIVED_WAIT_SECONDS))
             try:
                 self._prepare_write(connection, _DERIVED_WAIT_SECONDS)

@@ -1,4 +1,4 @@
-"""Making a SQLite file ready: creation, the format check, migrations, and checking a file that came from elsewhere."""
+"""Opening and closing a SQLite file: creation, the format check, migrations, integrity checks and recovery."""
 
 import contextlib
 import os
@@ -64,7 +64,7 @@ def open_file(path: str) -> tuple[apsw.Connection, frozenset[str]]:
 
 
 def close_file(path: str, has_written: bool) -> None:
-    """Follows the closing of a handle's last connection. Whatever fails here, the next to close does again."""
+    """Cleans up after a pool's last connection has closed. If it fails, the next pool to close tries again."""
     if os.path.exists(f"{path}-wal") or not (has_written or os.path.exists(f"{path}-ack")):
         return  # SQLite removes the -wal file with the last connection of any process
     with contextlib.suppress(StoreUnavailable, *FAILURES), _abandon_on_error(connect(path, alone=True)) as connection:
@@ -74,7 +74,7 @@ def close_file(path: str, has_written: bool) -> None:
 
 
 def recover_file(path: str) -> int | None:
-    """Takes the store as it is now. Returns how many acknowledged events it lacks, or None if there is no telling."""
+    """Accepts the store in its present state. Returns how many acknowledged events it lacks, or None if unknown."""
     real = os.path.realpath(path)
     try:
         with _abandon_on_error(connect(real, alone=True, checked=False)) as connection:
@@ -91,7 +91,7 @@ def recover_file(path: str) -> int | None:
 
 
 def is_older(file: Path) -> bool:
-    """Whether opening it would upgrade it. This changes nothing, and leaves any fault for the opening to name."""
+    """Whether opening the file would upgrade it. This writes nothing, and returns False if it cannot be read."""
     address, flags = f"{file.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     with contextlib.suppress(*FAILURES), contextlib.closing(apsw.Connection(address, flags)) as connection:
         return 0 < int(connection.pragma("user_version")) < len(sql.MIGRATIONS)
@@ -99,7 +99,7 @@ def is_older(file: Path) -> bool:
 
 
 def has_state(connection: apsw.Connection) -> bool:
-    """Only a file that has page checksums has this table."""
+    """Whether it has the `file_state` table, which only files with page checksums have."""
     return bool(connection.execute("SELECT count(*) FROM sqlite_schema WHERE name = 'file_state'").get)
 
 
@@ -157,7 +157,7 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
         if path != IN_MEMORY and connection.pragma("journal_mode") != "wal":
             with contextlib.suppress(OSError):  # an empty file may have been there before
                 os.chmod(path, 0o600)
-            for suffix in ack.SIDE_FILES:  # those of a removed store, which a process may still hold
+            for suffix in ack.SIDE_FILES:  # left by a deleted store, and perhaps still open elsewhere
                 Path(path + suffix).unlink(missing_ok=True)
     connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {len(sql.MIGRATIONS)}")
     connection.execute("COMMIT")
@@ -183,7 +183,7 @@ def _checked(connection: apsw.Connection, path: str, is_new: bool) -> frozenset[
     if not _has_checksums(connection):  # the byte of the header that turns them on has changed
         raise damaged(path)
     ack.check_nothing_lost(connection, path)
-    # A page's checksum does not say where the page belongs, nor how old it is: a bad copy can hold only sound pages.
+    # Checksums cannot detect a misplaced or stale page, so a copied file gets a full integrity check.
     if not (is_new or ack.is_sealed(connection, path)) and (tables := _damaged_tables(connection)):
         return tables
     _migrate(connection, path)
@@ -191,10 +191,10 @@ def _checked(connection: apsw.Connection, path: str, is_new: bool) -> frozenset[
 
 
 def _add_checksums(path: str) -> bool:
-    """Rewrites a file of format 1. Each step is whole or absent, and the next opening goes on from the last.
+    """Rewrites a file of format 1 with page checksums. Each step is atomic, and an interrupted upgrade resumes.
 
-    It needs the file alone and raises the format first, since an older release would write pages with no checksum.
-    Returns False for a damaged file, which is left as it is: checksums would vouch for the damage.
+    It locks the file and raises the format first, since an older release would write pages with no checksum. A damaged
+    file is left unchanged, so that the damage gets no valid checksums, and the result is False.
     """
     with _abandon_on_error(connect(path, alone=True)) as connection:
         if not has_state(connection):
@@ -210,7 +210,7 @@ def _add_checksums(path: str) -> bool:
 
 
 def _repair_foreign_checkpoint(path: str) -> None:
-    """Another SQLite program that closes the store last, even a reader, folds the -wal file in with no checksums."""
+    """Renews the checksums after another SQLite program, even a reader, closed last and checkpointed without them."""
     if not os.path.exists(f"{path}-ack") or os.path.exists(f"{path}-shm") or size_of(f"{path}-wal"):
         return
     if not (os.access(path, os.W_OK) and os.access(Path(path).parent, os.W_OK)):
@@ -227,7 +227,7 @@ def _repair_foreign_checkpoint(path: str) -> None:
 
 
 def _renew_checksums(connection: apsw.Connection) -> bool:
-    """Returns whether the file is sound. `connection` has it alone, and does not check pages as it reads them."""
+    """Returns whether the file is intact. `connection` must be exclusive, with checksum verification off."""
     connection.pragma("checksum_verification", "ON")
     if not _damaged_tables(connection):
         return True
@@ -249,7 +249,7 @@ def _has_checksums(connection: apsw.Connection) -> bool:
 
 
 def _damaged_tables(connection: apsw.Connection) -> frozenset[str]:
-    """Reads the whole file. Damage that belongs to no table is put down to `sqlite_schema`."""
+    """Checks the integrity of the whole file. Damage outside any table is reported as `sqlite_schema`."""
 
     def passes(check: str) -> bool:
         try:

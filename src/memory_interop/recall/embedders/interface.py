@@ -1,4 +1,4 @@
-"""Embedders, and the one place that calls them."""
+"""The embedder interface, and the functions through which every embedder is called."""
 
 import os
 import re
@@ -24,18 +24,30 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
 
 
 class Embedder(Protocol):
-    """It may also have `embed_queries`, `window`, `count_tokens`, `english_only` and `variant`: docs/embedders.md."""
+    """Turns texts into vectors.
+
+    It may also have `embed_queries(texts)`, if queries are embedded differently; `window` and `count_tokens(text)`,
+    which limit a passage's length; `english_only`; and `variant`, which separates the vectors of one model under
+    different options. See docs/embedders.md.
+    """
 
     @property
     def name(self) -> str:
-        """Vectors are compared only with those made under the same name."""
+        """Identifies the model. Vectors are compared only with those made under the same name."""
 
     def embed(self, texts: list[str]) -> Any:
-        """Passages as floats, `[len(texts), width]`."""
+        """Returns one vector for each of `texts`, as an array or nested lists of finite floats, all of one width.
+
+        The vectors need not be normalised. It may raise any exception, which callers get as `BackendUnavailable`.
+        """
 
 
 def open_embedder(choice: Any) -> Embedder | None:
-    """Checks the choice, and leaves loading a model to its first use."""
+    """Returns the embedder for a name, a model's folder or an `Embedder`, or None for "none".
+
+    No model is loaded until its first use. Raises `InvalidInput` for an unknown choice, and `BackendUnavailable` if its
+    extra is not installed.
+    """
     if isinstance(choice, os.PathLike):
         choice = os.path.abspath(choice)
     if not isinstance(choice, str):
@@ -71,7 +83,7 @@ def open_embedder(choice: Any) -> Embedder | None:
 
 
 def filing_name(embedder: Embedder) -> str:
-    """What its vectors are kept under, so that those of one model that were made in different ways never meet."""
+    """The name that its vectors are stored under: its own, with its `variant` if it has one."""
     return f"{embedder.name} {variant}" if (variant := getattr(embedder, "variant", "")) else embedder.name
 
 
@@ -81,11 +93,12 @@ def embed_passages(embedder: Embedder, texts: Sequence[str]) -> list[Scores]:
 
 
 def embed_whole(embedder: Embedder, text: str) -> Scores:
-    """A stored text as one vector."""
+    """One unit vector for a stored text: the mean of its passages."""
     return _merged(embed_passages(embedder, [text])[0])
 
 
 def embed_query(embedder: Embedder, text: str) -> Scores:
+    """One unit vector for a query."""
     return _merged(_embed(embedder, getattr(embedder, "embed_queries", embedder.embed), [text])[0])
 
 
@@ -93,7 +106,7 @@ def _embed(embedder: Embedder, embed: Callable[[list[str]], Any], texts: Sequenc
     try:
         count = getattr(embedder, "count_tokens", _estimate_tokens)
         window = getattr(embedder, "window", _DEFAULT_WINDOW)
-        # Masked before it is cut, since a cut could part a secret from the words that give it away.
+        # Mask before splitting, which could separate a secret from the label that identifies it.
         passages = [_sample(without_blobs(mask_secrets(text)), count, window) for text in texts]
         flat = [passage for parts in passages for passage in parts]
         vectors = np.asarray(embed(flat), np.float32)
@@ -107,7 +120,7 @@ def _embed(embedder: Embedder, embed: Callable[[list[str]], Any], texts: Sequenc
 
 
 def _sample(text: str, count_tokens: Callable[[str], int], window: int) -> list[str]:
-    """At most `MAX_PASSAGES`, spread evenly from the first to the last. Only a bounded part is tokenized."""
+    """Up to `MAX_PASSAGES` passages, spread evenly over the text. Only a bounded part of it is tokenized."""
     size = window * _MOST_CHARACTERS_A_TOKEN
     if len(text) > size * MAX_PASSAGES:
         *starts, last = _spread(len(text) - size)

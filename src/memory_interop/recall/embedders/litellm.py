@@ -27,15 +27,19 @@ _MAX_PAUSE_SECONDS = 8.0
 
 
 class LitellmEmbedder:
-    """`options` go to `litellm.embedding`: `api_base`, `api_key`, `dimensions` and the like.
+    """An embedder that calls a hosted model through LiteLLM.
 
-    So that a setting can ask for it, `model` may end in `?dimensions=256`.
+    `model` is LiteLLM's name for it, and may end in `?dimensions=256`. Texts are sent `batch_size` at a time. A request
+    times out after `timeout` seconds, and is tried up to `retries` more times after a timeout, a rate limit or a server
+    error. `options`, such as `api_base` and `api_key`, go to `litellm.embedding`.
+
+    Raises `InvalidInput` for a bad argument, and `ModuleNotFoundError` if LiteLLM is not installed.
     """
 
     def __init__(
         self, model: str, *, batch_size: int = 64, retries: int = 2, timeout: float = 20.0, **options: Any
     ) -> None:
-        if find_spec("litellm") is None:  # importing it takes seconds, which a store that only writes never pays
+        if find_spec("litellm") is None:  # importing it takes seconds, so that waits for the first use
             raise ModuleNotFoundError("No module named 'litellm'", name="litellm")
         model, has_width, width = check_name(model, "The model").partition("?dimensions=")
         if has_width:
@@ -47,15 +51,17 @@ class LitellmEmbedder:
         self._query_options: dict[str, str] = {}
         self._passage_options: dict[str, str] = {}
         kind = next((kind for start, kind in _INPUT_TYPES.items() if re.match(start, model)), None)
-        if kind and options.keys().isdisjoint({kind[0], "input_type"}):  # the caller's own choice serves both
+        if kind and options.keys().isdisjoint({kind[0], "input_type"}):  # a caller's value applies to both
             self._query_options, self._passage_options = {kind[0]: kind[1]}, {kind[0]: kind[2]}
         self._prefixes = ("", "") if kind else prefixes(model)
         self.variant = "".join([*self._passage_options.values(), self._prefixes[1]])
 
     def embed(self, texts: list[str]) -> list[list[float]]:
+        """Returns a vector for each passage, in order. Raises LiteLLM's error if a request finally fails."""
         return self._embed([self._prefixes[1] + text for text in texts], self._passage_options)
 
     def embed_queries(self, texts: list[str]) -> list[list[float]]:
+        """Like `embed`, but tells the model that the texts are queries."""
         return self._embed([self._prefixes[0] + text for text in texts], self._query_options)
 
     def _embed(self, texts: list[str], options: dict[str, Any]) -> list[list[float]]:

@@ -100,7 +100,7 @@ class LocalEmbedder:
 def _shared_model(
     tokenizer: Path, weights: Path, open_network: Callable[[Path, Recipe], Network], recipe: Recipe, name: str
 ) -> _Model:
-    """Stores in one process share a model. `name` tells apart two that were at one path."""
+    """Stores in one process share a model. `name` is part of the cache key, in case the files were replaced."""
     return _Model(Tokenizer(tokenizer), open_network(weights, recipe), recipe)
 
 

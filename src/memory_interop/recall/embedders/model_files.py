@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...model.errors import BackendUnavailable
 
 RETRY_SECONDS = 60
-"""How long a model that could not be loaded is left alone."""
+"""How long to wait before trying again to load a model that failed."""
 
 _DISK_ERRORS = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR, errno.ENOENT, errno.EEXIST)
 
@@ -23,7 +23,7 @@ class HubModel(NamedTuple):
         return self.repository
 
     def file(self, *names: str) -> Path | None:
-        """The first of the files that the model has. Once it is in the cache, no connection is made."""
+        """The path of the first of `names` that the model has, or None. A cached file needs no connection."""
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         from huggingface_hub import constants
 
@@ -43,7 +43,7 @@ class HubModel(NamedTuple):
             if cached is not None:  # known not to exist
                 continue
             try:
-                # The download would retry for half a minute on a machine that is plainly offline. This asks once.
+                # The download would retry for half a minute on an offline machine. This request fails fast.
                 with contextlib.suppress(errors.EntryNotFoundError):  # the download notes that in the cache
                     get_hf_file_metadata(hf_hub_url(self.repository, name, revision=self.revision))
                 return Path(hf_hub_download(self.repository, name, revision=self.revision))
@@ -106,7 +106,10 @@ def required_file(model: HubModel | FolderModel, *names: str) -> Path:
 
 
 class Tokenizer:
-    """Token ids with no padding and no truncation, from `tokenizers` before or after its version 1."""
+    """Gives token ids with no padding and no truncation.
+
+    It supports both APIs of `tokenizers`: a plain install gets version 1, and LiteLLM requires an earlier one.
+    """
 
     def __init__(self, path: Path) -> None:
         import tokenizers

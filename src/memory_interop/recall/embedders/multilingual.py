@@ -26,9 +26,9 @@ _WORDS = "embeddings.tok_embeddings.weight"
 
 
 class MultilingualEmbedder(LocalEmbedder):
-    """The model's vectors share so much that unrelated texts have a cosine near 0.75.
+    """Subtracts the model's mean vector, without which unrelated texts have a cosine near 0.75.
 
-    Less their average, they are on the default model's scale, for which search's weights and thresholds are set.
+    That puts cosines on the default model's scale, for which search's weights and thresholds are tuned.
     """
 
     def __init__(self) -> None:

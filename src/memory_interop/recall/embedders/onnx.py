@@ -47,7 +47,7 @@ class OnnxEmbedder(LocalEmbedder):
         try:
             required_file(source, "tokenizer.json")
             with required_file(source, *_WEIGHTS).open("rb") as weights:
-                # Named by its content: another model put in the same folder must not pass for this one.
+                # Name it by a hash of its weights, so that replacing the model changes the name.
                 name = f"onnx:{hashlib.file_digest(weights, 'sha256').hexdigest()[:16]}"
             recipe = read_recipe(source)
         except (BackendUnavailable, OSError) as error:
@@ -61,7 +61,7 @@ class _Session:
     def __init__(self, weights: Path, recipe: Recipe) -> None:
         runtime = import_onnxruntime()
         options = runtime.SessionOptions()
-        # Texts run side by side instead. With no threads of its own, the model also survives a fork.
+        # Texts are embedded in parallel instead. With no threads of its own, the model also survives a fork.
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         self._session = runtime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])

@@ -1,4 +1,4 @@
-"""How a model wants to be used: its pooling, its prefixes and its longest input, read from its own files."""
+"""A model's usage settings (pooling, prefixes and maximum length), read from its sentence-transformers files."""
 
 import json
 import re

@@ -69,7 +69,7 @@ class SentenceTransformersEmbedder:
 
 
 def _contents(folder: str) -> str:
-    """Another model put in the same folder must not pass for this one."""
+    """A hash of the model's files, so that replacing the model changes the embedder's variant."""
     digest = hashlib.sha256()
     for path in sorted(Path(folder).rglob("*")):
         if path.suffix in (".json", ".safetensors", ".bin"):

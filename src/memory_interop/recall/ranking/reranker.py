@@ -1,4 +1,4 @@
-"""A second opinion on the best hits, from a model that reads the query and each text together."""
+"""Reranks the top hits with a cross-encoder, which reads the query and each text together."""
 
 import math
 from dataclasses import replace
@@ -15,7 +15,7 @@ _READ_CHARACTERS = 4000
 
 
 def rerank(query: str, hits: list[Hit]) -> list[Hit]:
-    """Blends the model's judgement into the first hits' scores. Later hits get none, and so stay behind."""
+    """Blends the model's score into the first `RERANKED` hits, and sorts again. Later hits stay behind them."""
     model = shared_cross_encoder()
     blended = []
     for place, hit in enumerate(hits):

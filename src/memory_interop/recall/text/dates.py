@@ -1,4 +1,4 @@
-"""Finds the days that a text names, outright or counted from the day on which it was said."""
+"""Finds the dates in a text: absolute ones, and those relative to the day on which it was written."""
 
 import calendar
 import re
@@ -37,7 +37,7 @@ _RELATIVE_HINT = re.compile("day|night|morrow|last|this|next|ago")
 
 
 class Relative(NamedTuple):
-    """Words such as "last week", where they end in their text, and the days that they mean."""
+    """A phrase such as "last week", its end offset in the text, and the first and last day that it means."""
 
     words: str
     end: int
@@ -72,7 +72,7 @@ class Period(NamedTuple):
 
 
 def periods_in(query: str) -> list[Period]:
-    """English month names, and numeric dates that start with the year."""
+    """The absolute dates in a query: those with English month names, and numeric ones that start with the year."""
     periods = []
     for match in _SPELLED.finditer(query):
         day_before, month, day_after, year = match.groups()
@@ -89,6 +89,7 @@ def periods_in(query: str) -> list[Period]:
 
 
 def relatives_in(text: str, today: date) -> Iterator[Relative]:
+    """The relative dates in a text that was written on `today`."""
     if _RELATIVE_HINT.search(text.lower()):
         for match in _RELATIVE.finditer(text):
             try:
@@ -127,6 +128,6 @@ def _counted(today: date, unit: str, count: int) -> tuple[date, date]:
 
 
 def _terms(written: str) -> list[int]:
-    """A text that names a day often leaves out the year."""
+    """The search terms of a date, without its year if it has more, since texts often leave the year out."""
     found = terms(written)
     return [term for term in terms(re.sub(rf",? +{_YEAR}", "", written)) if term not in STOP_TERMS] or found

@@ -38,7 +38,7 @@ _SAMPLE = 400
 
 
 def language_of(text: str, found: Collection[int]) -> int:
-    """`found` is the text's terms. In doubt it is English."""
+    """Returns `ENGLISH`, `OTHER_LATIN` or `OTHER_SCRIPT`, and English if unsure. `found` is the text's terms."""
     accented = 0
     if not text.isascii():
         sample = text[:_SAMPLE]
@@ -49,10 +49,13 @@ def language_of(text: str, found: Collection[int]) -> int:
     return OTHER_LATIN if foreign and foreign > len(_ENGLISH_TERMS.intersection(found)) else ENGLISH
 
 
-# Less those that other languages use as often.
+# English stop words, except those that are also common in other languages.
 _ENGLISH_TERMS = STOP_TERMS - set(terms("a am an as d do in m me no s so t was will , . ? ! - :"))
 
 
 def is_legible(languages: NDArray[np.uint8], query: int) -> Mask:
-    """Whether an English embedder's cosine means anything. To it, any two texts of another language are alike."""
+    """For texts in these `languages`, whether an English embedder's cosine with a query in `query` is meaningful.
+
+    Such a model finds any two non-English texts similar.
+    """
     return languages <= OTHER_LATIN - query

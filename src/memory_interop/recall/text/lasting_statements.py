@@ -9,7 +9,7 @@ VITAL, STANDING, PLAIN = 3.0, 2.0, 1.0
 _ADVERB = r"\w+ly|also|still|just|now|only|not|no longer"
 _I = rf"\b(?:i|we)(?:'ve|'d| have| would)?(?: (?:{_ADVERB}|do|don'?t|can'?t|cannot|won'?t))* "
 _I_AM = rf"\b(?:i'?m|i am|we're|we are)(?: (?:{_ADVERB}))* "
-_HEALTH = re.compile(any_of(r"allergic intolerant anaphyla\w+ co?eliac \d+_?mg allerg(?:y|ies)(?=:)"))  # anyone's
+_HEALTH = re.compile(any_of(r"allergic intolerant anaphyla\w+ co?eliac \d+_?mg allerg(?:y|ies)(?=:)"))  # about anyone
 _VITAL = re.compile(
     any_of(
         r"""allerg\w+ intoleran\w+ vegan vegetarian pescatarian halal kosher diabet\w+ epilep\w+ asthma\w* pregnant
@@ -59,7 +59,7 @@ _BORROWED = re.compile(
         rephrase paraphrase summari[sz]e grammar forward(?:ed|ing) dear_\w+"""
     )
 )
-# The first person in other languages, where nothing more can be told.
+# First-person words in other languages, for which there are no finer rules.
 _SELF_ELSEWHERE = re.compile(
     any_of(
         "ich meine? yo mis? soy tengo vivo je j'ai j'habite mon eu meu minha moro tenho sono mio ik mijn я меня мой моя"
@@ -71,7 +71,7 @@ _POINTS_AHEAD = re.compile(any_of("this these following below"))
 
 
 def lasting_sentences(text: str) -> list[tuple[float, str]]:
-    """The sentences in which the speaker tells something, each with how much it matters later. 0 is not at all."""
+    """The speaker's own statements, each weighted by its lasting importance: 0, `PLAIN`, `STANDING` or `VITAL`."""
     if is_pasted(text) or _BORROWED.search(plain(text)):
         return []
     told = []

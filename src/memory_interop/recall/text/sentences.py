@@ -1,12 +1,12 @@
-"""What a text does: whether it tells, asks or orders, and whether what it tells is lasting or is news of a change.
+"""Classifies sentences as statements, questions or commands, and detects statements that report a change.
 
-These are rules on English wording. A sentence in another language tells, unless it has a question mark.
+The rules are for English. A sentence in another language counts as a statement, unless it has a question mark.
 """
 
 import re
 from typing import NamedTuple
 
-LONGEST = 1500  # characters that are read. A longer text is a document or a paste, and no remark.
+LONGEST = 1500  # characters. A longer text is treated as a pasted document, not as a chat message.
 
 
 def any_of(words: str) -> str:
@@ -68,9 +68,9 @@ _PAST = re.compile(
 
 
 class Traits(NamedTuple):
-    tells: float  # from 0 to 1: how far it is a remark that states something
+    tells: float  # from 0 to 1: how likely it is to be a statement
     asks: bool  # it ends in a question
-    change: float  # from 0 to 1: how far it reads as news that something changed
+    change: float  # from 0 to 1: how likely it is to report a change
     compound: bool  # it has several sentences
 
 
@@ -79,7 +79,7 @@ def sentences(text: str) -> list[str]:
 
 
 def plain(text: str) -> str:
-    """The form that the rules read."""
+    """Lower-cases the text and straightens its apostrophes, as the patterns expect."""
     return text.casefold().replace("\u2019", "'")
 
 
@@ -90,7 +90,7 @@ def is_question(sentence: str) -> bool:
 
 
 def is_order(sentence: str) -> bool:
-    """A task for now. A standing rule, such as "Never log e-mails", is a statement."""
+    """Whether it is a command for now. A standing rule, such as "Never log e-mails", counts as a statement."""
     return _ORDER.match(plain(sentence[:80])) is not None
 
 

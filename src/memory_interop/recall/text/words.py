@@ -1,4 +1,4 @@
-"""Turns text into terms: the numbers under which keyword search files its words."""
+"""Turns text into terms: the hashes of its words, which keyword search indexes."""
 
 import functools
 import hashlib
@@ -32,7 +32,7 @@ _IRREGULAR = {
     for form in forms.split("/")
 }
 
-# Scripts written without spaces, and Korean, whose particles join its words: filed by character and by pair.
+# Scripts written without spaces, and Korean, whose particles join its words: indexed by character and bigram.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
     "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -75,7 +75,7 @@ def plain_words(text: str) -> list[str]:
 
 
 def exact_form(text: str) -> str:
-    """What two texts share when they differ only in letter case, spacing or a closing mark."""
+    """Normalises letter case, spacing and final punctuation, for finding duplicate texts."""
     return " ".join(text.casefold().split()).rstrip(".!?")
 
 
