@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from memory_interop import MemoryStore
-from memory_interop.recall.embedders.interface import unit
 from memory_interop.recall.embedders.onnx import OnnxEmbedder
+from memory_interop.recall.embedders.vectors import unit
 
 from . import datasets
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from memory_interop import MemoryStore
-from memory_interop.recall.embedders.interface import unit
 from memory_interop.recall.embedders.model_files import HubModel, Tokenizer, required_file
 from memory_interop.recall.embedders.onnx import OnnxEmbedder
+from memory_interop.recall.embedders.vectors import unit
 
 from . import scenarios
 from .datasets import Conversation

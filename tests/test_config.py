@@ -59,7 +59,10 @@ def test_the_async_store_has_every_verb_with_the_same_parameters():
         }
         return {name: [(p.name, p.default) for p in found] for name, found in parameters.items()}
 
-    assert verbs(AsyncMemoryStore) == verbs(MemoryStore)
+    waits_for_nothing = ("view", "require_space")
+    assert verbs(AsyncMemoryStore) == {
+        name: v for name, v in verbs(MemoryStore).items() if name not in waits_for_nothing
+    }
 
 
 @pytest.mark.parametrize(

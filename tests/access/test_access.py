@@ -236,14 +236,14 @@ def test_a_malformed_demand_is_refused(access, fault):
 
 def test_a_demand_belongs_to_the_token_that_made_it(server, owner, agent):
     demand = owner.grant(agent.demand("alice", **ASKED).id)
-    namesake = Access(server.connect(server.token(Grant._conversation("alice", "s2"), subject="planner")))
+    namesake = Access(server.connect(server.token(Grant.conversation("alice", "s2"), subject="planner")))
     with pytest.raises(NotFound):
         namesake.collect(demand.id)
     with pytest.raises(PermissionDenied):
         agent.demand("bob", **ASKED)
     with pytest.raises(PermissionDenied):
         agent.collect(demand.id, session_id="s2")
-    assert agent.collect(demand.id, session_id="s1").grants[1] == Grant._conversation("alice", "s1")
+    assert agent.collect(demand.id, session_id="s1").grants[1] == Grant.conversation("alice", "s1")
 
 
 def test_consent_on_a_space_named_like_a_pattern_reaches_no_other(server, access):

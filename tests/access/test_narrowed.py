@@ -195,7 +195,7 @@ def test_blanked_events_of_hidden_memories_stay_hidden(store, narrow):
 def test_a_conversation_token_has_its_transcript(store, server):
     said = [{"role": "user", "content": "hello"}, {"role": "assistant", "content": "hi"}]
     store.add_messages(said, session_id="s2")
-    agent = server.connect(server.token(Grant._conversation("default", "s1")))
+    agent = server.connect(server.token(Grant.conversation("default", "s1")))
     assert [len(agent.add_messages(said[:length], session_id="s1")) for length in (1, 2, 2)] == [1, 1, 0]
     with pytest.raises(PermissionDenied):  # also when all of it is stored, or it would confirm a guess
         agent.add_messages(said, session_id="s2")

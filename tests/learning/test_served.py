@@ -1,6 +1,7 @@
 """The same functions on a remote store, as HTTP routes and as MCP tools."""
 
 import pytest
+from pydantic import TypeAdapter
 
 from memory_interop import PermissionDenied
 from memory_interop.audit import knew, revert, trace
@@ -24,7 +25,7 @@ def post(server):
     def post(path, **body):
         response = client.post(f"/v1/{path}", params={"space": "default"}, json=body)
         assert response.status_code == 200, response.text
-        described = MODELS[f"/v1/{path}"].model_validate(response.json()).model_dump(mode="json", by_alias=True)
+        described = TypeAdapter(MODELS[f"/v1/{path}"]).validate_python(response.json())
         assert described == response.json()
         return described
 

@@ -39,7 +39,7 @@ NEEDS = {
     "write": "put remember correct add_messages delete delete_by_id forget touch batch sweep",
     "erase": "erase redact drop_reads",
     "admin": "import_events list_demands get_demand get_demand_history grant_demand deny_demand revoke_demand "
-    "collect_token create_token revoke_token holdings",
+    "collect_token create_token revoke_token get_holdings",
 }
 RIGHT = {name: right for right, names in NEEDS.items() for name in names.split()}
 # Any token that has something in the space may ask its owner for more, and any writer may add a schema.
@@ -203,7 +203,7 @@ def test_no_route_takes_a_narrowed_token_beyond_its_part(shared, narrowing):
 @pytest.mark.parametrize("name", RIGHT)
 def test_the_same_requests_succeed_with_the_right_token(server, name):
     world = World(server)
-    further = {"redact": ["alice:read"], "forget": ["alice:read"], "holdings": ["alice/*:admin"]}.get(name, [])
+    further = {"redact": ["alice:read"], "forget": ["alice:read"], "get_holdings": ["alice/*:admin"]}.get(name, [])
     token = server.admin if name == "import_events" else server.token(f"alice:{RIGHT[name]}", *further)
     answer = server.http(token).request(**world.request(name))
     assert answer.is_success, answer.text

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from memory_interop import InvalidInput
+from memory_interop.requests.events import GetCursor
 
 
 def test_a_cursor_resumes_also_after_its_event_is_erased(store):
@@ -31,11 +32,11 @@ def test_a_place_that_the_log_does_not_have_is_refused(store):
 
 def test_an_async_reader_starts_off_the_loop_and_still_from_now(store, monkeypatch):
     store.put("a", "before", 0)
-    may_answer, cursor = threading.Event(), store.engine.get_cursor
+    may_answer, run = threading.Event(), store.engine.run
 
-    def slow_cursor(*arguments):
-        assert may_answer.wait(30)
-        return cursor(*arguments)
+    def slow_cursor(scope, request):
+        assert not isinstance(request, GetCursor) or may_answer.wait(30)
+        return run(scope, request)
 
     async def main():
         feed, past = store.aio.subscribe(), store.aio.replay()
@@ -48,5 +49,5 @@ def test_an_async_reader_starts_off_the_loop_and_still_from_now(store, monkeypat
         with pytest.raises(InvalidInput, match="went back"):
             await store.aio.subscribe(after=99)
 
-    monkeypatch.setattr(store.engine, "get_cursor", slow_cursor)
+    monkeypatch.setattr(store.engine, "run", slow_cursor)
     asyncio.run(main())

@@ -4,6 +4,7 @@ import copy
 from typing import ClassVar, Self, Unpack
 
 from ..requests.base import Engine, R, Request, Scope
+from ..store.recorder import Reader
 from ..store.stores import AnyStore, AsyncMemoryStore, sync_store
 from ..store.verbs import Verbs, ViewChanges
 from ..store.views import recording, stamped, without_default_record
@@ -33,6 +34,10 @@ class Adapter(Verbs):
     @property
     def engine(self) -> Engine:
         return self.store.engine
+
+    @property
+    def reader(self) -> Reader | None:
+        return self.store.reader
 
     @property
     def aio(self) -> AsyncMemoryStore:

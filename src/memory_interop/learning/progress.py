@@ -11,9 +11,7 @@ from ..model.errors import MemoryInteropError
 from ..model.names import PROGRESS_AGENT
 from ..requests.writes import Put
 from ..store.stores import MemoryStore
-from ..store.views import (
-    now_of,
-)
+from ..store.views import now_of
 
 
 class Progress:

@@ -17,7 +17,8 @@ from ..model.results import Hit, Hits, Memory, PartHealth
 from ..model.times import Moment, optional_micros, to_datetime
 from ..requests.reads import Search
 from .arrays import Mask, Scores
-from .embedders.interface import Embedder, embed_passages, embed_query, embed_whole, filing_name, unit
+from .embedders.interface import Embedder, embed_passages, embed_query, embed_whole, filing_name
+from .embedders.vectors import unit
 from .feed.feeder import Feed, held_elsewhere
 from .feed.ledger import LEDGER_PREFIX
 from .index import facets

@@ -120,6 +120,7 @@ class AsyncVerbs:
         """As `MemoryStore.run`."""
         return await asyncio.to_thread(self.sync.run, request)
 
+    record_read = _threaded(Verbs.record_read)
     commit = _threaded(Verbs.commit)
     put = _threaded(Verbs.put)
     put_many = _threaded(Verbs.put_many)

@@ -8,9 +8,7 @@ from typing import Any, Self, Unpack, cast
 from ..config import Default, load_settings
 from ..model import checks
 from ..model.errors import InvalidInput
-from ..model.filters import FilterSpec
-from ..model.results import Memory
-from ..model.times import AsOf, Clock, check_as_of
+from ..model.times import Clock
 from ..requests.base import Engine, R, Request, Scope
 from ..requests.reads import Read
 from ..requests.writes import Commit
@@ -68,7 +66,6 @@ class MemoryStore(Verbs):
 
     @property
     def reader(self) -> Reader | None:
-        """Whom this view's reads are recorded under, if anyone."""
         return self._reader
 
     @property
@@ -98,24 +95,6 @@ class MemoryStore(Verbs):
             head = getattr(result, "positions", {}).get(scope.space)
             self.record_read(request.operation.name, request.shown(result), request.asked, request.as_of, head)
         return result
-
-    def record_read(
-        self,
-        verb: str,
-        memories: Iterable[Memory],
-        asked: str | FilterSpec | None = None,
-        as_of: AsOf | None = None,
-        position: int | None = None,
-    ) -> None:
-        """Records that this view's agent was shown `memories`, which you chose from unrecorded reads.
-
-        `verb` and `asked`, a query or a filter, say how. `position` is the head that the read saw, by default the
-        present one. It does nothing unless the view acts as an agent.
-        """
-        if self._reader:
-            self.require_space()
-            when = {"as_of": check_as_of(as_of), "position": position if as_of is None else None}
-            self._reader.record(self._engine, self._scope, memories, asked, verb=verb, **when)
 
     def close(self) -> None:
         if not self._is_view:

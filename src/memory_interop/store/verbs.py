@@ -11,7 +11,7 @@ from ..model.errors import InvalidInput, NotFound
 from ..model.filters import FilterSpec
 from ..model.results import Change, ErasureReceipt, Event, Health, Hits, Memory, Page, PromptBlock
 from ..model.schemas import to_json_schema
-from ..model.times import AsOf, Duration, Time
+from ..model.times import AsOf, Duration, Time, check_as_of
 from ..requests import erasures, events, reads, upkeep, writes
 from ..requests.arguments import Addressed
 from ..requests.base import Engine, R, Request, Scope
@@ -26,7 +26,7 @@ _UNSET: Any = object()
 
 class ViewChanges(TypedDict, total=False):
     scope: Scope
-    reader: Reader | None  # whom reads are recorded under; None records none
+    reader: Reader | None
     engine: Engine  # such as a wrapper around the store's
 
 
@@ -47,6 +47,11 @@ class Verbs(ABC):
     @abstractmethod
     def engine(self) -> Engine:
         """What runs the requests."""
+
+    @property
+    @abstractmethod
+    def reader(self) -> Reader | None:
+        """Whom this view's reads are recorded under, if anyone."""
 
     @abstractmethod
     def run(self, request: Request[R]) -> R:
@@ -82,6 +87,24 @@ class Verbs(ABC):
         actor, run = checks.check_name(agent_id, "agent_id"), checks.optional_name(run_id, "run_id")
         stamp = self.scope.stamp._replace(actor=actor, run_id=run)
         return self.view(scope=self.scope._replace(stamp=stamp), reader=Reader(actor, run))
+
+    def record_read(
+        self,
+        verb: str,
+        memories: Iterable[Memory],
+        asked: str | FilterSpec | None = None,
+        as_of: AsOf | None = None,
+        position: int | None = None,
+    ) -> None:
+        """Records that this view's agent was shown `memories`, which you chose from unrecorded reads.
+
+        `verb` and `asked`, a query or a filter, say how. `position` is the head that the read saw, by default the
+        present one. It does nothing unless the view acts as an agent.
+        """
+        if self.reader:
+            self.require_space()
+            when = {"as_of": check_as_of(as_of), "position": position if as_of is None else None}
+            self.reader.record(self.engine, self.scope, memories, asked, verb=verb, **when)
 
     def commit(self, changes: Sequence[Write], idempotency_key: str | None = None) -> list[list[Memory]]:
         """Commits writes of `memory_interop.requests.writes` together, or not at all.

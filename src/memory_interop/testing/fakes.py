@@ -12,7 +12,7 @@ import numpy as np
 
 from ..backends import LABEL_SPACE, Candidate, Capabilities, Entry, Question
 from ..recall.arrays import Scores
-from ..recall.embedders.interface import unit
+from ..recall.embedders.vectors import unit
 from ..recall.text.words import plain_words
 
 

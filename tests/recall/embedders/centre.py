@@ -3,8 +3,8 @@
 import json
 
 from memory_interop.recall.embedders import multilingual
-from memory_interop.recall.embedders.interface import unit
 from memory_interop.recall.embedders.local import LocalEmbedder
+from memory_interop.recall.embedders.vectors import unit
 
 TEXTS = """Thanks, that helps a lot!
 Can you explain how this works?

@@ -18,9 +18,9 @@ from memory_interop.recall.embedders.interface import (
     embed_query,
     filing_name,
     open_embedder,
-    unit,
 )
 from memory_interop.recall.embedders.onnx import DEFAULT_MODEL
+from memory_interop.recall.embedders.vectors import unit
 from memory_interop.testing import FakeEmbedder
 
 

@@ -11,9 +11,10 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 from benchmarks.languages import first_hits
 from memory_interop import DegradedWarning
 from memory_interop.recall.embedders import multilingual
-from memory_interop.recall.embedders.interface import embed_passages, embed_query, filing_name, open_embedder, unit
+from memory_interop.recall.embedders.interface import embed_passages, embed_query, filing_name, open_embedder
 from memory_interop.recall.embedders.model_files import FolderModel
 from memory_interop.recall.embedders.recipes import read_recipe
+from memory_interop.recall.embedders.vectors import unit
 
 from .centre import centre
 

@@ -19,12 +19,7 @@ from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...model.texts import text_of
 from ...store.stores import MemoryStore
-from ...store.views import (
-    delete_all,
-    framework_of,
-    in_run,
-    unrecorded,
-)
+from ...store.views import delete_all, framework_of, in_run, unrecorded
 from ..common.native import (
     digest,
     first_framework,

@@ -8,9 +8,7 @@ from agentstack_sdk.a2a.extensions.base import BaseExtensionServer
 from ...model.checks import brief
 from ...model.errors import InvalidInput, PermissionDenied
 from ...store.stores import AsyncMemoryStore, MemoryStore
-from ...store.views import (
-    stamped,
-)
+from ...store.views import stamped
 from .spec import MemoryExtensionMetadata, MemoryExtensionSpec, MemoryFulfillment
 
 

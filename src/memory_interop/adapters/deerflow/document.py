@@ -16,11 +16,7 @@ from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ...recall.weights import MIN_RELEVANCE
 from ...store.stores import MemoryStore
-from ...store.views import (
-    actor_of,
-    in_run,
-    unrecorded,
-)
+from ...store.views import actor_of, in_run, unrecorded
 from ..common.native import digest
 from ..common.recall import SHAREABLE, as_query, unmasked, worth_recalling
 from ..common.state import key_part

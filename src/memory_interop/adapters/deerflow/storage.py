@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from deerflow.agents.memory.backends.deermem.deermem.core import (  # type: ignore[import-not-found, unused-ignore]
-    storage as host,
-)
+from deerflow.agents.memory.backends.deermem.deermem.core import storage as host  # type: ignore[import-not-found, unused-ignore]
 
 from ...model.conflicts import VersionConflict
 from ...store.stores import MemoryStore

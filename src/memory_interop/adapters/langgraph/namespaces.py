@@ -8,9 +8,7 @@ from langgraph.store.base import InvalidNamespaceError, MatchCondition
 from ...model.checks import brief
 from ...model.errors import InvalidInput
 from ...store.stores import MemoryStore
-from ...store.views import (
-    in_space,
-)
+from ...store.views import in_space
 from .labels import from_label, to_label
 
 Namespace: TypeAlias = tuple[str, ...]

@@ -11,10 +11,7 @@ from ...model.checks import check_name
 from ...model.errors import InvalidInput
 from ...model.results import Page
 from ...store.stores import MemoryStore
-from ...store.views import (
-    framework_of,
-    unrecorded,
-)
+from ...store.views import framework_of, unrecorded
 from ..common.native import digest, first_framework
 from ..common.recall import is_recall
 from ..common.turns import Notes, Turns, spoken_only

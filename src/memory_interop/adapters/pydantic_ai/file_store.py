@@ -18,9 +18,7 @@ from ...model.checks import brief, check_count, check_text
 from ...model.errors import InvalidInput
 from ...model.readable import readable_text
 from ...store.stores import MemoryStore
-from ...store.views import (
-    in_space,
-)
+from ...store.views import in_space
 from ..common.native import digest
 from ..common.recall import MaskMoved
 from ..common.spaces import USER_SPACE, SpaceTemplate

@@ -27,10 +27,7 @@ from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets
 from ...store.batch import Batch
 from ...store.stores import MemoryStore
-from ...store.views import (
-    framework_of,
-    unrecorded,
-)
+from ...store.views import framework_of, unrecorded
 from ..common.native import digest
 from ..common.recall import recall_block, recall_hits, unmasked
 from ..common.turns import Message, Notes, Turns

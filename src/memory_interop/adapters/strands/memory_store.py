@@ -13,10 +13,7 @@ from ...model.readable import readable_text
 from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...store.stores import MemoryStore
-from ...store.views import (
-    framework_of,
-    in_run,
-)
+from ...store.views import framework_of, in_run
 from ..common.native import digest, name_turns, with_native_if_it_fits
 from ..common.recall import recall_block
 from ..common.tools import result_line

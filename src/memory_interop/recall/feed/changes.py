@@ -12,7 +12,7 @@ from ...model.readable import readable_text, readable_value, subject_of
 from ...model.records import REDACT, Record, created_position, text_in, to_memory
 from ...model.results import Memory
 from ...model.secrets import mask_value
-from ..embedders.interface import unit
+from ..embedders.vectors import unit
 from ..index.segments import is_indexed
 from ..index.space_index import read_range
 from ..index.vectors import StoredVectors

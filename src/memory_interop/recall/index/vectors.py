@@ -17,7 +17,8 @@ from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
 from ..arrays import Column, Mask, Rows, Scores
-from ..embedders.interface import Embedder, embed_passages, filing_name, unit
+from ..embedders.interface import Embedder, embed_passages, filing_name
+from ..embedders.vectors import unit
 from ..text.sentences import LONGEST, sentences
 from ..weights import WEIGHTS
 from . import facets

@@ -11,7 +11,7 @@ from ...model.errors import BackendUnavailable
 from ...model.records import digest_text, to_memory
 from ...requests.reads import Search
 from ..arrays import Mask, Rows, Scores
-from ..embedders.interface import unit
+from ..embedders.vectors import unit
 from ..feed.feeder import Standing
 from ..index.space_index import View
 from ..index.vectors import StoredVectors

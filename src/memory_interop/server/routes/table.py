@@ -84,8 +84,9 @@ def _parameters(kind: type[Request[Any]]) -> Iterator[inspect.Parameter]:
         if name in in_path:
             yield parameter(name, Annotated[str, Path()])
         elif not (operation.has_body or field.rule.is_local):
-            shape = str | None if AsOf in choices_of(field.kind) else shape_of(kinds[name], is_input=True)
-            yield parameter(name, Annotated[shape, Query(description=field.rule.description)], field.default)
+            is_moment = AsOf in choices_of(field.kind)  # a query string has no types to tell a position by
+            query = Query(description=field.rule.description, examples=["0"] if is_moment else None)
+            yield parameter(name, Annotated[str if is_moment else shape_of(kinds[name], True), query], field.default)
     if operation.has_body:
         views = {
             Origin: operation.is_stamped,
