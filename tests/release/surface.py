@@ -1,4 +1,4 @@
-"""The public surface, as a set of facts about each name. `python -m tests.release.surface` records additions."""
+"""What the user docs show, as a set of facts about each name. `python -m tests.release.surface` records additions."""
 
 import ast
 import asyncio
@@ -15,12 +15,15 @@ import typer
 
 import memory_interop
 from memory_interop import MemoryStore
+from memory_interop.adapters import Adapter
 from memory_interop.cli import app
 from memory_interop.config import Settings
+from memory_interop.requests.base import REQUIRED, Arguments
 from memory_interop.server import create_app
 from memory_interop.server.mcp.tools import build_server
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
+ROOT = Path(__file__).parents[2]
 SOURCE = Path(memory_interop.__file__).parent
 NEEDS = "needs "
 """Starts a fact that binds the caller. Unlike the others, it may go but may not come."""
@@ -36,6 +39,31 @@ _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__call__")
 
 def current():
     return {**python(), **commands(typer.main.get_command(app), "memory-interop"), **routes(), **tools(), **package()}
+
+
+def user_docs(root=ROOT):
+    pages = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("examples/**/*.md")]
+    pages = [page.read_text() for page in pages if page.name != "architecture.md"]
+    code = (part for page in pages for part in re.findall(r"```.*?```|`[^`]+`", page, re.DOTALL))
+    return "\n".join([*code, *(file.read_text() for file in root.glob("examples/**/*.py"))])
+
+
+def shown(surface, docs):
+    """The part that the docs' code names. Commands, routes and MCP tools count whole: each describes itself."""
+    words = set(re.findall(r"\w+", docs)) | set(re.findall(r"[\w+-]+", docs)) | set(_PROTOCOLS)
+
+    def is_shown(fact):
+        return fact.startswith((NEEDS, "is ", "async", "*")) or re.match(r"\.?([\w+-]+)", fact)[1] in words
+
+    whole = {name: facts for name, facts in surface.items() if name.startswith(("command ", "route ", "tool "))}
+    listed = ("extras", "settings", "variables", "plugins ")
+    facts = {name: set(filter(is_shown, facts)) for name, facts in surface.items()}
+    # A result's class stands for the fields that the docs show, even where they do not name it.
+    results = {name for name in surface if any(fact.startswith(".") for fact in facts[name])}
+    named = (
+        name for name in surface if name.startswith(listed) or name in results or re.split("[. ]", name)[-1] in words
+    )
+    return {name: facts[name] for name in named} | whole
 
 
 def breaks(before, now):
@@ -64,6 +92,9 @@ def python():
             # What a framework's own package exports may need that framework, so only its name is held.
             item = None if part in adapters else getattr(import_module(module), name)
             surface |= _described(f"{module}.{name}", item, described)
+    for module, names in re.findall(r"from (memory_interop[\w.]*) import ([\w, ]+)", user_docs()):
+        for name in re.findall(r"\w+", names) if module.startswith("memory_interop.requests") else ():
+            surface |= _described(f"{module}.{name}", getattr(import_module(module), name), described)
     for returned in _returned_classes(described):
         surface |= _members(f"(returned) {returned.__name__}", returned, set())
     return surface
@@ -82,9 +113,11 @@ def _described(name, item, described):
     described.add(item)
     if not inspect.isclass(item):
         return {name: _parameters(item)}
-    facts = {
-        f"is {base.__name__}" for base in item.__mro__[1:-1] if base.__module__ == "builtins" or _is_exported(base)
-    }
+    if issubclass(item, Arguments):
+        inputs = (_input(name, field.default is REQUIRED, field.default) for name, field in item.fields.items())
+        return {name: set().union(*inputs)}
+    bases = item.__mro__[1:-1]
+    facts = {f"is {base.__name__}" for base in bases if base.__module__ == "builtins" or _is_exported(base)}
     if typing.Protocol in item.__mro__:  # its users write these members, so one more would break them
         facts |= {NEEDS + member for member in dir(item) if not member.startswith("_")}
     elif item.__name__ in _BUILT_BY_USERS.split() or _has_own_constructor(item):
@@ -100,6 +133,8 @@ def _has_own_constructor(cls):
 def _members(name, cls, described):
     surface = {name: set()}
     ours = [base for base in cls.__mro__ if base.__module__.startswith("memory_interop")]
+    if cls is not Adapter and issubclass(cls, Adapter):  # its verbs are listed once, for Adapter
+        ours = []
     for owner in [cls, *(base for base in ours if not _is_exported(base))]:
         members = [*vars(owner), *inspect.get_annotations(owner), *_attributes(owner)]
         for member in members:
@@ -214,7 +249,7 @@ def _fields(schema, root, path, is_input=False, followed=()):
 
 
 def package():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     return {
         "extras": set(project["optional-dependencies"]),
         "settings": {field.name for field in dataclasses.fields(Settings)},
@@ -227,5 +262,6 @@ if __name__ == "__main__":
     now = current()
     if SNAPSHOT.exists() and (broken := breaks(load(), now)):
         raise SystemExit("\n".join(["Nothing was recorded, because released programs would break:", *broken]))
+    now = shown(now, user_docs())
     lines = (f"{name} :: {' | '.join(sorted(now[name]))}".removesuffix(" :: ") for name in sorted(now))
     SNAPSHOT.write_text("\n".join(lines) + "\n")

@@ -1,7 +1,6 @@
 """A program written against a release keeps working."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -17,10 +16,19 @@ def test_nothing_released_is_removed_or_newly_required(now):
     assert surface.breaks(surface.load(), now) == []
 
 
-def test_every_addition_is_recorded(now):
-    recorded = surface.load()
-    added = [name for name, facts in now.items() if name not in recorded or facts - recorded[name]]
-    assert added == [], "Make these private, or commit to them for good: python -m tests.release.surface"
+def test_it_holds_what_the_docs_show_and_nothing_else(now):
+    recorded, shown = surface.load(), surface.shown(now, surface.user_docs())
+    differing = sorted(name for name in recorded.keys() | shown.keys() if recorded.get(name) != shown.get(name))
+    assert differing == [], "If the docs are as you mean them, record that: python -m tests.release.surface"
+
+
+def test_only_what_the_docs_name_is_held():
+    put = {"key", "needs key", "ttl", "ttl=5", "secret", "secret=1"}
+    now = {"store.put": put, "store.hidden": set(), "extras": {"sqlite-vec", "hidden"}}
+    assert surface.shown(now, "store.put(key, ttl=9)\npip install x[sqlite-vec]") == {
+        "store.put": {"key", "needs key", "ttl", "ttl=5"},
+        "extras": {"sqlite-vec"},
+    }
 
 
 @pytest.mark.parametrize(
@@ -41,9 +49,7 @@ def test_a_break_is_told_from_an_addition(changed, said):
 
 
 def test_the_manual_and_examples_use_only_public_names(now):
-    root = Path(__file__).parents[2]
-    files = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("examples/**/*.py")]
-    text = "\n".join(file.read_text() for file in files)
+    text = surface.user_docs()
     imports = re.findall(r"from (memory_interop[\w.]*) import ([\w, ]+)", text)
     used = {f"{module}.{name.strip()}" for module, names in imports for name in names.split(",")}
     used |= {name.replace(":", ".") for name in re.findall(r"\bmemory_interop(?:[.:]\w+){2,}", text)}

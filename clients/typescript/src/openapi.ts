@@ -156,7 +156,7 @@ export interface paths {
         put?: never;
         /**
          * Batch
-         * @description Commits the writes together, or not at all.
+         * @description Commits the writes together, or not at all. For each: the memories that it stored, found, touched or deleted.
          */
         post: operations["batch"];
         delete?: never;
@@ -174,7 +174,7 @@ export interface paths {
         };
         /**
          * Diff
-         * @description The memories that were added, changed or removed between two moments.
+         * @description The memories that were added, changed or removed between two moments. `end` is now by default.
          */
         get: operations["diff"];
         put?: never;
@@ -214,7 +214,7 @@ export interface paths {
         };
         /**
          * Get Cursor
-         * @description A position that also names its event. Resuming from it gives 400 if the log has gone back since.
+         * @description A position, by default the head, that also names its event. Resuming from it fails if the log has gone back.
          */
         get: operations["get_cursor"];
         put?: never;
@@ -236,7 +236,7 @@ export interface paths {
         put?: never;
         /**
          * Delete
-         * @description Makes a memory absent, and leaves its history.
+         * @description Makes a memory absent, and leaves its history. `deleted` is false if it was absent already.
          */
         post: operations["delete"];
         delete?: never;
@@ -261,6 +261,8 @@ export interface paths {
         /**
          * Create Demand
          * @description Asks the space's owner for access. The same demand again, while it is pending, returns the first.
+         *
+         *     `purpose` says why, for the owner to read. `kinds` is by default every kind. `duration` counts from the decision.
          */
         post: operations["create_demand"];
         delete?: never;
@@ -320,7 +322,7 @@ export interface paths {
         put?: never;
         /**
          * Grant Demand
-         * @description The owner grants a pending demand, or less.
+         * @description The owner grants a pending demand. What is left out is granted as it was asked.
          */
         post: operations["grant_demand"];
         delete?: never;
@@ -338,7 +340,7 @@ export interface paths {
         };
         /**
          * Get Demand History
-         * @description Every decision, from the log.
+         * @description The demand as it was asked, and after each decision.
          */
         get: operations["get_demand_history"];
         put?: never;
@@ -380,7 +382,7 @@ export interface paths {
         put?: never;
         /**
          * Collect Token
-         * @description A token for just what was granted, until the grant ends.
+         * @description A token for just what was granted, until the grant or the `ttl` ends. `session_id` adds that conversation.
          */
         post: operations["collect_token"];
         delete?: never;
@@ -440,7 +442,10 @@ export interface paths {
         put?: never;
         /**
          * Erase
-         * @description Removes memories for good: every version, and all that was derived from them.
+         * @description Removes memories for good: every version, and all that was derived from them, unless `keep_derived`.
+         *
+         *     Name them in one way: by `agent_id` and `key`; by `ids`, `filter` or `session_id`, which must all fit; as
+         *     `everything` in the space; or as a `user`, which adds the spaces below it, and the tokens and consents for them.
          */
         post: operations["erase"];
         delete?: never;
@@ -459,6 +464,9 @@ export interface paths {
         /**
          * List Events
          * @description A page of the log. It may be empty before the end, where the token cannot see the events.
+         *
+         *     `position` and `cursor` say how far it was read. Pass either as the next `after`: a cursor gives 400 if the log has
+         *     gone back.
          */
         get: operations["list_events"];
         put?: never;
@@ -478,7 +486,7 @@ export interface paths {
         };
         /**
          * Export Events
-         * @description A page of the events past a position, with all that `import_events` needs.
+         * @description A page of the events past a position, as lines of the export format. It is empty at the end.
          */
         get: operations["export_events"];
         put?: never;
@@ -520,7 +528,9 @@ export interface paths {
         put?: never;
         /**
          * Forget
-         * @description What a model's `forget_memory` does: deletes a memory, and the messages that it came from or that repeat it.
+         * @description What a model's `forget_memory` does: deletes a memory, and the `messages` that it came from or that repeat it.
+         *
+         *     `kept` has the ids of new facts, for the other lasting things that those messages said.
          */
         post: operations["forget"];
         delete?: never;
@@ -540,7 +550,7 @@ export interface paths {
         put?: never;
         /**
          * Get
-         * @description The current version of a memory, or null.
+         * @description The current version of a memory, if it has one.
          */
         post: operations["get"];
         delete?: never;
@@ -578,7 +588,7 @@ export interface paths {
         };
         /**
          * Get Health
-         * @description The state of the log, the backend and the embedder. Only `*:admin` gets names and details.
+         * @description The state of the log, the backend and the embedder. Of tokens, only `*:admin` gets names and details.
          */
         get: operations["get_health"];
         put?: never;
@@ -617,10 +627,10 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Holdings
+         * Get Holdings
          * @description What erasing or exporting a user covers beside their own space.
          */
-        get: operations["holdings"];
+        get: operations["get_holdings"];
         put?: never;
         post?: never;
         delete?: never;
@@ -796,7 +806,7 @@ export interface paths {
         head?: never;
         /**
          * Correct
-         * @description Replaces a live memory's value, and keeps its context and expiry.
+         * @description Replaces a live memory's value, and keeps its context and expiry. A memory with its own `text` needs one.
          */
         patch: operations["correct"];
         trace?: never;
@@ -830,7 +840,7 @@ export interface paths {
         };
         /**
          * Get Moment
-         * @description The position and the time that an `as_of` stands for. By default now, on the server's clock.
+         * @description The position and the time that an `as_of` stands for. By default now, on the store's clock.
          */
         get: operations["get_moment"];
         put?: never;
@@ -873,6 +883,8 @@ export interface paths {
         /**
          * Profile
          * @description The lasting things that the user has said, and saved facts, as text for the start of a conversation.
+         *
+         *     All that comes from `exclude_session` is left out.
          */
         post: operations["profile"];
         delete?: never;
@@ -893,6 +905,8 @@ export interface paths {
         /**
          * Prompt Block
          * @description Relevant memories as text to append after a conversation's history. With no query, the newest.
+         *
+         *     `top_k` is the most memories to show. The messages of `exclude_session` are left out.
          */
         post: operations["prompt_block"];
         delete?: never;
@@ -930,18 +944,18 @@ export interface paths {
         };
         /**
          * List Reads
-         * @description A page of the read records past the one whose id is `after`.
+         * @description A page of the read records past the one whose id is `after`. It is empty only at the end.
          */
         get: operations["list_reads"];
         put?: never;
         /**
          * Record Read
-         * @description Records what a client showed to an agent. A read that names `acting_as` is recorded without this.
+         * @description Records what was shown to an agent, unless some of it has been erased. `position` is the head that it saw.
          */
         post: operations["record_read"];
         /**
          * Drop Reads
-         * @description Removes the read records that were made before a time, or all.
+         * @description Removes the read records that were made before a time, or all. Counts them.
          */
         delete: operations["drop_reads"];
         options?: never;
@@ -1058,13 +1072,15 @@ export interface paths {
         };
         /**
          * List Schemas
-         * @description The latest revision of each schema, by name: the whole store's, and those of `space`.
+         * @description The latest revision of each schema, by name: the whole store's, and those of the space.
          */
         get: operations["list_schemas"];
         put?: never;
         /**
          * Register Schema
-         * @description Logs a schema: with `*:admin` for the whole store, and otherwise for `space`.
+         * @description Logs a schema: with `*:admin` for the whole store, and otherwise for the space.
+         *
+         *     Without `replace`, a schema that exists is left as it is.
          */
         post: operations["register_schema"];
         delete?: never;
@@ -1084,7 +1100,7 @@ export interface paths {
         put?: never;
         /**
          * Search
-         * @description The best matches by meaning and by keywords, best first.
+         * @description The best matches by meaning and by keywords, best first. Without `tool_output`, what tools said is left out.
          */
         post: operations["search"];
         delete?: never;
@@ -1104,7 +1120,7 @@ export interface paths {
         put?: never;
         /**
          * Get Similarities
-         * @description How alike the server's embedder finds each text and the query.
+         * @description Each text's cosine with the query, by the store's embedder. Null if there is none, or it fails.
          */
         post: operations["get_similarities"];
         delete?: never;
@@ -1122,7 +1138,7 @@ export interface paths {
         };
         /**
          * List Spaces
-         * @description The spaces that have events and that the token can read, by code point.
+         * @description The spaces that have events and that the caller can read, by code point.
          */
         get: operations["list_spaces"];
         put?: never;
@@ -1189,6 +1205,8 @@ export interface paths {
         /**
          * Create Token
          * @description Mints a token for spaces that the caller has admin on. It ends, at the latest, with the caller's.
+         *
+         *     `subject` is who will use it. The log names it in each event's `actor`.
          */
         post: operations["create_token"];
         delete?: never;
@@ -1228,7 +1246,7 @@ export interface paths {
         put?: never;
         /**
          * Touch
-         * @description Sets a live memory's expiry. It takes no version.
+         * @description Sets a live memory's expiry: `ttl` seconds from now, or never if that is null. It takes no version.
          */
         post: operations["touch"];
         delete?: never;
@@ -1268,7 +1286,7 @@ export interface paths {
         put?: never;
         /**
          * Get Versions
-         * @description The versions that were written at these positions, current or not. Erased ones are left out.
+         * @description The versions that were written at these positions, current or not, in order. Erased ones are left out.
          */
         post: operations["get_versions"];
         delete?: never;
@@ -1321,53 +1339,80 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** BatchRequest */
-        BatchRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+        /**
+         * AddMessagesWrite
+         * @description Stores the messages that the session does not have. In the mode `history` they are the whole conversation.
+         */
+        AddMessagesWrite: {
+            /** Actor */
             actor?: string | null;
             /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
+             * Agent Id
+             * @default default
              */
-            idempotency_key?: string | null;
+            agent_id?: string;
+            /** Context */
+            context?: {
+                [key: string]: unknown;
+            } | null;
+            /** Messages */
+            messages: components["schemas"]["MessageRequest"][];
             /**
-             * Import Ids
-             * @description Name the file that the writes come from.
+             * Mode
+             * @default transcript
+             * @enum {string}
              */
-            import_ids?: string[] | null;
-            /** Run Id */
-            run_id?: string | null;
-            /** Source Framework */
-            source_framework?: string | null;
-            /** Writes */
-            writes: (components["schemas"]["PutWrite"] | components["schemas"]["DeleteWrite"] | components["schemas"]["TouchWrite"] | components["schemas"]["MessagesWrite"] | components["schemas"]["ReinstateWrite"])[];
-        };
-        /** BatchResults */
-        BatchResults: {
+            mode?: "transcript" | "append" | "history";
             /**
-             * Results
-             * @description For each write: what it stored, found, touched or deleted.
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
-            results: components["schemas"]["Memory"][][];
+            operation: "add_messages";
+            /** Session Id */
+            session_id: string;
+            /** Ttl */
+            ttl?: number | null;
         };
-        /** Causes */
+        /**
+         * Breakdown
+         * @description One period's counts. An expiry or a retained memory counts for whoever wrote its current version.
+         */
+        Breakdown: {
+            /** By Agent */
+            by_agent: {
+                [key: string]: components["schemas"]["Counts"];
+            };
+            /** By Framework */
+            by_framework: {
+                [key: string]: components["schemas"]["Counts"];
+            };
+            /**
+             * Start
+             * Format: date-time
+             */
+            start: string;
+            total: components["schemas"]["Counts"];
+        };
+        /**
+         * Causes
+         * @description Records by their relation, best first. Each one's value has `decision`, `outcome` and `relation`.
+         *
+         *     `degraded`: search went without its embedder or backend, and may have missed some.
+         */
         Causes: {
             /** Caused */
-            caused: components["schemas"]["Scored"][];
-            /**
-             * Degraded
-             * @description The embedder or the backend failed, and the search went on without it.
-             */
+            caused: components["schemas"]["Hit"][];
+            /** Degraded */
             degraded: boolean;
             /** Enabled */
-            enabled: components["schemas"]["Scored"][];
+            enabled: components["schemas"]["Hit"][];
             /** Prevented */
-            prevented: components["schemas"]["Scored"][];
+            prevented: components["schemas"]["Hit"][];
         };
-        /** Change */
+        /**
+         * Change
+         * @description How one memory differs between two moments.
+         */
         Change: {
             after: components["schemas"]["Memory"] | null;
             before: components["schemas"]["Memory"] | null;
@@ -1377,55 +1422,61 @@ export interface components {
              */
             type: "added" | "changed" | "removed";
         };
-        /** Changes */
-        Changes: {
-            /** Changes */
-            changes: components["schemas"]["Change"][];
-        };
-        /** ConsentTokenRequest */
-        ConsentTokenRequest: {
-            /**
-             * Session Id
-             * @description Also let the token read and write this conversation.
-             */
+        /** CollectTokenRequest */
+        CollectTokenRequest: {
+            /** Session Id */
             session_id?: string | null;
-            /**
-             * Ttl
-             * @description Seconds, if it should end before the grant does.
-             */
+            /** Ttl */
             ttl?: number | null;
+        };
+        /** CommitAnswer */
+        CommitAnswer: {
+            /** Results */
+            results: components["schemas"]["Memory"][][];
+        };
+        /** CommitRequest */
+        CommitRequest: {
+            /** Actor */
+            actor?: string | null;
+            /** Idempotency Key */
+            idempotency_key?: string | null;
+            /** Import Ids */
+            import_ids?: string[] | null;
+            /** Run Id */
+            run_id?: string | null;
+            /** Source Framework */
+            source_framework?: string | null;
+            /** Writes */
+            writes: (components["schemas"]["PutWrite"] | components["schemas"]["DeleteWrite"] | components["schemas"]["TouchWrite"] | components["schemas"]["AddMessagesWrite"] | components["schemas"]["ReinstateWrite"])[];
+        };
+        /**
+         * Conflict
+         * @description Writes to one memory that were not undone, because another's later change to it, `kept`, rests on them.
+         */
+        Conflict: {
+            kept: components["schemas"]["Event"];
+            /** Writes */
+            writes: components["schemas"]["Event"][];
         };
         /** CorrectRequest */
         CorrectRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
-            /**
-             * Expected Version
-             * @description Fail unless it is at this version. 0: absent.
-             */
+            /** Expected Version */
             expected_version?: number | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Run Id */
             run_id?: string | null;
             /** Source Framework */
             source_framework?: string | null;
-            /**
-             * Text
-             * @description What search reads. Needed if the memory has a text of its own.
-             */
+            /** Text */
             text?: string | null;
             /** Value */
             value: unknown;
         };
-        /** Count */
-        Count: {
+        /** CountAnswer */
+        CountAnswer: {
             /** Count */
             count: number;
         };
@@ -1433,26 +1484,19 @@ export interface components {
         CountRequest: {
             /** Agent Ids */
             agent_ids?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** As Of */
+            as_of?: (number | string) | null;
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
             /** Kinds */
             kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
         };
-        /** Counts */
+        /**
+         * Counts
+         * @description `corrections` are the `writes` that replaced a live version. `retained` is how many were live at the end.
+         */
         Counts: {
             /** Corrections */
             corrections: number;
@@ -1467,57 +1511,47 @@ export interface components {
             /** Writes */
             writes: number;
         };
-        /** Cursor */
-        Cursor: {
-            /**
-             * Cursor
-             * @description A position that also names its event.
-             */
-            cursor: string;
-        };
-        /**
-         * DecisionRequest
-         * @description What is left out is granted as it was asked.
-         */
-        DecisionRequest: {
+        /** CreateDemandRequest */
+        CreateDemandRequest: {
+            /** Agent Id */
+            agent_id: string;
             /**
              * Duration
              * @description Seconds.
              */
-            duration?: number | null;
+            duration: number;
             /** Kinds */
             kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /** Purpose */
+            purpose: string;
             /** Rights */
-            rights?: ("read" | "write" | "erase" | "admin")[] | null;
+            rights: ("read" | "write" | "erase" | "admin")[];
+        };
+        /** CreateTokenRequest */
+        CreateTokenRequest: {
+            /** Grants */
+            grants: components["schemas"]["GrantRequest"][];
+            /** Subject */
+            subject?: string | null;
+            /** Ttl */
+            ttl?: number | null;
         };
         /** Deleted */
         Deleted: {
-            /**
-             * Deleted
-             * @description False if it was absent already.
-             */
+            /** Deleted */
             deleted: boolean;
         };
         /** DeleteRequest */
         DeleteRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /** Agent Id */
             agent_id?: string | null;
-            /**
-             * Expected Version
-             * @description Fail unless it is at this version. 0: absent.
-             */
+            /** Expected Version */
             expected_version?: number | null;
             /** Id */
             id?: string | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Key */
             key?: string | null;
@@ -1526,16 +1560,16 @@ export interface components {
             /** Source Framework */
             source_framework?: string | null;
         };
-        /** DeleteWrite */
+        /**
+         * DeleteWrite
+         * @description Makes a memory absent, and leaves its history.
+         */
         DeleteWrite: {
             /** Actor */
             actor?: string | null;
             /** Agent Id */
             agent_id?: string | null;
-            /**
-             * Expected Version
-             * @description Fail unless it is at this version. 0: absent.
-             */
+            /** Expected Version */
             expected_version?: number | null;
             /** Id */
             id?: string | null;
@@ -1550,6 +1584,8 @@ export interface components {
         /**
          * Demand
          * @description An agent's request for access to a space, and what its owner decided.
+         *
+         *     `agent_id` and `purpose` are the asker's own words. `asked_by` and `decided_by` are tokens' subjects.
          */
         Demand: {
             /** Agent Id */
@@ -1581,67 +1617,35 @@ export interface components {
              */
             status: "pending" | "granted" | "denied" | "revoked" | "expired";
         };
-        /** DemandHistory */
-        DemandHistory: {
-            /**
-             * States
-             * @description The demand as it was asked, and after each decision.
-             */
-            states: components["schemas"]["Demand"][];
-        };
-        /** DemandPage */
+        /**
+         * DemandPage
+         * @description Demands. `cursor` is None on the last page.
+         */
         DemandPage: {
-            /**
-             * Cursor
-             * @description Send it with the same request for the next page. Null on the last.
-             */
+            /** Cursor */
             cursor: string | null;
             /** Demands */
             demands: components["schemas"]["Demand"][];
         };
-        /** DemandRequest */
-        DemandRequest: {
-            /**
-             * Agent Id
-             * @description The agent that asks.
-             */
-            agent_id: string;
-            /**
-             * Duration
-             * @description Seconds, from the decision.
-             */
-            duration: number;
-            /**
-             * Kinds
-             * @description By default every kind.
-             */
-            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
-            /**
-             * Purpose
-             * @description Why, for the owner to read.
-             */
-            purpose: string;
-            /** Rights */
-            rights: ("read" | "write" | "erase")[];
+        /** DiffAnswer */
+        DiffAnswer: {
+            /** Changes */
+            changes: components["schemas"]["Change"][];
         };
-        /** Distilled */
+        /**
+         * Distilled
+         * @description `backfilled` facts were said before the known one came to hold, so they only joined its history.
+         *
+         *     `errors` describes each malformed answer that was retried. `busy`: another worker has the remaining turns.
+         */
         Distilled: {
             /** Added */
             added: components["schemas"]["Memory"][];
-            /**
-             * Backfilled
-             * @description Older than the known fact, so only added to its history.
-             */
+            /** Backfilled */
             backfilled: components["schemas"]["Memory"][];
-            /**
-             * Busy
-             * @description Another worker has the remaining turns.
-             */
+            /** Busy */
             busy: boolean;
-            /**
-             * Errors
-             * @description What was wrong with each malformed answer that was retried.
-             */
+            /** Errors */
             errors: string[];
             /** Skipped */
             skipped: string[];
@@ -1665,7 +1669,10 @@ export interface components {
             /** Session Id */
             session_id: string;
         };
-        /** DocumentReport */
+        /**
+         * DocumentReport
+         * @description Counts of chunks. Those that are `withheld` were erased or redacted, and are left out.
+         */
         DocumentReport: {
             /** Added */
             added: number;
@@ -1726,41 +1733,14 @@ export interface components {
              */
             status: "ok";
         };
-        /** ErasureReceipt */
-        ErasureReceipt: {
-            /** Complete */
-            complete: boolean;
+        /** DropReadsAnswer */
+        DropReadsAnswer: {
             /** Count */
             count: number;
-            /** Dry Run */
-            dry_run: boolean;
-            /** Ids */
-            ids: string[];
-            /**
-             * Pending
-             * @description Each place where a copy may remain.
-             */
-            pending: string[];
-            /**
-             * Pending Kinds
-             * @description For programs: the kind of each of those places.
-             */
-            pending_kinds: string[];
-            /**
-             * Trimmed
-             * @description The memories that lost only their earlier versions.
-             */
-            trimmed: string[];
         };
-        /**
-         * ErasureRequest
-         * @description One of: `agent_id` and `key`; `ids`, `filter` or `session_id`, which must all fit; `everything`; `user`.
-         */
-        ErasureRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+        /** EraseRequest */
+        EraseRequest: {
+            /** Actor */
             actor?: string | null;
             /** Agent Id */
             agent_id?: string | null;
@@ -1774,22 +1754,16 @@ export interface components {
              * @default false
              */
             everything?: boolean;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
             /** Ids */
             ids?: string[] | null;
+            /** Import Ids */
+            import_ids?: string[] | null;
             /**
              * Keep Derived
-             * @description With `ids`, `filter` or `session_id`: spare what was derived.
              * @default false
              */
             keep_derived?: boolean;
@@ -1803,14 +1777,37 @@ export interface components {
             source_framework?: string | null;
             /**
              * User
-             * @description The space, those below it, and the tokens and consents for them.
              * @default false
              */
             user?: boolean;
         };
         /**
+         * ErasureReceipt
+         * @description The memories that an erasure removed or a redaction changed, or would.
+         *
+         *     `pending` names each place where a copy may remain. The `trimmed` memories lost only their earlier versions.
+         */
+        ErasureReceipt: {
+            /** Complete */
+            complete: boolean;
+            /** Count */
+            count: number;
+            /** Dry Run */
+            dry_run: boolean;
+            /** Ids */
+            ids: string[];
+            /** Pending */
+            pending: string[];
+            /** Pending Kinds */
+            pending_kinds: string[];
+            /** Trimmed */
+            trimmed: string[];
+        };
+        /**
          * Event
          * @description One entry of the log. The content fields are set only on a `put` that has not been erased.
+         *
+         *     `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
          */
         Event: {
             /** Actor */
@@ -1838,10 +1835,7 @@ export interface components {
             key: string | null;
             /** Kind */
             kind: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state") | null;
-            /**
-             * Operation
-             * @description `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
-             */
+            /** Operation */
             operation: string;
             /** Position */
             position: number;
@@ -1878,37 +1872,28 @@ export interface components {
         };
         /** EventPage */
         EventPage: {
-            /**
-             * Cursor
-             * @description The same, naming its event. As `after`, it gives 400 if the log has gone back.
-             */
+            /** Cursor */
             cursor: string;
             /** Events */
             events: components["schemas"]["Event"][];
-            /**
-             * Position
-             * @description How far the log was read: the next request's `after`.
-             */
+            /** Position */
             position: number;
         };
-        /** ExportPage */
-        ExportPage: {
-            /**
-             * Events
-             * @description Lines of the export format. Empty at the end.
-             */
+        /** ExportEventsAnswer */
+        ExportEventsAnswer: {
+            /** Events */
             events: {
                 [key: string]: unknown;
             }[];
         };
-        /** Exposure */
+        /**
+         * Exposure
+         * @description A read that showed `version`. `space` is where the reader worked: another, if it read through `also_read`.
+         */
         Exposure: {
             /** Agent Id */
             agent_id: string;
-            /**
-             * Position
-             * @description The head that the read saw.
-             */
+            /** Position */
             position: number;
             /** Query */
             query: string | null;
@@ -1925,12 +1910,16 @@ export interface components {
             verb: string;
             version: components["schemas"]["Ref"];
         };
+        /** ForgetAnswer */
+        ForgetAnswer: {
+            /** Kept */
+            kept: string[];
+            /** Messages */
+            messages: string[];
+        };
         /** ForgetRequest */
         ForgetRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /** Id */
             id: string;
@@ -1939,37 +1928,53 @@ export interface components {
             /** Source Framework */
             source_framework?: string | null;
         };
-        /** Found */
-        Found: {
+        /**
+         * Forgotten
+         * @description What went from one space, or would. `pending` is as in a receipt.
+         */
+        Forgotten: {
+            /** Dry Run */
+            dry_run: boolean;
+            /** Erased */
+            erased: string[];
+            /** Expired */
+            expired: string[];
+            /** Pending */
+            pending: string[];
+            /** Reads */
+            reads: number;
+            /** Space */
+            space: string;
+        };
+        /** GetAnswer */
+        GetAnswer: {
             memory: components["schemas"]["Memory"] | null;
+        };
+        /** GetCursorAnswer */
+        GetCursorAnswer: {
+            /** Cursor */
+            cursor: string;
+        };
+        /** GetDemandHistoryAnswer */
+        GetDemandHistoryAnswer: {
+            /** States */
+            states: components["schemas"]["Demand"][];
         };
         /** GetRequest */
         GetRequest: {
-            /**
-             * Acting As
-             * @description Record that this agent was shown the result.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Agent Id */
             agent_id?: string | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /** Id */
             id?: string | null;
             /** Key */
             key?: string | null;
-            /**
-             * Run Id
-             * @description The run that the record names.
-             */
+            /** Run Id */
             run_id?: string | null;
-            /**
-             * Valid At
-             * @description What was true then.
-             */
+            /** Valid At */
             valid_at?: string | null;
             /**
              * With Vector
@@ -1977,7 +1982,34 @@ export interface components {
              */
             with_vector?: boolean;
         };
-        /** Grant */
+        /** GetSimilaritiesAnswer */
+        GetSimilaritiesAnswer: {
+            /** Cosines */
+            cosines: number[] | null;
+        };
+        /** GetSimilaritiesRequest */
+        GetSimilaritiesRequest: {
+            /** Query */
+            query: string;
+            /** Texts */
+            texts: string[];
+        };
+        /** GetVersionsAnswer */
+        GetVersionsAnswer: {
+            /** Memories */
+            memories: components["schemas"]["Memory"][];
+        };
+        /** GetVersionsRequest */
+        GetVersionsRequest: {
+            /** Positions */
+            positions: number[];
+        };
+        /**
+         * Grant
+         * @description `space` is a pattern in which `*` is any text and `\*` a star. `admin` includes the other rights.
+         *
+         *     `agent_ids`, `kinds` and `session_ids` narrow it to the memories that fit all that are given.
+         */
         Grant: {
             /** Agent Ids */
             agent_ids: string[] | null;
@@ -1990,7 +2022,21 @@ export interface components {
             /** Space */
             space: string;
         };
-        /** GrantRequest */
+        /** GrantDemandRequest */
+        GrantDemandRequest: {
+            /** Duration */
+            duration?: number | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /** Rights */
+            rights?: ("read" | "write" | "erase" | "admin")[] | null;
+        };
+        /**
+         * GrantRequest
+         * @description `space` is a pattern in which `*` is any text and `\*` a star. `admin` includes the other rights.
+         *
+         *     `agent_ids`, `kinds` and `session_ids` narrow it to the memories that fit all that are given.
+         */
         GrantRequest: {
             /** Agent Ids */
             agent_ids?: string[] | null;
@@ -2000,53 +2046,30 @@ export interface components {
             rights: ("read" | "write" | "erase" | "admin")[];
             /** Session Ids */
             session_ids?: string[] | null;
-            /**
-             * Space
-             * @description A pattern, in which `*` is any text and `\*` a star.
-             * @example team/*
-             */
+            /** Space */
             space: string;
         };
-        /** Head */
-        Head: {
-            /**
-             * Last Erasure
-             * @description The position of its latest erasure or redaction, or 0.
-             */
-            last_erasure: number;
-            /**
-             * Position
-             * @description Of the space's last event, or 0.
-             */
-            position: number;
-        };
-        /** Health */
+        /**
+         * Health
+         * @description `ok`: the log works. `degraded`: search does not, in full. `lag`: events that the backend has yet to get.
+         */
         Health: {
             backend: components["schemas"]["PartHealth"];
-            /**
-             * Degraded
-             * @description Search does not, in full.
-             */
+            /** Degraded */
             degraded: boolean;
             embedder: components["schemas"]["PartHealth"];
-            /**
-             * Lag
-             * @description Events that the backend has yet to get.
-             */
+            /** Lag */
             lag: number;
             log: components["schemas"]["PartHealth"];
-            /**
-             * Ok
-             * @description The log works.
-             */
+            /** Ok */
             ok: boolean;
         };
-        /** History */
-        History: {
-            /**
-             * Cursor
-             * @description Send it with the same request for the next page. Null on the last.
-             */
+        /**
+         * HistoryPage
+         * @description A memory's events. `cursor` is None on the last page.
+         */
+        HistoryPage: {
+            /** Cursor */
             cursor: string | null;
             /** Events */
             events: components["schemas"]["Event"][];
@@ -2069,7 +2092,7 @@ export interface components {
         };
         /**
          * Hit
-         * @description A memory that a search found.
+         * @description A memory that a search found. With `explain=True`, `explanation` holds each signal's share of `score`.
          */
         Hit: {
             /** Actor */
@@ -2096,7 +2119,7 @@ export interface components {
             /** Id */
             id: string;
             /** Is Tool Output */
-            is_tool_output?: boolean | null;
+            is_tool_output?: boolean;
             /** Key */
             key: string;
             /**
@@ -2110,7 +2133,7 @@ export interface components {
              * Readable
              * @description The text as a model may read it, with secrets masked.
              */
-            readable?: string | null;
+            readable?: string;
             /**
              * Readable Value
              * @description The value with secrets masked.
@@ -2118,10 +2141,7 @@ export interface components {
             readable_value?: unknown;
             /** Schema */
             schema: string | null;
-            /**
-             * Score
-             * @description From 0 to 1; higher is better.
-             */
+            /** Score */
             score: number;
             /** Source Framework */
             source_framework: string | null;
@@ -2131,7 +2151,7 @@ export interface components {
              * Speaker
              * @description Who said a message. Empty for other memories.
              */
-            speaker?: string | null;
+            speaker?: string;
             /** Text */
             text: string;
             /**
@@ -2151,24 +2171,26 @@ export interface components {
             /** Version */
             version: number;
         };
-        /** Hits */
+        /**
+         * Hits
+         * @description Hits, best first. `positions` has the position that each space was read at.
+         *
+         *     `degraded`: the embedder or the backend failed, and the search went on without it.
+         */
         Hits: {
-            /**
-             * Degraded
-             * @description The embedder or the backend failed, and the search went on without it.
-             */
+            /** Degraded */
             degraded: boolean;
             /** Hits */
             hits: components["schemas"]["Hit"][];
-            /**
-             * Positions
-             * @description The position that each space was read at.
-             */
+            /** Positions */
             positions: {
                 [key: string]: number;
             };
         };
-        /** Holdings */
+        /**
+         * Holdings
+         * @description What a store has of a user beside their own space. A token is listed with its grants on their spaces only.
+         */
         Holdings: {
             /** Consents */
             consents: {
@@ -2178,27 +2200,25 @@ export interface components {
             tokens: {
                 [key: string]: unknown;
             }[];
-            /**
-             * Workspaces
-             * @description The spaces below the user's that hold anything.
-             */
+            /** Workspaces */
             workspaces: string[];
         };
-        /** ImportRequest */
-        ImportRequest: {
+        /** ImportEventsAnswer */
+        ImportEventsAnswer: {
+            /** Count */
+            count: number;
+        };
+        /** ImportEventsRequest */
+        ImportEventsRequest: {
             /**
              * Events
              * @description Lines of the export format, in order.
-             * @default []
              */
             events?: {
                 [key: string]: unknown;
             }[];
-            /**
-             * Reads
-             * @default []
-             */
-            reads?: components["schemas"]["Reading"][];
+            /** Reads */
+            reads?: components["schemas"]["ReadingRequest"][];
         };
         /** KagentAdded */
         KagentAdded: {
@@ -2325,7 +2345,10 @@ export interface components {
             /** Memories */
             memories: components["schemas"]["Known"][];
         };
-        /** Known */
+        /**
+         * Known
+         * @description A version that an agent was shown, with each time that it was.
+         */
         Known: {
             /** Actor */
             actor: string;
@@ -2346,6 +2369,8 @@ export interface components {
             expires_at: string | null;
             /** Id */
             id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean;
             /** Key */
             key: string;
             /**
@@ -2355,6 +2380,16 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked.
+             */
+            readable?: string;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
             /** Schema */
             schema: string | null;
             /** Sightings */
@@ -2363,6 +2398,11 @@ export interface components {
             source_framework: string | null;
             /** Space */
             space: string;
+            /**
+             * Speaker
+             * @description Who said a message. Empty for other memories.
+             */
+            speaker?: string;
             /** Text */
             text: string;
             /**
@@ -2382,7 +2422,10 @@ export interface components {
             /** Version */
             version: number;
         };
-        /** Learned */
+        /**
+         * Learned
+         * @description `judged`: the model decided `success`. `errors` describes each malformed answer that was retried.
+         */
         Learned: {
             /** Errors */
             errors: string[];
@@ -2427,7 +2470,10 @@ export interface components {
              */
             used?: string[] | null;
         };
-        /** Lesson */
+        /**
+         * Lesson
+         * @description Its value has `title`, `description`, `content` and `task`. The counts are of later attempts that used it.
+         */
         Lesson: {
             /** Actor */
             actor: string;
@@ -2454,6 +2500,8 @@ export interface components {
             failures: number;
             /** Id */
             id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean;
             /** Key */
             key: string;
             /**
@@ -2463,17 +2511,29 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked.
+             */
+            readable?: string;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
             /** Schema */
             schema: string | null;
-            /**
-             * Score
-             * @description From 0 to 1; higher is better.
-             */
+            /** Score */
             score: number;
             /** Source Framework */
             source_framework: string | null;
             /** Space */
             space: string;
+            /**
+             * Speaker
+             * @description Who said a message. Empty for other memories.
+             */
+            speaker?: string;
             /** Successes */
             successes: number;
             /** Text */
@@ -2497,10 +2557,7 @@ export interface components {
         };
         /** Lessons */
         Lessons: {
-            /**
-             * Degraded
-             * @description The embedder or the backend failed, and the search went on without it.
-             */
+            /** Degraded */
             degraded: boolean;
             /** Lessons */
             lessons: components["schemas"]["Lesson"][];
@@ -2519,14 +2576,7 @@ export interface components {
              * @description What the store knew then: a position or a time.
              */
             as_of?: number | string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -2567,80 +2617,19 @@ export interface components {
              */
             used: string[];
         };
-        /**
-         * Listed
-         * @description The further fields come in blocks, and where a request asks for `readable`.
-         */
-        Listed: {
-            /** Actor */
-            actor: string;
-            /** Agent Id */
-            agent_id: string;
-            /** Context */
-            context: {
-                [key: string]: unknown;
+        /** ListReadsAnswer */
+        ListReadsAnswer: {
+            /** Reads */
+            reads: components["schemas"]["Reading"][];
+        };
+        /** ListSchemasAnswer */
+        ListSchemasAnswer: {
+            /** Schemas */
+            schemas: {
+                [key: string]: {
+                    [key: string]: unknown;
+                };
             };
-            /**
-             * Created At
-             * Format: date-time
-             */
-            created_at: string;
-            /** Derived From */
-            derived_from: components["schemas"]["Ref"][];
-            /** Expires At */
-            expires_at: string | null;
-            /** Id */
-            id: string;
-            /** Is Tool Output */
-            is_tool_output?: boolean | null;
-            /** Key */
-            key: string;
-            /**
-             * Kind
-             * @enum {string}
-             */
-            kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
-            /** Position */
-            position: number;
-            /**
-             * Readable
-             * @description The text as a model may read it, with secrets masked.
-             */
-            readable?: string | null;
-            /**
-             * Readable Value
-             * @description The value with secrets masked.
-             */
-            readable_value?: unknown;
-            /** Schema */
-            schema: string | null;
-            /** Source Framework */
-            source_framework: string | null;
-            /** Space */
-            space: string;
-            /**
-             * Speaker
-             * @description Who said a message. Empty for other memories.
-             */
-            speaker?: string | null;
-            /** Text */
-            text: string;
-            /**
-             * Updated At
-             * Format: date-time
-             */
-            updated_at: string;
-            /**
-             * Valid From
-             * Format: date-time
-             */
-            valid_from: string;
-            /** Value */
-            value: unknown;
-            /** Vector */
-            vector: number[] | null;
-            /** Version */
-            version: number;
         };
         /** Memories */
         Memories: {
@@ -2649,7 +2638,7 @@ export interface components {
         };
         /**
          * Memory
-         * @description One version of one item.
+         * @description One version of one item, addressed by `(space, agent_id, key)` or by `id`.
          */
         Memory: {
             /** Actor */
@@ -2671,6 +2660,8 @@ export interface components {
             expires_at: string | null;
             /** Id */
             id: string;
+            /** Is Tool Output */
+            is_tool_output?: boolean;
             /** Key */
             key: string;
             /**
@@ -2680,12 +2671,27 @@ export interface components {
             kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
             /** Position */
             position: number;
+            /**
+             * Readable
+             * @description The text as a model may read it, with secrets masked.
+             */
+            readable?: string;
+            /**
+             * Readable Value
+             * @description The value with secrets masked.
+             */
+            readable_value?: unknown;
             /** Schema */
             schema: string | null;
             /** Source Framework */
             source_framework: string | null;
             /** Space */
             space: string;
+            /**
+             * Speaker
+             * @description Who said a message. Empty for other memories.
+             */
+            speaker?: string;
             /** Text */
             text: string;
             /**
@@ -2705,49 +2711,11 @@ export interface components {
             /** Version */
             version: number;
         };
-        /** Forgotten */
-        memory_interop__server__replies__Forgotten: {
-            /**
-             * Kept
-             * @description The ids of new facts, for the other lasting things that those said.
-             */
-            kept: string[];
-            /**
-             * Messages
-             * @description The ids of the messages that were deleted with it.
-             */
-            messages: string[];
-        };
-        /** Forgotten */
-        memory_interop__server__routes__learning__Forgotten: {
-            /** Dry Run */
-            dry_run: boolean;
-            /** Erased */
-            erased: string[];
-            /** Expired */
-            expired: string[];
-            /** Pending */
-            pending: string[];
-            /** Reads */
-            reads: number;
-            /** Space */
-            space: string;
-        };
-        /** MemoryPage */
-        MemoryPage: {
-            /**
-             * Cursor
-             * @description Send it with the same request for the next page. Null on the last.
-             */
-            cursor: string | null;
-            /** Memories */
-            memories: components["schemas"]["Listed"][];
-        };
         /**
-         * Message
+         * MessageRequest
          * @description Further fields, such as `tool_calls`, are kept in the memory's context.
          */
-        Message: {
+        MessageRequest: {
             /** Content */
             content?: string | unknown[] | {
                 [key: string]: unknown;
@@ -2765,10 +2733,7 @@ export interface components {
         };
         /** MessagesRequest */
         MessagesRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /**
              * Agent Id
@@ -2779,13 +2744,10 @@ export interface components {
             context?: {
                 [key: string]: unknown;
             } | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Messages */
-            messages: components["schemas"]["Message"][];
+            messages: components["schemas"]["MessageRequest"][];
             /**
              * Mode
              * @default transcript
@@ -2798,48 +2760,13 @@ export interface components {
             session_id: string;
             /** Source Framework */
             source_framework?: string | null;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
+            /** Ttl */
             ttl?: number | null;
         };
-        /** MessagesWrite */
-        MessagesWrite: {
-            /** Actor */
-            actor?: string | null;
-            /**
-             * Agent Id
-             * @default default
-             */
-            agent_id?: string;
-            /** Context */
-            context?: {
-                [key: string]: unknown;
-            } | null;
-            /** Messages */
-            messages: components["schemas"]["Message"][];
-            /**
-             * Mode
-             * @description `history`: the list is known to be the whole conversation.
-             * @default transcript
-             * @enum {string}
-             */
-            mode?: "transcript" | "append" | "history";
-            /**
-             * @description discriminator enum property added by openapi-typescript
-             * @enum {string}
-             */
-            operation: "add_messages";
-            /** Session Id */
-            session_id: string;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
-            ttl?: number | null;
-        };
-        /** Moment */
+        /**
+         * Moment
+         * @description The events up to `position`, with expiry judged at `time`.
+         */
         Moment: {
             /** Position */
             position: number;
@@ -2848,31 +2775,6 @@ export interface components {
              * Format: date-time
              */
             time: string;
-        };
-        /** NewToken */
-        NewToken: {
-            /**
-             * Created At
-             * Format: date-time
-             */
-            created_at: string;
-            /** Demand Id */
-            demand_id: string | null;
-            /** Expires At */
-            expires_at: string | null;
-            /** Grants */
-            grants: components["schemas"]["Grant"][];
-            /** Id */
-            id: string;
-            /** Minted By */
-            minted_by: string | null;
-            /**
-             * Secret
-             * @description The bearer token. It cannot be had again.
-             */
-            secret: string;
-            /** Subject */
-            subject: string | null;
         };
         /** OutcomeRequest */
         OutcomeRequest: {
@@ -2905,6 +2807,16 @@ export interface components {
             /** Run Id */
             run_id?: string | null;
         };
+        /**
+         * Page
+         * @description Listed memories. `cursor` continues the listing, and is None on the last page.
+         */
+        Page: {
+            /** Cursor */
+            cursor: string | null;
+            /** Memories */
+            memories: components["schemas"]["Memory"][];
+        };
         /** PartHealth */
         PartHealth: {
             /** Detail */
@@ -2913,23 +2825,6 @@ export interface components {
             name: string;
             /** Ok */
             ok: boolean;
-        };
-        /** Period */
-        Period: {
-            /** By Agent */
-            by_agent: {
-                [key: string]: components["schemas"]["Counts"];
-            };
-            /** By Framework */
-            by_framework: {
-                [key: string]: components["schemas"]["Counts"];
-            };
-            /**
-             * Start
-             * Format: date-time
-             */
-            start: string;
-            total: components["schemas"]["Counts"];
         };
         /**
          * Problem
@@ -2973,36 +2868,17 @@ export interface components {
         };
         /** ProfileRequest */
         ProfileRequest: {
-            /**
-             * Acting As
-             * @description Record that this agent was shown the result.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Agent Ids */
             agent_ids?: string[] | null;
-            /**
-             * Also Read
-             * @description Further spaces, each scored alone.
-             */
+            /** Also Read */
             also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
-            /**
-             * Exclude Session
-             * @description Leave out all that comes from this session.
-             */
+            /** As Of */
+            as_of?: (number | string) | null;
+            /** Exclude Session */
             exclude_session?: string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -3013,13 +2889,13 @@ export interface components {
              * @default 300
              */
             max_tokens?: number;
-            /**
-             * Run Id
-             * @description The run that the record names.
-             */
+            /** Run Id */
             run_id?: string | null;
         };
-        /** PromptBlock */
+        /**
+         * PromptBlock
+         * @description Text for a model to read, with the `memories` that it shows. It is empty when nothing relevant fits.
+         */
         PromptBlock: {
             /** Degraded */
             degraded: boolean;
@@ -3032,106 +2908,9 @@ export interface components {
             /** Text */
             text: string;
         };
-        /** PromptBlockRequest */
-        PromptBlockRequest: {
-            /**
-             * Acting As
-             * @description Record that this agent was shown the result.
-             */
-            acting_as?: string | null;
-            /** Agent Ids */
-            agent_ids?: string[] | null;
-            /**
-             * Also Read
-             * @description Further spaces, each scored alone.
-             */
-            also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
-            /**
-             * Exclude Session
-             * @description Leave out this session's messages.
-             */
-            exclude_session?: string | null;
-            /**
-             * Explain
-             * @default false
-             */
-            explain?: boolean;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
-            filter?: {
-                [key: string]: unknown;
-            } | null;
-            /**
-             * History
-             * @description The messages before the query.
-             */
-            history?: {
-                [key: string]: unknown;
-            }[] | null;
-            /** Kinds */
-            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
-            /**
-             * Max Tokens
-             * @default 1000
-             */
-            max_tokens?: number;
-            /** Min Score */
-            min_score?: number | null;
-            /** Query */
-            query?: string | null;
-            /**
-             * Rerank
-             * @default false
-             */
-            rerank?: boolean;
-            /**
-             * Run Id
-             * @description The run that the record names.
-             */
-            run_id?: string | null;
-            /**
-             * Tool Output
-             * @description Whether tools' output may be recalled.
-             * @default false
-             */
-            tool_output?: boolean;
-            /**
-             * Top K
-             * @description The most memories to show.
-             */
-            top_k?: number | null;
-            /**
-             * Valid At
-             * @description What was true then.
-             */
-            valid_at?: string | null;
-            /** Vector */
-            vector?: number[] | null;
-            /** Vector Model */
-            vector_model?: string | null;
-            /**
-             * With Vector
-             * @default false
-             */
-            with_vector?: boolean;
-        };
         /** PutRequest */
         PutRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /** Agent Id */
             agent_id: string;
@@ -3140,18 +2919,12 @@ export interface components {
                 [key: string]: unknown;
             } | null;
             /** Derived From */
-            derived_from?: components["schemas"]["Source"][] | null;
-            /**
-             * Expected Version
-             * @description Fail unless it is at this version. 0: absent.
-             */
+            derived_from?: components["schemas"]["SourceRefRequest"][] | null;
+            /** Expected Version */
             expected_version?: number | null;
             /** Expires At */
             expires_at?: string | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Key */
             key: string;
@@ -3165,15 +2938,9 @@ export interface components {
             schema?: string | null;
             /** Source Framework */
             source_framework?: string | null;
-            /**
-             * Text
-             * @description What search reads. By default the words of the value.
-             */
+            /** Text */
             text?: string | null;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
+            /** Ttl */
             ttl?: number | null;
             /** Valid From */
             valid_from?: string | null;
@@ -3186,7 +2953,11 @@ export interface components {
         };
         /**
          * PutWrite
-         * @description With an `id` it corrects that memory. With an `agent_id` and no `key` it remembers.
+         * @description A new version. With an `id` it corrects that memory. With an `agent_id` and no `key` it remembers.
+         *
+         *     `text` is what search reads, by default the words of the value. `import_id` names a source: what that gave before
+         *     is skipped, also if it was erased. A client that resolves conflicts itself sends a `fingerprint` of what it was
+         *     first asked, which stands for the content when an idempotency key is retried.
          */
         PutWrite: {
             /** Actor */
@@ -3198,30 +2969,18 @@ export interface components {
                 [key: string]: unknown;
             } | null;
             /** Derived From */
-            derived_from?: components["schemas"]["Source"][] | null;
-            /**
-             * Expected Version
-             * @description Fail unless it is at this version. 0: absent.
-             */
+            derived_from?: components["schemas"]["SourceRefRequest"][] | null;
+            /** Expected Version */
             expected_version?: number | null;
             /** Expires At */
             expires_at?: string | null;
-            /**
-             * Fingerprint
-             * @description For a client that resolves conflicts itself: stands for the content when a key is retried.
-             */
+            /** Fingerprint */
             fingerprint?: string | null;
             /** Id */
             id?: string | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
-            /**
-             * Import Id
-             * @description Names a source. What it gave before is skipped, also if erased.
-             */
+            /** Import Id */
             import_id?: string | null;
             /** Key */
             key?: string | null;
@@ -3236,15 +2995,9 @@ export interface components {
             operation: "put";
             /** Schema */
             schema?: string | null;
-            /**
-             * Text
-             * @description What search reads. By default the words of the value.
-             */
+            /** Text */
             text?: string | null;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
+            /** Ttl */
             ttl?: number | null;
             /** Valid From */
             valid_from?: string | null;
@@ -3257,28 +3010,15 @@ export interface components {
         };
         /** QueryRequest */
         QueryRequest: {
-            /**
-             * Acting As
-             * @description Record that this agent was shown the result.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Agent Ids */
             agent_ids?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /** Cursor */
             cursor?: string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -3302,27 +3042,57 @@ export interface components {
             order_by?: "created" | "-created" | "updated" | "-updated" | "key" | "-key";
             /**
              * Readable
-             * @description Add to each memory what a model may read of it.
              * @default false
              */
             readable?: boolean;
-            /**
-             * Run Id
-             * @description The run that the record names.
-             */
+            /** Run Id */
             run_id?: string | null;
         };
         /**
          * Reading
-         * @description A stored read record. One that a read in another space left has no query, and names its origin.
+         * @description A stored read record. `position` is the head that it saw. Records sort by `id`: by position, then by time.
+         *
+         *     A read through `also_read` leaves a record in each other space that it showed memories of. That record has no
+         *     query, and names the full one by `origin_space` and `origin_id`.
          */
         Reading: {
             /** Agent Id */
             agent_id: string;
+            /** As Of */
+            as_of: number | string | null;
+            /** Id */
+            id: string;
+            /** Origin Id */
+            origin_id: string | null;
+            /** Origin Space */
+            origin_space: string | null;
+            /** Position */
+            position: number;
+            /** Query */
+            query: string | null;
             /**
-             * As Of
-             * @description What the store knew then: a position or a time.
+             * Recorded At
+             * Format: date-time
              */
+            recorded_at: string;
+            /** Run Id */
+            run_id: string | null;
+            /** Shown */
+            shown: components["schemas"]["Shown"][];
+            /** Verb */
+            verb: string;
+        };
+        /**
+         * ReadingRequest
+         * @description A stored read record. `position` is the head that it saw. Records sort by `id`: by position, then by time.
+         *
+         *     A read through `also_read` leaves a record in each other space that it showed memories of. That record has no
+         *     query, and names the full one by `origin_space` and `origin_id`.
+         */
+        ReadingRequest: {
+            /** Agent Id */
+            agent_id: string;
+            /** As Of */
             as_of?: number | string | null;
             /** Id */
             id: string;
@@ -3332,9 +3102,9 @@ export interface components {
             origin_space?: string | null;
             /**
              * Position
-             * @description The head that the read saw.
+             * @default 0
              */
-            position?: number | null;
+            position?: number;
             /** Query */
             query?: string | null;
             /**
@@ -3345,30 +3115,100 @@ export interface components {
             /** Run Id */
             run_id?: string | null;
             /** Shown */
-            shown: components["schemas"]["Shown"][];
+            shown: components["schemas"]["ShownRequest"][];
             /** Verb */
             verb: string;
         };
-        /** ReadPage */
-        ReadPage: {
+        /** RecallRequest */
+        RecallRequest: {
+            /** Acting As */
+            acting_as?: string | null;
+            /** Agent Ids */
+            agent_ids?: string[] | null;
+            /** Also Read */
+            also_read?: string[] | null;
+            /** As Of */
+            as_of?: (number | string) | null;
+            /** Exclude Session */
+            exclude_session?: string | null;
             /**
-             * Reads
-             * @description Empty at the end.
+             * Explain
+             * @default false
              */
-            reads: components["schemas"]["Reading"][];
+            explain?: boolean;
+            /** Filter */
+            filter?: {
+                [key: string]: unknown;
+            } | null;
+            /** History */
+            history?: {
+                [key: string]: unknown;
+            }[] | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /**
+             * Max Tokens
+             * @default 1000
+             */
+            max_tokens?: number;
+            /** Min Score */
+            min_score?: number | null;
+            /** Query */
+            query?: string | null;
+            /**
+             * Rerank
+             * @default false
+             */
+            rerank?: boolean;
+            /** Run Id */
+            run_id?: string | null;
+            /**
+             * Tool Output
+             * @default false
+             */
+            tool_output?: boolean;
+            /** Top K */
+            top_k?: number | null;
+            /** Valid At */
+            valid_at?: string | null;
+            /** Vector */
+            vector?: number[] | null;
+            /** Vector Model */
+            vector_model?: string | null;
+            /**
+             * With Vector
+             * @default false
+             */
+            with_vector?: boolean;
         };
-        /** RedactionRequest */
-        RedactionRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+        /** RecordReadRequest */
+        RecordReadRequest: {
+            /** Agent Id */
+            agent_id: string;
+            /** As Of */
+            as_of?: (number | string) | null;
+            /** Position */
+            position?: number | null;
+            /** Query */
+            query?: string | null;
+            /** Run Id */
+            run_id?: string | null;
+            /** Shown */
+            shown: components["schemas"]["ShownRequest"][];
+            /** Verb */
+            verb: string;
+        };
+        /** RedactRequest */
+        RedactRequest: {
+            /** Actor */
             actor?: string | null;
             /**
              * Dry Run
              * @default false
              */
             dry_run?: boolean;
+            /** Import Ids */
+            import_ids?: string[] | null;
             /**
              * Phrase
              * @description Found in any letter case. It is stored and logged nowhere.
@@ -3389,9 +3229,39 @@ export interface components {
             /** Version */
             version: number;
         };
+        /** RegisterSchemaAnswer */
+        RegisterSchemaAnswer: {
+            /** Revision */
+            revision: number;
+        };
+        /** RegisterSchemaRequest */
+        RegisterSchemaRequest: {
+            /**
+             * Definition
+             * @description JSON Schema.
+             */
+            definition: {
+                [key: string]: unknown;
+            };
+            /** Name */
+            name: string;
+            /**
+             * Replace
+             * @default true
+             */
+            replace?: boolean;
+        };
+        /** ReindexAnswer */
+        ReindexAnswer: {
+            /** Count */
+            count: number;
+        };
         /**
          * ReinstateWrite
-         * @description Makes a memory as it once was.
+         * @description Makes a memory as it was: a copy of its version at the position `source`, or absent if that is 0.
+         *
+         *     If that version is still the current one, only the expiry is set. It is a version conflict if the memory has an
+         *     event past the position `seen`, other than those of this commit.
          */
         ReinstateWrite: {
             /** Actor */
@@ -3405,25 +3275,16 @@ export interface components {
              * @enum {string}
              */
             operation: "reinstate";
-            /**
-             * Seen
-             * @description Fail if the memory has an event past this position.
-             */
+            /** Seen */
             seen: number;
-            /**
-             * Source
-             * @description The position of the version to copy, or 0 to make it absent.
-             */
+            /** Source */
             source: number;
             /** Valid From */
             valid_from?: string | null;
         };
         /** RememberRequest */
         RememberRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /**
              * Agent Id
@@ -3435,13 +3296,10 @@ export interface components {
                 [key: string]: unknown;
             } | null;
             /** Derived From */
-            derived_from?: components["schemas"]["Source"][] | null;
+            derived_from?: components["schemas"]["SourceRefRequest"][] | null;
             /** Expires At */
             expires_at?: string | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Kind */
             kind?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state") | null;
@@ -3453,10 +3311,7 @@ export interface components {
             source_framework?: string | null;
             /** Text */
             text: string;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
+            /** Ttl */
             ttl?: number | null;
             /** Valid From */
             valid_from?: string | null;
@@ -3507,35 +3362,26 @@ export interface components {
              */
             with_derived?: boolean;
         };
-        /** Reversal */
+        /**
+         * Reversal
+         * @description What a revert did, or would do. `revert(store, run_id=reversal.run_id)` takes it back.
+         *
+         *     `run_id` is None if nothing was written. `erased` has the ids of memories that the chosen actors erased, which
+         *     nothing brings back.
+         */
         Reversal: {
             /** Changes */
             changes: components["schemas"]["Change"][];
             /** Conflicts */
-            conflicts: components["schemas"]["RevertConflict"][];
+            conflicts: components["schemas"]["Conflict"][];
             /** Dry Run */
             dry_run: boolean;
-            /**
-             * Erased
-             * @description The ids of memories that those actors erased, which cannot be undone.
-             */
+            /** Erased */
             erased: string[];
-            /**
-             * Run Id
-             * @description Revert this run to take the revert back. Null if nothing was written.
-             */
+            /** Run Id */
             run_id: string | null;
             /** Undone */
             undone: components["schemas"]["Event"][];
-        };
-        /** RevertConflict */
-        RevertConflict: {
-            kept: components["schemas"]["Event"];
-            /**
-             * Writes
-             * @description Not undone, because `kept` came after them.
-             */
-            writes: components["schemas"]["Event"][];
         };
         /**
          * RevertRequest
@@ -3565,134 +3411,22 @@ export interface components {
             /** @description This memory and all that it affected. */
             trace?: components["schemas"]["TraceRequest"] | null;
         };
-        /** Revision */
-        Revision: {
-            /** Revision */
-            revision: number;
-        };
-        /** SchemaRequest */
-        SchemaRequest: {
-            /**
-             * Definition
-             * @description JSON Schema.
-             */
-            definition: {
-                [key: string]: unknown;
-            };
-            /** Name */
-            name: string;
-            /**
-             * Replace
-             * @description If false, a schema that exists is left as it is.
-             * @default true
-             */
-            replace?: boolean;
-        };
-        /** Schemas */
-        Schemas: {
-            /** Schemas */
-            schemas: {
-                [key: string]: {
-                    [key: string]: unknown;
-                };
-            };
-        };
-        /** Scored */
-        Scored: {
-            /** Actor */
-            actor: string;
-            /** Agent Id */
-            agent_id: string;
-            /** Context */
-            context: {
-                [key: string]: unknown;
-            };
-            /**
-             * Created At
-             * Format: date-time
-             */
-            created_at: string;
-            /** Derived From */
-            derived_from: components["schemas"]["Ref"][];
-            /** Expires At */
-            expires_at: string | null;
-            /** Explanation */
-            explanation: {
-                [key: string]: number;
-            } | null;
-            /** Id */
-            id: string;
-            /** Key */
-            key: string;
-            /**
-             * Kind
-             * @enum {string}
-             */
-            kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state";
-            /** Position */
-            position: number;
-            /** Schema */
-            schema: string | null;
-            /**
-             * Score
-             * @description From 0 to 1; higher is better.
-             */
-            score: number;
-            /** Source Framework */
-            source_framework: string | null;
-            /** Space */
-            space: string;
-            /** Text */
-            text: string;
-            /**
-             * Updated At
-             * Format: date-time
-             */
-            updated_at: string;
-            /**
-             * Valid From
-             * Format: date-time
-             */
-            valid_from: string;
-            /** Value */
-            value: unknown;
-            /** Vector */
-            vector: number[] | null;
-            /** Version */
-            version: number;
-        };
         /** SearchRequest */
         SearchRequest: {
-            /**
-             * Acting As
-             * @description Record that this agent was shown the result.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Agent Ids */
             agent_ids?: string[] | null;
-            /**
-             * Also Read
-             * @description Further spaces, each scored alone.
-             */
+            /** Also Read */
             also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /**
              * Explain
              * @default false
              */
             explain?: boolean;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -3704,7 +3438,6 @@ export interface components {
             query?: string | null;
             /**
              * Readable
-             * @description Add to each memory what a model may read of it.
              * @default false
              */
             readable?: boolean;
@@ -3713,14 +3446,10 @@ export interface components {
              * @default false
              */
             rerank?: boolean;
-            /**
-             * Run Id
-             * @description The run that the record names.
-             */
+            /** Run Id */
             run_id?: string | null;
             /**
              * Tool Output
-             * @description Whether tools' output may be found.
              * @default true
              */
             tool_output?: boolean;
@@ -3729,10 +3458,7 @@ export interface components {
              * @default 10
              */
             top_k?: number;
-            /**
-             * Valid At
-             * @description What was true then.
-             */
+            /** Valid At */
             valid_at?: string | null;
             /** Vector */
             vector?: number[] | null;
@@ -3743,32 +3469,6 @@ export interface components {
              * @default false
              */
             with_vector?: boolean;
-        };
-        /**
-         * Showing
-         * @description What one read returned.
-         */
-        Showing: {
-            /** Agent Id */
-            agent_id: string;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
-            /**
-             * Position
-             * @description The head that the read saw.
-             */
-            position?: number | null;
-            /** Query */
-            query?: string | null;
-            /** Run Id */
-            run_id?: string | null;
-            /** Shown */
-            shown: components["schemas"]["Shown"][];
-            /** Verb */
-            verb: string;
         };
         /**
          * Shown
@@ -3784,12 +3484,26 @@ export interface components {
             /** Version */
             version: number;
         };
-        /** Sighting */
+        /**
+         * ShownRequest
+         * @description A version, and the position at which it was written.
+         */
+        ShownRequest: {
+            /** Id */
+            id: string;
+            /** Position */
+            position: number;
+            /** Space */
+            space: string;
+            /** Version */
+            version: number;
+        };
+        /**
+         * Sighting
+         * @description One read that showed a version. `position` is the head that it saw.
+         */
         Sighting: {
-            /**
-             * Position
-             * @description The head that the read saw.
-             */
+            /** Position */
             position: number;
             /** Query */
             query: string | null;
@@ -3803,42 +3517,40 @@ export interface components {
             /** Verb */
             verb: string;
         };
-        /** Similarities */
-        Similarities: {
-            /**
-             * Cosines
-             * @description Null if there is no embedder, or it fails.
-             */
-            cosines: number[] | null;
-        };
-        /** SimilaritiesRequest */
-        SimilaritiesRequest: {
-            /** Query */
-            query: string;
-            /** Texts */
-            texts: string[];
-        };
-        /** Source */
-        Source: {
+        /**
+         * SourceRefRequest
+         * @description A memory's version, by default the current one.
+         */
+        SourceRefRequest: {
             /** Id */
             id: string;
-            /**
-             * Version
-             * @description By default the current one.
-             */
+            /** Version */
             version?: number | null;
         };
-        /** SpacePage */
+        /**
+         * SpaceHead
+         * @description The positions of a space's last event, and of its last erasure or redaction. 0 stands for none.
+         */
+        SpaceHead: {
+            /** Last Erasure */
+            last_erasure: number;
+            /** Position */
+            position: number;
+        };
+        /**
+         * SpacePage
+         * @description Names of spaces. `cursor` is None on the last page.
+         */
         SpacePage: {
-            /**
-             * Cursor
-             * @description Send it with the same request for the next page. Null on the last.
-             */
+            /** Cursor */
             cursor: string | null;
             /** Spaces */
             spaces: string[];
         };
-        /** Stats */
+        /**
+         * Stats
+         * @description The counts up to `position`. `periods` has only those in which something happened.
+         */
         Stats: {
             /** By Agent */
             by_agent: {
@@ -3849,7 +3561,7 @@ export interface components {
                 [key: string]: components["schemas"]["Counts"];
             };
             /** Periods */
-            periods: components["schemas"]["Period"][];
+            periods: components["schemas"]["Breakdown"][];
             /** Position */
             position: number;
             total: components["schemas"]["Counts"];
@@ -3873,22 +3585,49 @@ export interface components {
              */
             kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
         };
-        /** Terms */
+        /**
+         * Step
+         * @description A write that is `depth` links from the traced memory, and next to the version `via` on the way there.
+         *
+         *     A link is `derived` if the later write names the earlier in `derived_from`, and `exposed` if its writer had only
+         *     been shown it in that run. `declared` says that every link on the way is `derived`.
+         */
+        Step: {
+            /** Declared */
+            declared: boolean;
+            /** Depth */
+            depth: number;
+            event: components["schemas"]["Event"];
+            /**
+             * Link
+             * @enum {string}
+             */
+            link: "derived" | "exposed";
+            via: components["schemas"]["Ref"];
+        };
+        /** SweepAnswer */
+        SweepAnswer: {
+            /** Count */
+            count: number;
+        };
+        /**
+         * Terms
+         * @description `kinds=None` is every kind. `duration` is in seconds, from the decision.
+         */
         Terms: {
-            /**
-             * Duration
-             * @description Seconds, from the decision.
-             */
+            /** Duration */
             duration: number;
-            /**
-             * Kinds
-             * @description Null means every kind.
-             */
+            /** Kinds */
             kinds: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
             /** Rights */
             rights: ("read" | "write" | "erase" | "admin")[];
         };
-        /** Token */
+        /**
+         * Token
+         * @description A token ends with the one that it was `minted_by`, and with the consent that `demand_id` names.
+         *
+         *     `secret` is what a caller sends. It is set only when the token is made, and cannot be had again.
+         */
         Token: {
             /**
              * Created At
@@ -3905,49 +3644,30 @@ export interface components {
             id: string;
             /** Minted By */
             minted_by: string | null;
+            /** Secret */
+            secret?: string | null;
             /** Subject */
             subject: string | null;
         };
-        /** TokenPage */
+        /**
+         * TokenPage
+         * @description Tokens. `cursor` is None on the last page.
+         */
         TokenPage: {
-            /**
-             * Cursor
-             * @description Send it with the same request for the next page. Null on the last.
-             */
+            /** Cursor */
             cursor: string | null;
             /** Tokens */
             tokens: components["schemas"]["Token"][];
         };
-        /** TokenRequest */
-        TokenRequest: {
-            /** Grants */
-            grants: components["schemas"]["GrantRequest"][];
-            /**
-             * Subject
-             * @description Who will use it. The log names it in each event's `actor`.
-             */
-            subject?: string | null;
-            /**
-             * Ttl
-             * @description Seconds.
-             */
-            ttl?: number | null;
-        };
         /** TouchRequest */
         TouchRequest: {
-            /**
-             * Actor
-             * @description By default the agent. The token's subject is put in front.
-             */
+            /** Actor */
             actor?: string | null;
             /** Agent Id */
             agent_id?: string | null;
             /** Id */
             id?: string | null;
-            /**
-             * Idempotency Key
-             * @description As the `Idempotency-Key` header, for any text.
-             */
+            /** Idempotency Key */
             idempotency_key?: string | null;
             /** Key */
             key?: string | null;
@@ -3955,13 +3675,13 @@ export interface components {
             run_id?: string | null;
             /** Source Framework */
             source_framework?: string | null;
-            /**
-             * Ttl
-             * @description Seconds from now, or null for never.
-             */
+            /** Ttl */
             ttl: number | null;
         };
-        /** TouchWrite */
+        /**
+         * TouchWrite
+         * @description Makes a live memory expire `ttl` seconds from now, or never if that is null. It takes no version.
+         */
         TouchWrite: {
             /** Actor */
             actor?: string | null;
@@ -3976,16 +3696,18 @@ export interface components {
              * @enum {string}
              */
             operation: "touch";
-            /**
-             * Ttl
-             * @description Seconds from now, or null for never.
-             */
+            /** Ttl */
             ttl: number | null;
         };
-        /** Trace */
+        /**
+         * Trace
+         * @description `origin` has the traced versions. `sources` come nearest first; `shown_to` and `affected` in order.
+         *
+         *     `unrecorded` says, in sentences, where no reads were recorded. There an empty result means "not known".
+         */
         Trace: {
             /** Affected */
-            affected: components["schemas"]["TraceStep"][];
+            affected: components["schemas"]["Step"][];
             /** Agents */
             agents: string[];
             /** Origin */
@@ -3993,11 +3715,8 @@ export interface components {
             /** Shown To */
             shown_to: components["schemas"]["Exposure"][];
             /** Sources */
-            sources: components["schemas"]["TraceStep"][];
-            /**
-             * Unrecorded
-             * @description Where no reads were recorded. There an empty result means: not known.
-             */
+            sources: components["schemas"]["Step"][];
+            /** Unrecorded */
             unrecorded: string[];
         };
         /** TraceRequest */
@@ -4009,29 +3728,6 @@ export interface components {
              * @description By default every version.
              */
             version?: number | null;
-        };
-        /** TraceStep */
-        TraceStep: {
-            /**
-             * Declared
-             * @description Every link between it and the traced memory is `derived`.
-             */
-            declared: boolean;
-            /** Depth */
-            depth: number;
-            event: components["schemas"]["Event"];
-            /**
-             * Link
-             * @description `exposed`: its writer had only been shown `via`.
-             * @enum {string}
-             */
-            link: "derived" | "exposed";
-            via: components["schemas"]["Ref"];
-        };
-        /** VersionsRequest */
-        VersionsRequest: {
-            /** Positions */
-            positions: number[];
         };
         /** WhatIfRequest */
         WhatIfRequest: {
@@ -4049,14 +3745,7 @@ export interface components {
              * @description What the store knew then: a position or a time.
              */
             as_of?: number | string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -4087,14 +3776,7 @@ export interface components {
              * @description What the store knew then: a position or a time.
              */
             as_of?: number | string | null;
-            /**
-             * Filter
-             * @example {
-             *       "context.confidence": {
-             *         "$gte": 0.8
-             *       }
-             *     }
-             */
+            /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
@@ -4387,7 +4069,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["BatchRequest"];
+                "application/json": components["schemas"]["CommitRequest"];
             };
         };
         responses: {
@@ -4397,7 +4079,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["BatchResults"];
+                    "application/json": components["schemas"]["CommitAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4414,11 +4096,11 @@ export interface operations {
     diff: {
         parameters: {
             query: {
-                /** @description A position or a time. By default now. */
-                end?: string | null;
+                /** @description What the store knew then: a position or a time. */
+                end?: string;
                 /** @description A user, team or workspace: any text. */
                 space: string;
-                /** @description A position or a time. */
+                /** @description What the store knew then: a position or a time. */
                 start: string;
             };
             header?: never;
@@ -4433,7 +4115,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Changes"];
+                    "application/json": components["schemas"]["DiffAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4469,7 +4151,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Count"];
+                    "application/json": components["schemas"]["CountAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4486,7 +4168,6 @@ export interface operations {
     get_cursor: {
         parameters: {
             query: {
-                /** @description By default the head. */
                 position?: number | null;
                 /** @description A user, team or workspace: any text. */
                 space: string;
@@ -4503,7 +4184,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Cursor"];
+                    "application/json": components["schemas"]["GetCursorAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4603,7 +4284,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["DemandRequest"];
+                "application/json": components["schemas"]["CreateDemandRequest"];
             };
         };
         responses: {
@@ -4700,7 +4381,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["DecisionRequest"];
+                "application/json": components["schemas"]["GrantDemandRequest"];
             };
         };
         responses: {
@@ -4741,7 +4422,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["DemandHistory"];
+                    "application/json": components["schemas"]["GetDemandHistoryAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4797,7 +4478,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["ConsentTokenRequest"];
+                "application/json": components["schemas"]["CollectTokenRequest"];
             };
         };
         responses: {
@@ -4807,7 +4488,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["NewToken"];
+                    "application/json": components["schemas"]["Token"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -4905,7 +4586,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["ErasureRequest"];
+                "application/json": components["schemas"]["EraseRequest"];
             };
         };
         responses: {
@@ -4984,7 +4665,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["ExportPage"];
+                    "application/json": components["schemas"]["ExportEventsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5066,7 +4747,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["memory_interop__server__replies__Forgotten"];
+                    "application/json": components["schemas"]["ForgetAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5102,7 +4783,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Found"];
+                    "application/json": components["schemas"]["GetAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5134,7 +4815,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Head"];
+                    "application/json": components["schemas"]["SpaceHead"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5201,7 +4882,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["History"];
+                    "application/json": components["schemas"]["HistoryPage"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5215,7 +4896,7 @@ export interface operations {
             };
         };
     };
-    holdings: {
+    get_holdings: {
         parameters: {
             query: {
                 /** @description A user, team or workspace: any text. */
@@ -5259,7 +4940,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["ImportRequest"];
+                "application/json": components["schemas"]["ImportEventsRequest"];
             };
         };
         responses: {
@@ -5269,7 +4950,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Count"];
+                    "application/json": components["schemas"]["ImportEventsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5481,7 +5162,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["MemoryPage"];
+                    "application/json": components["schemas"]["Page"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5692,7 +5373,7 @@ export interface operations {
         parameters: {
             query: {
                 /** @description What the store knew then: a position or a time. */
-                as_of?: string | null;
+                as_of?: string;
                 /** @description A user, team or workspace: any text. */
                 space: string;
             };
@@ -5806,7 +5487,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["PromptBlockRequest"];
+                "application/json": components["schemas"]["RecallRequest"];
             };
         };
         responses: {
@@ -5852,7 +5533,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["MemoryPage"];
+                    "application/json": components["schemas"]["Page"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5887,7 +5568,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["ReadPage"];
+                    "application/json": components["schemas"]["ListReadsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5913,7 +5594,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Showing"];
+                "application/json": components["schemas"]["RecordReadRequest"];
             };
         };
         responses: {
@@ -5956,7 +5637,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Count"];
+                    "application/json": components["schemas"]["DropReadsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5982,7 +5663,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["RedactionRequest"];
+                "application/json": components["schemas"]["RedactRequest"];
             };
         };
         responses: {
@@ -6025,7 +5706,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Count"];
+                    "application/json": components["schemas"]["ReindexAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6100,7 +5781,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["memory_interop__server__routes__learning__Forgotten"];
+                    "application/json": components["schemas"]["Forgotten"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6167,7 +5848,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Schemas"];
+                    "application/json": components["schemas"]["ListSchemasAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6192,7 +5873,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["SchemaRequest"];
+                "application/json": components["schemas"]["RegisterSchemaRequest"];
             };
         };
         responses: {
@@ -6202,7 +5883,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Revision"];
+                    "application/json": components["schemas"]["RegisterSchemaAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6264,7 +5945,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["SimilaritiesRequest"];
+                "application/json": components["schemas"]["GetSimilaritiesRequest"];
             };
         };
         responses: {
@@ -6274,7 +5955,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Similarities"];
+                    "application/json": components["schemas"]["GetSimilaritiesAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6291,7 +5972,7 @@ export interface operations {
     list_spaces: {
         parameters: {
             query?: {
-                cursor?: string;
+                cursor?: string | null;
                 limit?: number;
                 prefix?: string;
             };
@@ -6375,7 +6056,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Count"];
+                    "application/json": components["schemas"]["SweepAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6430,7 +6111,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["TokenRequest"];
+                "application/json": components["schemas"]["CreateTokenRequest"];
             };
         };
         responses: {
@@ -6440,7 +6121,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["NewToken"];
+                    "application/json": components["schemas"]["Token"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -6572,7 +6253,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["VersionsRequest"];
+                "application/json": components["schemas"]["GetVersionsRequest"];
             };
         };
         responses: {
@@ -6582,7 +6263,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Memories"];
+                    "application/json": components["schemas"]["GetVersionsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */

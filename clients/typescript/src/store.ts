@@ -71,9 +71,10 @@ export class MemoryStore {
 
   /** Writes a new version. It keeps the previous `context`, `kind`, `schema` and `derived_from` unless given. */
   async put(agent_id: string, key: string, value: unknown, options: T.PutOptions = {}): Promise<T.Memory> {
+    if (typeof key !== "string") throw new InvalidInput("key must be text. To have one made up, use remember().");
     const { on_conflict, ...rest } = withSources(options);
     if (typeof on_conflict !== "function") {
-      return this.#write("/v1/memories", { ...rest, agent_id, key, value, on_conflict });
+      return stored(await this.#write({ ...rest, operation: "put", agent_id, key, value, on_conflict }));
     }
     // The fingerprint lets a retry with the caller's key be recognised, though it resolves to another value.
     const put = {
@@ -99,9 +100,9 @@ export class MemoryStore {
   /** Streams items into the log, in atomic chunks. If one fails, the error says how many are stored. */
   async putMany(items: Iterable<T.PutItem> | AsyncIterable<T.PutItem>): Promise<number> {
     let chunk: T.Write[] = [];
-    let [length, committed, stored] = [0, 0, 0];
+    let [length, committed, count] = [0, 0, 0];
     const commit = async () => {
-      stored += (await this.batch(chunk)).flat().length;
+      count += (await this.batch(chunk)).flat().length;
       [committed, chunk, length] = [committed + chunk.length, [], 0];
     };
     try {
@@ -112,7 +113,7 @@ export class MemoryStore {
         if (chunk.length === CHUNK_ITEMS || length > CHUNK_LENGTH) await commit();
       }
       if (chunk.length) await commit();
-      return stored;
+      return count;
     } catch (error) {
       if (error instanceof MemoryInteropError) error.message += ` The first ${committed} items are stored.`;
       throw error;
@@ -123,7 +124,7 @@ export class MemoryStore {
   async batch(writes: T.Write[], options: { idempotency_key?: string } = {}): Promise<T.Memory[][]> {
     const checked = writes.map((write) => (write.operation === "put" ? withSources(write) : write));
     if (options.idempotency_key || !checked.some((write) => write.operation === "put" && write.idempotency_key)) {
-      return (await this.#write("/v1/batch", { ...options, writes: checked })).results;
+      return (await this.#post("/v1/batch", withKey({ ...this.#origin(), ...options, writes: checked }))).results;
     }
     // A key for the whole request would take the place of the caller's own, and only a put can have one.
     const keyed = checked.map((write) => (write.operation === "put" ? withKey(write) : write));
@@ -131,9 +132,11 @@ export class MemoryStore {
     return (await this.#post("/v1/batch", { ...this.#origin(), ...options, writes: keyed }, { repeatable })).results;
   }
 
-  /** Stores a fact under a new key. The agent's memory with that exact text, if any, is returned instead. */
+  /** Stores a fact under a new key. If the agent already has this text, it renews that memory and returns it. */
   async remember(text: string, options: T.RememberOptions = {}): Promise<T.Memory> {
-    return this.#write("/v1/remember", { ...withSources(options), text });
+    if (typeof text !== "string" || !text.trim()) throw new InvalidInput("There is nothing to remember. Give a text.");
+    const agent_id = options.agent_id ?? "default";
+    return stored(await this.#write({ ...withSources(options), operation: "put", agent_id, value: text }));
   }
 
   /** Replaces a live memory's value, and keeps its context and expiry. */
@@ -148,13 +151,13 @@ export class MemoryStore {
 
   /** Stores the messages that the session does not have yet, and returns those. */
   async addMessages(messages: T.Message[], options: T.MessagesOptions): Promise<T.Memory[]> {
-    return (await this.#write("/v1/messages", { ...options, messages })).memories;
+    return this.#write({ ...options, operation: "add_messages", messages });
   }
 
   /** Makes a memory absent and leaves its history. False if it was absent already. */
   async delete(...given: T.Addressed<[options?: T.DeleteOptions]>): Promise<boolean> {
     const [address, options] = split(given);
-    return (await this.#write("/v1/delete", { ...options, ...address })).deleted;
+    return (await this.#write({ ...options, ...address, operation: "delete" })).length > 0;
   }
 
   /** What a model's `forget_memory` does: deletes a memory, and the messages that it came from or that repeat it. */
@@ -165,7 +168,7 @@ export class MemoryStore {
   /** Makes a live memory expire `ttl` seconds from now, or never if that is null. It takes no version. */
   async touch(...given: T.Addressed<[ttl: number | null]>): Promise<T.Memory> {
     const [address, ttl] = split(given);
-    return this.#write("/v1/touch", { ...address, ttl });
+    return stored(await this.#write({ ...address, operation: "touch", ttl }));
   }
 
   /** The current version. `as_of` asks what the store knew then, and `valid_at` what was true then. */
@@ -349,14 +352,13 @@ export class MemoryStore {
   }
 
   /** Every write has a key, so that a retry after a lost answer stores nothing twice. */
-  #write<P extends Path<"post">>(path: P, body: Record<string, unknown>) {
-    return this.#post(path, withKey({ ...this.#origin(), ...body, actor: body.actor ?? this.#view.actor }));
+  async #write({ idempotency_key, actor, ...write }: Record<string, unknown>): Promise<T.Memory[]> {
+    const body = { ...this.#origin(), actor: actor ?? this.#view.actor, idempotency_key, writes: [write] };
+    return (await this.#post("/v1/batch", withKey(body))).results[0] ?? [];
   }
 
   async #writeOne(write: T.Write): Promise<T.Memory> {
-    const memory = (await this.batch([write]))[0]?.[0];
-    if (!memory) throw new NotFound("What this idempotency key first stored has been erased. It does not come back.");
-    return memory;
+    return stored((await this.batch([write]))[0] ?? []);
   }
 
   /** A second erasure would do no harm, but its receipt would count nothing. */
@@ -376,6 +378,11 @@ export class MemoryStore {
   #question(query: string | null | undefined, options: object) {
     return { ...options, query, also_read: this.#view.also_read, ...this.#reader() };
   }
+}
+
+function stored([memory]: T.Memory[]): T.Memory {
+  if (!memory) throw new NotFound("What this idempotency key first stored has been erased. It does not come back.");
+  return memory;
 }
 
 function checkSpace(name: unknown): string {

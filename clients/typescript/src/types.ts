@@ -18,7 +18,7 @@ type AddressField = "agent_id" | "key" | "id";
 export type Memory = Schemas["Memory"];
 export type Hit = Schemas["Hit"];
 /** With `readable: true`, it also has the forms that a model may be shown. */
-export type Listed = Schemas["Listed"];
+export type Listed = Schemas["Memory"];
 export type Event = Schemas["Event"];
 export type Change = Schemas["Change"];
 export type ErasureReceipt = Schemas["ErasureReceipt"];
@@ -26,7 +26,7 @@ export type Health = Schemas["Health"];
 export type PromptBlock = Schemas["PromptBlock"];
 export type Kind = Memory["kind"];
 /** Further fields, such as `tool_calls`, are kept in the memory's context. */
-export type Message = Options<"Message">;
+export type Message = Options<"MessageRequest">;
 export type Filter = Record<string, unknown>;
 /** A position, or a time. */
 export type AsOf = number | string | Date;
@@ -43,7 +43,7 @@ export type PutOptions = Options<"PutRequest", AddressField | "value" | "on_conf
   on_conflict?: Schemas["PutRequest"]["on_conflict"] | Resolver;
 };
 export type PutItem = Options<"PutWrite", "operation" | "id">;
-export type Write = Options<"PutWrite"> | Options<"DeleteWrite"> | Options<"TouchWrite"> | Options<"MessagesWrite">;
+export type Write = Options<"PutWrite"> | Options<"DeleteWrite"> | Options<"TouchWrite"> | Options<"AddMessagesWrite">;
 export type RememberOptions = Options<"RememberRequest", "text">;
 export type CorrectOptions = Options<"CorrectRequest", "value">;
 export type MessagesOptions = Options<"MessagesRequest", "messages">;
@@ -52,9 +52,9 @@ export type GetOptions = Options<"GetRequest", AddressField>;
 export type SearchOptions = Options<"SearchRequest", "query">;
 export type QueryOptions = Options<"QueryRequest", "filter">;
 export type CountOptions = Options<"CountRequest", "filter">;
-export type PromptBlockOptions = Options<"PromptBlockRequest", "query">;
+export type PromptBlockOptions = Options<"RecallRequest", "query">;
 export type ProfileOptions = Options<"ProfileRequest">;
-export type EraseOptions = Options<"ErasureRequest", AddressField | "filter" | "everything" | "user">;
+export type EraseOptions = Options<"EraseRequest", AddressField | "filter" | "everything" | "user">;
 
 export interface StoreOptions {
   token: string;
