@@ -199,3 +199,11 @@ def test_a_wrong_address_is_refused(url):
     with pytest.raises(InvalidInput) as error:
         MemoryStore(url)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_search_reads_more_spaces_than_a_server_takes_at_once(server, store):
+    others = [f"team-{number}" for number in range(230)]
+    for space in (others[0], others[100], others[-1]):
+        store.space(space).remember(f"green tea of {space}")
+    remote, local = (each.space("default", others).search("green tea") for each in (server.connect(), store))
+    assert (len(remote), list(remote), remote.positions) == (3, list(local), local.positions)

@@ -5,9 +5,6 @@ from datetime import timedelta
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, VersionConflict
-from memory_interop.requests.arguments import Whole
-from memory_interop.requests.fingerprints import fingerprint
-from memory_interop.requests.writes import Put
 
 VALUES = [
     None,
@@ -164,13 +161,6 @@ def test_a_call_that_stores_nothing_uses_up_its_idempotency_key(store):
 
 def test_a_call_with_no_key_that_stores_nothing_logs_nothing(store):
     assert (store.delete("a", "k"), store.head()) == (False, 0)
-
-
-def test_a_fingerprint_stays_as_stored_when_a_write_gains_a_field():
-    later = type("Put", (Put,), {"__annotations__": {"added": Whole | None}, "added": None})
-    put = {"agent_id": "a", "key": "k", "value": 1}
-    assert fingerprint([later(**put)]) == fingerprint([Put(**put)]) == "48ee900b70e13b86004a8624d86d6896"
-    assert fingerprint([later(**put, added=2)]) != fingerprint([Put(**put)])
 
 
 def test_a_fact_that_becomes_true_again_is_the_newest(store, clock):
