@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
@@ -15,8 +15,9 @@ from .. import __version__
 from ..config import load_settings
 from ..model import errors
 from ..model.conflicts import VersionConflict
+from ..model.results import Residue
 from ..store.stores import MemoryStore
-from .output import note, print_json
+from .output import note, print_json, printable
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -30,11 +31,6 @@ _EXIT_CODES = (
     (OSError, UNUSABLE),
 )
 _PANEL = "Store"
-# To any other command, a --location with no store is a mistake, which would pass for an empty store.
-_MAY_MAKE_A_STORE = frozenset(
-    {"remember", "put", "import", "import-events", "learn", "record-outcome"}
-    | {"serve", "mcp", "create", "demand", "doctor"}
-)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -48,15 +44,19 @@ class Run:
     may_make_store: bool = False
 
     @property
-    def missing_file(self) -> str | None:
-        """The location, if it names a file that is not there yet."""
-        location: str = load_settings(self.settings).location
-        is_file = location != ":memory:" and "://" not in location
-        return location if is_file and not os.path.exists(os.path.expanduser(location)) else None
+    def location(self) -> str:
+        """From the command line, or else from the environment or the config file."""
+        return str(load_settings(self.settings).location)
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the location names a file that is not there yet."""
+        location = self.location
+        return location != ":memory:" and "://" not in location and not os.path.exists(os.path.expanduser(location))
 
     @cached_property
     def store(self) -> MemoryStore:
-        missing = self.missing_file
+        missing = self.is_missing and self.location
         # A location from the settings is meant to last, and a first search may well come before a first write.
         if missing and "location" in self.settings and not self.may_make_store:
             raise errors.InvalidInput(f"There is no store at {missing}. Check the path, or store something first.")
@@ -75,16 +75,21 @@ class Run:
             raise errors.InvalidInput(f"This command takes no --space. {fix}")
 
     def show(self, data: Any, for_people: Callable[[], None] | str) -> None:
+        """Prints a command's result: `data` with --json, and else a text or what a function prints."""
         if self.json:
             print_json(data)
         elif isinstance(for_people, str):
-            typer.echo(for_people)
+            typer.echo(printable(for_people))
         else:
             for_people()
 
-    def close(self) -> None:
-        if "store" in vars(self):
-            self.store.close()
+
+def report_pending(pending: Sequence[Residue], *, strict: bool = False) -> None:
+    """Names each place where an erasure may have left a copy, and fails if the user can do something about one."""
+    for place in pending:
+        note(f"A copy may remain. {place}")
+    if any(strict or place.kind != "unavoidable" for place in pending):
+        raise typer.Exit(FAILED)
 
 
 def _common_options(
@@ -101,7 +106,7 @@ def _common_options(
     run.settings |= {name: value for name, value in chosen.items() if value is not None}
 
 
-def _with_common_options(function: Callable[..., None]) -> Callable[..., None]:
+def _with_common_options(function: Callable[..., None], makes_store: bool = False) -> Callable[..., None]:
     """`function` takes a `Run` first. The common options are accepted both before and after a command's name."""
     common = inspect.signature(_common_options).parameters
     own = list(inspect.signature(function).parameters.values())[1:]
@@ -110,7 +115,7 @@ def _with_common_options(function: Callable[..., None]) -> Callable[..., None]:
     def call(**arguments: Any) -> None:
         context = arguments["context"]
         _common_options(**{name: arguments.pop(name) for name in common})
-        context.obj.may_make_store = context.info_name in _MAY_MAKE_A_STORE
+        context.obj.may_make_store = makes_store
         _guarded(lambda: function(context.obj, **arguments), context.obj)
 
     call.__name__, call.__doc__ = function.__name__, function.__doc__
@@ -132,16 +137,20 @@ def _guarded(work: Callable[[], None], run: Run) -> None:
         note(f"Error: {error}")
         raise typer.Exit(next(code for kind, code in _EXIT_CODES if isinstance(error, kind))) from None
     finally:
-        run.close()
+        if "store" in vars(run):  # it was opened
+            run.store.close()
 
 
 def command(
-    name: str | None = None, *, panel: str | None = None, group: typer.Typer = app
+    name: str | None = None, *, panel: str | None = None, group: typer.Typer = app, makes_store: bool = False
 ) -> Callable[[Command], Command]:
-    """Registers a function of a `Run` and its own options as a command."""
+    """Registers a function of a `Run` and its own options as a command.
+
+    Unless it `makes_store`, a --location with no store is an error, since a typo would pass for an empty store.
+    """
 
     def register(function: Command) -> Command:
-        group.command(name, rich_help_panel=panel)(_with_common_options(function))
+        group.command(name, rich_help_panel=panel)(_with_common_options(function, makes_store))
         return function
 
     return register
@@ -153,12 +162,10 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    run: Run,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+_Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+
+
+def _root(run: Run, version: _Version = False) -> None:
     """One memory that agents of every framework share. Try `demo`; `doctor` shows where the store is."""
 
 

@@ -2,32 +2,39 @@
 
 import json
 import re
-from typing import Annotated, Any, overload
+from typing import Annotated, Any, TypeVar, overload
 
 import typer
 
 from ..model.checks import brief
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, NotFound
 
-NO_SUCH_MEMORY = "No such memory. Check --location and --space, or look for it with `memory-interop list`."
+T = TypeVar("T")
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 First = Annotated[str, typer.Argument(metavar="ID|AGENT", help="A memory's id, or its agent when KEY follows.")]
 Key = Annotated[str | None, typer.Argument(metavar="[KEY]", help="Its key.")]
-AsOfOption = Annotated[str | None, typer.Option("--as-of", help="What was known then: a position or an ISO time.")]
+AsOf = Annotated[str | None, typer.Option("--as-of", help="What was known then: a position or an ISO time.")]
 ValidAt = Annotated[str | None, typer.Option(help="What was true then: an ISO time.")]
 Agents = Annotated[list[str] | None, typer.Option("--agent", help="Only this agent's. Repeatable.")]
 Kinds = Annotated[list[str] | None, typer.Option("--kind", help="Only this kind. Repeatable.")]
-FilterOption = Annotated[str | None, typer.Option("--filter", help='JSON, such as \'{"context.topic": "db"}\'.')]
-ExpectedVersion = Annotated[int | None, typer.Option(help="Fail unless it is at this version (0: absent).")]
+Filter = Annotated[str | None, typer.Option("--filter", help='JSON, such as \'{"context.topic": "db"}\'.')]
 TopK = Annotated[int, typer.Option("--top-k", "-k", help="The most to show.")]
 Ttl = Annotated[str | None, typer.Option(help="How long it lasts, such as 900, 15m, 12h or 30d.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
+User = Annotated[bool, typer.Option("--user", help="The space, its workspaces, and their tokens and consents.")]
 
 
 def address(first: str, key: str | None) -> dict[str, Any]:
     return {"id": first} if key is None else {"agent_id": first, "key": key}
+
+
+def existing(found: T | None) -> T:
+    """The result of a look-up by `address`, unless it is empty."""
+    if not found:
+        raise NotFound("No such memory. Check --location and --space, or look for it with `memory-interop list`.")
+    return found
 
 
 @overload

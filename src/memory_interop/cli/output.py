@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -41,7 +42,11 @@ def note(text: str) -> None:
 
 
 def print_json(data: Any, *, indent: int | None = 2) -> None:
-    typer.echo(json.dumps(data, indent=indent, default=lambda item: item.to_dict()))
+    typer.echo(json.dumps(data, indent=indent, default=_json_form))
+
+
+def _json_form(item: Any) -> Any:
+    return item.to_dict() if hasattr(item, "to_dict") else asdict(item)
 
 
 def excerpt(text: str, length: int = 200) -> str:
@@ -54,7 +59,8 @@ def moment(time: datetime | None) -> str:
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    many = many or ("memories" if one == "memory" else f"{one}s")
+    return f"{number:,} {one if number == 1 else many}"
 
 
 def summary(item: Memory | Event) -> str:
@@ -62,6 +68,12 @@ def summary(item: Memory | Event) -> str:
         return "(erased)" if item.erased else ""
     speaker = speaker_of(item)
     return excerpt((f"{speaker}: " if speaker else "") + (item.text or json.dumps(item.value, ensure_ascii=False)))
+
+
+def ask(question: str) -> str:
+    """Asks on standard error, so that the result stays alone on standard output."""
+    typer.echo(question, err=True, nl=False)
+    return sys.stdin.readline().strip()
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:
@@ -82,11 +94,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, emp
         Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE).print(table)
     elif empty:
         note(empty)
-
-
-def print_memories(memories: Iterable[Memory], *, empty: str = "") -> None:
-    rows = ((m.agent_id, m.key, m.version, m.valid_from.date(), summary(m)) for m in memories)
-    print_table(("Agent", "Key", "Ver", "Date", "Text"), rows, empty=empty)
 
 
 @contextmanager

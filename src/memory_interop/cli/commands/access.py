@@ -8,7 +8,7 @@ import typer
 
 from ..app import Run, app, command
 from ..arguments import Agents, Kinds, Ttl, seconds
-from ..output import moment, note, print_table, printable
+from ..output import moment, note, print_table
 
 if TYPE_CHECKING:
     from ...server.access import Access, Demand, Terms, Token
@@ -21,7 +21,7 @@ app.add_typer(consent, name="consent", rich_help_panel="Serve")
 DemandId = Annotated[str, typer.Argument(metavar="ID", help="The demand's id.")]
 
 
-@command("create", group=tokens)
+@command("create", group=tokens, makes_store=True)
 def create_token(
     run: Run,
     grants: Annotated[
@@ -59,7 +59,7 @@ def revoke_token(run: Run, id: Annotated[str, typer.Argument(help="The token's i
     run.show({"revoked": as_id(id)}, f"Revoked {as_id(id)}.")
 
 
-@command(group=consent)
+@command(group=consent, makes_store=True)
 def demand(
     run: Run,
     agent: Annotated[str, typer.Option(help="The agent that asks.")],
@@ -69,14 +69,8 @@ def demand(
     kinds: Kinds = None,
 ) -> None:
     """Ask the owner of --space for access, and print the demand's id."""
-    asked = _access(run).demand(
-        run.store.require_space(),
-        agent_id=agent,
-        purpose=purpose,
-        rights=_names(rights),
-        kinds=kinds,
-        duration=seconds(duration),
-    )
+    space, access, length = run.store.require_space(), _access(run), seconds(duration)
+    asked = access.demand(space, agent_id=agent, purpose=purpose, rights=_names(rights), kinds=kinds, duration=length)
     run.show(asked, asked.id)
 
 
@@ -105,11 +99,10 @@ def grant(
     duration: Annotated[str | None, typer.Option(help="A shorter time, such as 1h.")] = None,
 ) -> None:
     """Grant a demand, or less than it asks."""
-    granted = _access(run).grant(
-        id, rights=None if rights is None else _names(rights), kinds=kinds, duration=seconds(duration)
-    )
+    fewer = None if rights is None else _names(rights)
+    granted = _access(run).grant(id, rights=fewer, kinds=kinds, duration=seconds(duration))
     terms = _describe(granted.granted or granted.asked)
-    run.show(granted, printable(f"Granted to {granted.agent_id}: {terms}, until {moment(granted.expires_at)} UTC."))
+    run.show(granted, f"Granted to {granted.agent_id}: {terms}, until {moment(granted.expires_at)} UTC.")
 
 
 @command(group=consent)
@@ -157,18 +150,12 @@ def _describe(terms: "Terms") -> str:
     return f"{','.join(terms.rights)} of {','.join(terms.kinds or ['every kind'])} for {length}"
 
 
+def _demand_row(demand: "Demand") -> tuple[object, ...]:
+    when = moment(demand.decided_at or demand.asked_at)
+    terms = f"{_describe(demand.granted or demand.asked)}: {' '.join(demand.purpose.split())}"
+    return demand.id, demand.status, demand.agent_id, demand.asked_by, demand.decided_by, when, terms
+
+
 def _show_demands(run: Run, demands: "Sequence[Demand]", empty: str) -> None:
-    rows = (
-        (
-            demand.id,
-            demand.status,
-            demand.agent_id,
-            demand.asked_by,
-            demand.decided_by,
-            moment(demand.decided_at or demand.asked_at),
-            f"{_describe(demand.granted or demand.asked)}: {' '.join(demand.purpose.split())}",
-        )
-        for demand in demands
-    )
     headers = ("Id", "Status", "Agent", "Asked by", "Decided by", "When", "Terms and purpose")
-    run.show(demands, lambda: print_table(headers, rows, empty=empty))
+    run.show(demands, lambda: print_table(headers, map(_demand_row, demands), empty=empty))

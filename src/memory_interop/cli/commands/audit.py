@@ -1,6 +1,6 @@
 """Commands that follow a belief to its source, and take it back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, fields
 from typing import Annotated, cast
 
@@ -8,14 +8,15 @@ import typer
 
 from ... import audit
 from ...audit.statistics import Interval
-from ...model.errors import NotFound
 from ...model.results import Event
 from ...model.times import position_or_time
 from ..app import CONFLICT, Run, command
-from ..arguments import NO_SUCH_MEMORY, AsOfOption, First, Key, Kinds, address
+from ..arguments import AsOf, DryRun, First, Key, Kinds, address, existing
 from ..output import counted, excerpt, moment, note, print_table, printable, summary
 
 _PANEL = "Trace and undo"
+_STEP_HEADERS = ("Link", "Pos", "Actor", "Run", "Key", "Ver", "Text")
+_SHOWN_HEADERS = ("Agent", "Run", "Space", "Seen at", "Key", "Ver", "Query")
 
 RunOption = Annotated[str | None, typer.Option("--run", help="Only in this run.")]
 Version = Annotated[int | None, typer.Option("--memory-version", help="Trace this version. Default: every one.")]
@@ -25,7 +26,7 @@ Version = Annotated[int | None, typer.Option("--memory-version", help="Trace thi
 def knew(
     run: Run,
     agent: Annotated[str, typer.Argument(help="The name that it was acting as.")],
-    as_of: AsOfOption = None,
+    as_of: AsOf = None,
     run_id: RunOption = None,
 ) -> None:
     """List what an agent had been shown."""
@@ -43,9 +44,7 @@ def knew(
 @command(panel=_PANEL)
 def trace(run: Run, first: First, key: Key = None, version: Version = None) -> None:
     """Show where a memory came from, who was shown it, and what they wrote afterwards."""
-    history = run.store.history(**address(first, key))
-    if not history:
-        raise NotFound(NO_SUCH_MEMORY)
+    history = existing(run.store.history(**address(first, key)))
     found = audit.trace(run.store, history[0].id, version=version)
     run.show(found, lambda: _print_trace(found))
 
@@ -60,7 +59,7 @@ def revert(
         str | None, typer.Option("--trace", metavar="ID", help="Undo this memory and all that it affected.")
     ] = None,
     version: Version = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Undo writes in one commit. Others' later changes are kept, and make the exit code 3."""
     if version is not None and traced is None:
@@ -78,7 +77,7 @@ def stats(
     run: Run,
     interval: Annotated[str, typer.Option(help="hour, day, week or month.")] = "day",
     kinds: Kinds = None,
-    as_of: AsOfOption = None,
+    as_of: AsOf = None,
 ) -> None:
     """Count writes, corrections, expiries and retained memories: over time, by agent and by framework."""
     found = audit.stats(run.store, interval=cast(Interval, interval), kinds=kinds, as_of=position_or_time(as_of))
@@ -95,33 +94,31 @@ def stats(
 
 
 def _print_trace(found: audit.Trace) -> None:
-    def print_events(title: str, events: Iterable[tuple[str, Event]]) -> None:
-        rows = [
-            (link, e.position, e.actor, e.run_id, e.key, e.version, summary(e) or f"({e.operation})")
-            for link, e in events
-        ]
-        typer.echo(title if rows else f"{title} nothing")
-        print_table(("Link", "Pos", "Actor", "Run", "Key", "Ver", "Text"), rows)
-        typer.echo()
-
-    def linked(steps: Iterable[audit.Step]) -> Iterable[tuple[str, Event]]:
-        return ((f"{step.link} ({step.depth})", step.event) for step in steps)
-
     keys = {event.id: event.key for event in (*found.origin, *(step.event for step in found.affected))}
-    print_events("Traced:", (("", event) for event in found.origin))
-    print_events("Came from:", linked(found.sources))
-    typer.echo("Shown to:" if found.shown_to else "Shown to: no recorded read")
-    print_table(
-        ("Agent", "Run", "Space", "Seen at", "Key", "Ver", "Query"),
-        (
-            (e.agent_id, e.run_id, e.space, e.position, keys[e.version.id], e.version.version, excerpt(e.query or ""))
-            for e in found.shown_to
-        ),
-    )
-    typer.echo()
-    print_events("Affected:", linked(found.affected))
+    shown = [
+        (e.agent_id, e.run_id, e.space, e.position, keys[e.version.id], e.version.version, excerpt(e.query or ""))
+        for e in found.shown_to
+    ]
+    _print_section("Traced:", _STEP_HEADERS, [_event_row("", event) for event in found.origin])
+    _print_section("Came from:", _STEP_HEADERS, _step_rows(found.sources))
+    _print_section("Shown to:", _SHOWN_HEADERS, shown, "no recorded read")
+    _print_section("Affected:", _STEP_HEADERS, _step_rows(found.affected))
     for sentence in found.unrecorded:
         note(sentence)
+
+
+def _step_rows(steps: Iterable[audit.Step]) -> list[Sequence[object]]:
+    return [_event_row(f"{step.link} ({step.depth})", step.event) for step in steps]
+
+
+def _event_row(link: str, e: Event) -> Sequence[object]:
+    return link, e.position, e.actor, e.run_id, e.key, e.version, summary(e) or f"({e.operation})"
+
+
+def _print_section(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]], none: str = "nothing") -> None:
+    typer.echo(title if rows else f"{title} {none}")
+    print_table(headers, rows)
+    typer.echo()
 
 
 def _print_reversal(reversal: audit.Reversal) -> None:

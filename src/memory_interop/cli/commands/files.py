@@ -1,34 +1,40 @@
 """Commands that move memories in and out."""
 
 import io
-import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 from ...model.conflicts import VersionConflict
-from ...model.errors import BackendUnavailable, InvalidInput
+from ...model.errors import BackendUnavailable, InvalidInput, StoreUnavailable
 from ...requests.upkeep import Progress
 from ..app import FAILED, Run, command
-from ..output import counted, excerpt, note, print_table, progress_bar
+from ..arguments import DryRun, User, seconds
+from ..output import ask, counted, excerpt, note, print_table, progress_bar
 
 if TYPE_CHECKING:
-    from ...transfer import ImportReport
+    from ...transfer.item_writer import ImportReport
 
 _PANEL = "Move"
 _MOST_NAMED = 50
 _MOST_SHOWN_CHARS = 2000
 _EXPORT_FORMATS = {"csv": "csv", "md": "markdown", "markdown": "markdown", "json": "jsonl", "jsonl": "jsonl"}
+_SHORTEST_PAUSE = 0.1
+
+App = Annotated[str, typer.Option("--app", help="The app's name in the streams.")]
+IncludeWithheld = Annotated[
+    bool, typer.Option("--include-withheld", help="Store texts that may be erased ones. First take those out.")
+]
 
 
-@command("import", panel=_PANEL)
+@command("import", panel=_PANEL, makes_store=True)
 def import_(
     run: Run,
     file: Annotated[
@@ -41,7 +47,7 @@ def import_(
     from_mem0: Annotated[
         Path | None, typer.Option(metavar="CONFIG", help="Read all of the mem0 store that this file configures.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and store nothing.")] = False,
+    dry_run: DryRun = False,
     session: Annotated[str | None, typer.Option(help="For messages that name none. Default: the file's name.")] = None,
     agent: Annotated[str | None, typer.Option(help="For items that name none.")] = None,
     format: Annotated[
@@ -55,20 +61,15 @@ def import_(
     namespace: Annotated[
         str | None, typer.Option(help="Splits a LangGraph store by user, as in memories.{space}.")
     ] = None,
-    include_withheld: Annotated[
-        bool,
-        typer.Option(
-            "--include-withheld",
-            help="Store the texts that may be erased ones, without asking. First take the erased ones out of the file.",
-        ),
-    ] = False,
+    include_withheld: IncludeWithheld = False,
 ) -> None:
     """Import a file or a mem0 store. It is checked first, and importing it again adds only what is missing."""
     from ...transfer import import_file, import_mem0
+    from ...transfer.formats.detection import DOCUMENTS, recognise
 
     common: dict[str, Any] = {"space": run.settings.get("space"), "agent_id": agent, "dry_run": dry_run}
     label = "Trying" if dry_run else "Storing"
-    if dry_run and run.missing_file:
+    if dry_run and run.is_missing:
         run.settings["location"] = ":memory:"
     if from_mem0 is not None:
         if any((file, session, format, source, date_order, namespace, include_withheld)):
@@ -80,7 +81,7 @@ def import_(
     else:
         with _rereadable(file) as path, _Dialogue(label) as dialogue:
             can_ask = path == file and not (dry_run or include_withheld) and _is_terminal()
-            if path != file and source is None and _is_document(path, format):
+            if path != file and source is None and recognise(path, format) in DOCUMENTS:
                 raise InvalidInput("A document from a pipe has no name to be cited by. Give one with --source.")
             report = import_file(
                 run.store, path, session_id=session, format=format, source=source, date_order=date_order,
@@ -94,11 +95,11 @@ def import_(
     except BackendUnavailable as error:
         note(f"Warning: everything is stored, but is found by keywords only until it is indexed. {error}")
     by_space = from_mem0 is not None or report.spaces not in ((), (run.store.space_name,))
-    run.show(asdict(report) | {"dry_run": dry_run}, lambda: _print_import(report, dry_run, by_space))
-    finish_import(report)
+    run.show(vars(report) | {"dry_run": dry_run}, lambda: _print_import(report, dry_run, by_space))
+    _report_left_out(report)
 
 
-def finish_import(report: "ImportReport") -> None:
+def _report_left_out(report: "ImportReport") -> None:
     """Names what was not stored as the file has it, and fails if that needs the user."""
     for label, texts in (("Left out", report.withheld), ("Note", report.notes), ("Conflict", report.conflicts)):
         for text in texts[:_MOST_NAMED]:
@@ -136,8 +137,7 @@ class _Dialogue(ExitStack):
         self.close()
         self._bar = None
         note(f"{place} may be a memory that was erased:\n  {excerpt(text, _MOST_SHOWN_CHARS)}")
-        typer.echo("Store it? [y]es, [N]o, [a]ll the rest, [s]kip the rest: ", err=True, nl=False)
-        answer = sys.stdin.readline().strip().lower()[:1]
+        answer = ask("Store it? [y]es, [N]o, [a]ll the rest, [s]kip the rest: ").lower()[:1]
         self._for_all = {"a": True, "s": False}.get(answer)
         return answer in ("y", "a")
 
@@ -147,9 +147,7 @@ def export(
     run: Run,
     file: Annotated[Path, typer.Argument(help="Where to write; - is standard output.")] = Path("-"),
     format: Annotated[str | None, typer.Option(help="jsonl, csv or markdown. Default: by the suffix.")] = None,
-    user: Annotated[
-        bool, typer.Option("--user", help="The space, the workspaces below it, and their tokens and consents.")
-    ] = False,
+    user: User = False,
     alone: Annotated[bool, typer.Option("--alone", help="With --space: what --user would add is not wanted.")] = False,
 ) -> None:
     """Write the whole log as JSON Lines, or the current memories as CSV or Markdown: of every space, or of --space."""
@@ -172,23 +170,65 @@ def export(
         raise typer.Exit(FAILED)
 
 
+@command(panel=_PANEL)
+def publish(
+    run: Run,
+    target: Annotated[str, typer.Argument(help="A file of JSON Lines, or a kurrentdb:// URL.")],
+    app_name: App = "memory_interop",
+    every: Annotated[str | None, typer.Option(help="Repeat after this time, such as 60 or 5m, until stopped.")] = None,
+) -> None:
+    """Publish current facts and messages as AgentMemory and AgentSession events: of every space, or of --space."""
+    from ...transfer import publish_events
+
+    if (pause := seconds(every)) is not None and pause < _SHORTEST_PAUSE:
+        raise InvalidInput(f"--every must be at least {_SHORTEST_PAUSE} seconds.")
+
+    def once() -> bool:
+        report = publish_events(run.store, target, app_name=app_name, spaces=run.named_spaces)
+        run.show(report, f"Published {counted(report.added, 'event')}; withdrew {report.withdrawn:,}.")
+        if report.too_large:
+            note(f"Error: too large for one event, and left out: {', '.join(report.too_large)}. Raise max_event_bytes.")
+        return not report.too_large
+
+    while pause:
+        try:
+            once()
+        except StoreUnavailable as error:
+            note(f"Warning: {error}")
+        time.sleep(pause)
+    if not once():
+        raise typer.Exit(FAILED)
+
+
+@command("import-events", panel=_PANEL, makes_store=True)
+def import_events_(
+    run: Run,
+    source: Annotated[str, typer.Argument(help="A file of JSON Lines, or a kurrentdb:// URL.")],
+    app_name: App = "memory_interop",
+    include_withheld: IncludeWithheld = False,
+) -> None:
+    """Import an app's AgentMemory and AgentSession events: each user's into a space, or only the user --space's."""
+    from ...transfer import import_events
+
+    with progress_bar("Storing") as progress:
+        report = import_events(
+            run.store, source, app_name=app_name, space=run.settings.get("space"), include_withheld=include_withheld,
+            progress=progress,
+        )  # fmt: skip
+    run.show(report, lambda: _print_import(report, dry_run=False, by_space=False))
+    _report_left_out(report)
+
+
 def _is_terminal() -> bool:
     return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
-
-
-def _is_document(path: Path, format: str | None) -> bool:
-    from ...transfer.formats.detection import DOCUMENTS, recognise
-
-    return recognise(path, format) in DOCUMENTS
 
 
 def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None:
     if by_space:
         rows = ((space, f"{each['added']:,}", f"{each['skipped']:,}") for space, each in report.by_space.items())
         print_table(("Space", "To add" if dry_run else "Added", "Skipped"), rows)
-    added, skipped, removed = (
-        ("Would add", "would skip", "Would remove") if dry_run else ("Added", "skipped", "Removed")
-    )
+    added, skipped = ("Would add", "would skip") if dry_run else ("Added", "skipped")
+    removed = "Would remove" if dry_run else "Removed"
     typer.echo(
         f"{added} {report.added:,}; {skipped} {report.skipped - len(report.withheld):,} that the store already knew."
         + (f" Left out {len(report.withheld):,}." if report.withheld else "")
@@ -220,6 +260,7 @@ def _rereadable(file: Path) -> Iterator[Path]:
 def _writing(file: Path) -> Iterator[TextIO]:
     """A file appears whole or not at all."""
     from ...transfer.formats.detection import is_database
+    from ...transfer.lines import replacing
 
     if str(file) == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -234,12 +275,5 @@ def _writing(file: Path) -> Iterator[TextIO]:
         raise InvalidInput(f"Cannot write {file}. Name a file in a folder that exists.")
     if file.exists() and is_database(file):
         raise InvalidInput(f"{file} is a database, which an export would destroy. Name another file.")
-    handle, partial = tempfile.mkstemp(dir=file.resolve().parent, prefix=f".{file.name}.")
-    try:
-        with open(handle, "w", encoding="utf-8", newline="\n") as out:
-            yield out
-            out.flush()
-            os.fsync(handle)
-        os.replace(partial, file.resolve())
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with replacing(file) as out:
+        yield out

@@ -10,10 +10,9 @@ import typer
 
 from ...model.errors import InvalidInput, NotFound, StoreUnavailable
 from ...model.times import position_or_time
-from ..app import UNUSABLE, Run, command
-from ..arguments import AsOfOption, TopK, seconds
-from ..output import counted, excerpt, note, print_table, printable
-from ..receipts import report_pending
+from ..app import UNUSABLE, Run, command, report_pending
+from ..arguments import AsOf, DryRun, TopK, seconds
+from ..output import counted, excerpt, note, print_table
 
 if TYPE_CHECKING:
     from ...learning import Causes, Distilled
@@ -70,7 +69,7 @@ def distill(
         raise typer.Exit(UNUSABLE)
 
 
-@command(panel=_PANEL)
+@command(panel=_PANEL, makes_store=True)
 def learn(
     run: Run,
     task: Annotated[str, typer.Argument(help="What the agent was asked to do.")],
@@ -91,12 +90,12 @@ def learn(
     result = learning.learn(run.store, task, steps, success, llm=llm, agent_id=agent)
     ending = f"{'judged ' * result.judged}{'success' if result.success else 'failure'}"
     lines = [f"- {lesson.value['title']}: {lesson.value['content']}" for lesson in result.lessons]
-    run.show(result, printable("\n".join([f"{counted(len(lines), 'lesson')} from a {ending}.", *lines])))
+    run.show(result, "\n".join([f"{counted(len(lines), 'lesson')} from a {ending}.", *lines]))
 
 
 @command(panel=_PANEL)
 def lessons(
-    run: Run, task: Annotated[str, typer.Argument(help="The task at hand.")], top_k: TopK = 3, as_of: AsOfOption = None
+    run: Run, task: Annotated[str, typer.Argument(help="The task at hand.")], top_k: TopK = 3, as_of: AsOf = None
 ) -> None:
     """Recall the lessons from similar tasks, those that have fared best first."""
     from ... import learning
@@ -106,7 +105,7 @@ def lessons(
     run.show(found, lambda: print_table(("Score", "Won", "Lost", "Lesson"), rows, empty="No lesson fits that task."))
 
 
-@command(panel=_PANEL)
+@command(panel=_PANEL, makes_store=True)
 def record_outcome(
     run: Run,
     decision: Annotated[str, typer.Argument(help="What was done.")],
@@ -123,7 +122,7 @@ def record_outcome(
 
 @command(panel=_PANEL)
 def why(
-    run: Run, outcome: Annotated[str, typer.Argument(help="What happened.")], top_k: TopK = 5, as_of: AsOfOption = None
+    run: Run, outcome: Annotated[str, typer.Argument(help="What happened.")], top_k: TopK = 5, as_of: AsOf = None
 ) -> None:
     """Find the decisions that caused, enabled or prevented a similar outcome."""
     from ... import learning
@@ -136,7 +135,7 @@ def what_if(
     run: Run,
     action: Annotated[str, typer.Argument(help="What you might do.")],
     top_k: TopK = 5,
-    as_of: AsOfOption = None,
+    as_of: AsOf = None,
 ) -> None:
     """Find what similar decisions have caused, enabled or prevented."""
     from ... import learning
@@ -158,7 +157,7 @@ def sweep(
         bool, typer.Option("--with-derived", help="With --erase: also what was derived, such as messages' facts.")
     ] = False,
     all_spaces: AllSpaces = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Apply the retention rules, and log the expiry of what is overdue."""
     from ... import learning
@@ -187,7 +186,7 @@ def _show_distilled(run: Run, results: "dict[tuple[str, str], Distilled]") -> No
         for error in result.errors:
             note(f"Warning: a malformed answer was retried. {error}")
     data = [{"space": space, "session_id": session, **result.to_dict()} for (space, session), result in results.items()]
-    run.show(data, printable("\n".join(lines)) or "No session has new turns.")
+    run.show(data, "\n".join(lines) or "No session has new turns.")
 
 
 def _show_causes(run: Run, causes: "Causes") -> None:

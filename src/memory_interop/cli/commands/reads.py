@@ -1,29 +1,15 @@
 """Commands that read."""
 
 import json
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
-from ...model.errors import NotFound
-from ...model.results import Event, Hits, Memory
+from ...model.results import Change, Event, Hit
 from ...model.times import position_or_time
 from ..app import Run, command
-from ..arguments import (
-    NO_SUCH_MEMORY,
-    Agents,
-    AsOfOption,
-    FilterOption,
-    First,
-    Key,
-    Kinds,
-    TopK,
-    ValidAt,
-    address,
-    json_option,
-)
-from ..output import counted, moment, note, print_json, print_memories, print_table, printable, summary
+from ..arguments import Agents, AsOf, Filter, First, Key, Kinds, TopK, ValidAt, address, existing, json_option
+from ..output import counted, moment, note, print_json, print_table, printable, summary
 
 _PANEL = "Read"
 _EVENT_HEADERS = ("Pos", "Recorded (UTC)", "Event", "Actor", "Key", "Ver", "Text")
@@ -34,53 +20,55 @@ def search(
     run: Run,
     query: Annotated[str, typer.Argument(help="A question, or some words.")],
     top_k: TopK = 10,
-    as_of: AsOfOption = None,
+    as_of: AsOf = None,
     valid_at: ValidAt = None,
     agents: Agents = None,
     kinds: Kinds = None,
-    filter: FilterOption = None,
+    filter: Filter = None,
     min_score: Annotated[float | None, typer.Option(help="Leave out hits below this, from 0 to 1.")] = None,
     rerank: Annotated[bool, typer.Option("--rerank", help="Reorder the best hits with a cross-encoder.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show each signal's share of a score.")] = False,
 ) -> None:
     """Find memories by meaning and by keywords."""
     hits = run.store.search(
-        query, top_k=top_k, as_of=position_or_time(as_of), valid_at=valid_at, agent_ids=agents or None,
-        kinds=kinds or None, filter=json_option(filter, "--filter"), min_score=min_score, rerank=rerank,
+        query, top_k=top_k, as_of=position_or_time(as_of), valid_at=valid_at, agent_ids=agents,
+        kinds=kinds, filter=json_option(filter, "--filter"), min_score=min_score, rerank=rerank,
         explain=explain,
     )  # fmt: skip
-    run.show(hits, lambda: _print_hits(hits, _none_in(run, "hits")))
+    headers = "Score", "Agent", "Key", "Date", "Text"
+    run.show(hits, lambda: print_table(headers, map(_hit_row, hits), empty=_none_in(run, "hits")))
 
 
 @command(panel=_PANEL)
-def get(run: Run, first: First, key: Key = None, as_of: AsOfOption = None, valid_at: ValidAt = None) -> None:
+def get(run: Run, first: First, key: Key = None, as_of: AsOf = None, valid_at: ValidAt = None) -> None:
     """Show one memory."""
-    memory = run.store.get(**address(first, key), as_of=position_or_time(as_of), valid_at=valid_at)
-    if memory is None:
-        raise NotFound(NO_SUCH_MEMORY)
-    run.show(memory, lambda: _print_fields(memory))
+    memory = existing(run.store.get(**address(first, key), as_of=position_or_time(as_of), valid_at=valid_at))
+    fields = {name: item for name, item in memory.to_dict().items() if name == "value" or (item and name != "text")}
+    texts = (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in fields.values())
+    run.show(memory, lambda: print_table(("", ""), zip(fields, texts, strict=True)))
 
 
 @command("list", panel=_PANEL)
 def list_memories(
     run: Run,
-    filter: FilterOption = None,
+    filter: Filter = None,
     agents: Agents = None,
     kinds: Kinds = None,
-    as_of: AsOfOption = None,
+    as_of: AsOf = None,
     order_by: Annotated[str, typer.Option(help="created, updated or key; '-' in front reverses.")] = "created",
     limit: Annotated[int | None, typer.Option(help="At most this many.")] = None,
     cursor: Annotated[str | None, typer.Option(help="Continue a limited listing.")] = None,
 ) -> None:
     """List memories."""
     page = run.store.query(
-        json_option(filter, "--filter"), agent_ids=agents or None, kinds=kinds or None,
+        json_option(filter, "--filter"), agent_ids=agents, kinds=kinds,
         as_of=position_or_time(as_of), order_by=order_by, limit=limit, cursor=cursor,
     )  # fmt: skip
 
     def for_people() -> None:
         shown = page if kinds else [memory for memory in page if memory.kind != "state"]
-        print_memories(shown, empty="" if page else _none_in(run, "memories"))
+        rows = ((m.agent_id, m.key, m.version, m.valid_from.date(), summary(m)) for m in shown)
+        print_table(("Agent", "Key", "Ver", "Date", "Text"), rows, empty="" if page else _none_in(run, "memories"))
         if hidden := len(page) - len(shown):
             note(f"Not shown: {counted(hidden, 'item')} of frameworks' own state. See them with --kind state.")
 
@@ -100,10 +88,7 @@ def spaces(run: Run, prefix: Annotated[str | None, typer.Argument(help="Only nam
 @command(panel=_PANEL)
 def history(run: Run, first: First, key: Key = None) -> None:
     """Show every change to one memory."""
-    events = run.store.history(**address(first, key))
-    if not events:
-        raise NotFound(NO_SUCH_MEMORY)
-    run.show(events, lambda: _print_events(events))
+    _show_events(run, existing(run.store.history(**address(first, key))))
 
 
 @command(panel=_PANEL)
@@ -115,10 +100,9 @@ def log(
 ) -> None:
     """Show the events of the space."""
     if not follow:
-        events = [event for event in run.store.replay(after=after) if not agents or event.agent_id in agents]
-        run.show(events, lambda: _print_events(events))
+        _show_events(run, [event for event in run.store.replay(after=after) if not agents or event.agent_id in agents])
         return
-    for event in run.store.subscribe(after=after, agent_ids=agents or None):
+    for event in run.store.subscribe(after=after, agent_ids=agents):
         if run.json:
             print_json(event, indent=None)
         else:
@@ -133,15 +117,7 @@ def diff(
 ) -> None:
     """Show what changed between two moments."""
     changes = run.store.diff(position_or_time(start) or 0, position_or_time(end))
-    rows = (
-        (
-            c.type,
-            c.memory.agent_id,
-            c.memory.key,
-            "\n".join(f"{sign} {summary(side)}" for sign, side in (("-", c.before), ("+", c.after)) if side),
-        )
-        for c in changes
-    )
+    rows = ((change.type, change.memory.agent_id, change.memory.key, _both_sides(change)) for change in changes)
     run.show(changes, lambda: print_table(("Change", "Agent", "Key", "Text"), rows, empty="No changes."))
 
 
@@ -149,38 +125,19 @@ def _none_in(run: Run, what: str) -> str:
     return f"No {what} in the space {run.store.require_space()!r}."
 
 
-def _print_hits(hits: Hits, empty: str) -> None:
-    rows = []
-    for hit in hits:
-        shares = "  ".join(f"{name} {share:+.2f}" for name, share in (hit.explanation or {}).items())
-        rows.append(
-            (f"{hit.score:.2f}", hit.agent_id, hit.key, hit.valid_from.date(), f"{summary(hit)}\n{shares}".rstrip())
-        )
-    print_table(("Score", "Agent", "Key", "Date", "Text"), rows, empty=empty)
+def _both_sides(change: Change) -> str:
+    return "\n".join(f"{sign} {summary(side)}" for sign, side in (("-", change.before), ("+", change.after)) if side)
 
 
-def _print_fields(memory: Memory) -> None:
-    fields = {name: item for name, item in memory.to_dict().items() if name == "value" or (item and name != "text")}
-    print_table(
-        ("", ""),
-        (
-            (name, item if isinstance(item, str) else json.dumps(item, ensure_ascii=False))
-            for name, item in fields.items()
-        ),
-    )
+def _hit_row(hit: Hit) -> tuple[object, ...]:
+    shares = "  ".join(f"{name} {share:+.2f}" for name, share in (hit.explanation or {}).items())
+    return f"{hit.score:.2f}", hit.agent_id, hit.key, hit.valid_from.date(), f"{summary(hit)}\n{shares}".rstrip()
 
 
 def _event_row(event: Event) -> tuple[object, ...]:
-    return (
-        event.position,
-        moment(event.recorded_at),
-        event.operation,
-        event.actor,
-        event.key or "",
-        event.version,
-        summary(event),
-    )
+    recorded = moment(event.recorded_at)
+    return event.position, recorded, event.operation, event.actor, event.key or "", event.version, summary(event)
 
 
-def _print_events(events: Iterable[Event]) -> None:
-    print_table(_EVENT_HEADERS, map(_event_row, events), empty="No events.")
+def _show_events(run: Run, events: list[Event]) -> None:
+    run.show(events, lambda: print_table(_EVENT_HEADERS, map(_event_row, events), empty="No events."))

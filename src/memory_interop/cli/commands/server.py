@@ -1,13 +1,19 @@
-"""The command that runs a server."""
+"""Commands that serve a store: over HTTP, in the console, and to an MCP client."""
 
 import logging
 import os
 import signal
+import threading
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
+from urllib.parse import urlencode
 
 import typer
 
-from ...model.errors import StoreUnavailable, missing_extra
+from ...model.checks import check_name
+from ...model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ...store.stores import MemoryStore
 from ..app import Run, command
 from ..arguments import seconds
@@ -15,6 +21,68 @@ from ..output import note, print_json
 
 
 @command(panel="Serve")
+def ui(
+    run: Run,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the link, besides printing it.")] = True,
+) -> None:
+    """Open the console on the store, already signed in. Only this machine can reach it."""
+    with _importing("The console", "server"):
+        from ...server.app import create_app
+        from ...server.console.sign_in import LINK_SECONDS, LocalTokens
+        from ...server.process import Server
+    if run.store.engine.log is None:
+        raise InvalidInput("The location is a server, which has the console itself. Open /console/ at its address.")
+    app = create_app(run.store, sweep_every=None)  # looking at a log must not add to it
+    tokens = app.state.service.tokens = LocalTokens(run.store)
+    server = Server(app, "127.0.0.1", port)
+    is_chosen = run.named_spaces or run.store.space_name in run.store.spaces()
+    space = {"space": run.store.space_name} if is_chosen else {}
+    link = f"{server.url}/console/#{urlencode({**space, 'code': tokens.code})}"
+    _on_signals(server.stop)
+    note(f"The console for {tokens.engine.location} runs until Ctrl+C.")
+    note(f"This link signs in once, within {LINK_SECONDS // 60} minutes:")
+    run.show({"url": link}, link)
+    if browser:  # some browsers do not return until they are closed
+        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+    server.run_until_stopped()
+
+
+@command(panel="Serve", makes_store=True)
+def mcp(
+    run: Run,
+    workspace: Annotated[
+        str | None, typer.Option(help="A project's folder, such as '.', or a space's name: a second scope.")
+    ] = None,
+    agent: Annotated[str, typer.Option(help="The agent that new memories belong to.")] = "default",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Offer only the tools that read.")] = False,
+    record_reads: Annotated[
+        bool, typer.Option("--record-reads", help="Record what the agent is shown, and make this session one run.")
+    ] = False,
+    learning: Annotated[
+        bool, typer.Option("--learning", help="Also offer the tools for outcomes, lessons and tracing.")
+    ] = False,
+) -> None:
+    """Serve memory to an MCP client on standard input and output. --space is the global scope."""
+    with _importing("The MCP server", "mcp"):  # also fails on MCP 1.x, which CrewAI pins
+        from ...server.mcp.tools import build_server
+    from ...server.mcp.scopes import Scopes
+    from ...server.mcp.workspace import workspace_space
+
+    own = run.store.require_space()
+    project = None if workspace is None else workspace_space(workspace, own)
+    agent = check_name(agent, "--agent")
+    store = run.store.acting_as(agent, f"mcp-{os.urandom(6).hex()}") if record_reads else run.store
+    scopes = Scopes(store, project, agent)
+    about = f"The store is {_place(run.location)}. The global scope is the space {own!r}"
+    about += f", the workspace {project!r}." if project else "."
+    note(f"Serving MCP. {about}")
+    if record_reads:
+        note(f"Reads are recorded under the run {store.scope.stamp.run_id}.")
+    build_server(lambda _: scopes, read_only=read_only, learning=learning, about=about).run("stdio")
+
+
+@command(panel="Serve", makes_store=True)
 def serve(
     run: Run,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -30,12 +98,10 @@ def serve(
     print_openapi: Annotated[bool, typer.Option("--print-openapi", help="Print the OpenAPI file, and end.")] = False,
 ) -> None:
     """Serve the store over HTTP. The first start prints an admin token, unless MEMORY_INTEROP_ADMIN_TOKEN has one."""
-    try:
+    with _importing("A server", "server"):
         from ...server.app import create_app
         from ...server.process import Server
         from ...server.telemetry import access_logger, export_spans_if_asked
-    except ImportError as error:
-        raise StoreUnavailable(missing_extra("A server", "server")) from error
     if print_openapi:
         with MemoryStore(":memory:", backend="native", embedder="none") as empty:
             print_json(create_app(empty).openapi())
@@ -60,6 +126,25 @@ def serve(
         note(f"Warning: an earlier admin token still works. End it with `memory-interop token revoke {id}`.")
     note(f"Serving {app.state.service.tokens.engine.location} at {server.url}")
     note(f"The console is at {server.url}/console/, and MCP at {server.url}/mcp")
-    for ending in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at its end, before the store is closed
-        signal.signal(ending, lambda *_: server.stop())
+    _on_signals(server.stop)
     server.run_until_stopped()
+
+
+@contextmanager
+def _importing(what: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise StoreUnavailable(missing_extra(what, extra)) from error
+
+
+def _on_signals(stop: Callable[[], None]) -> None:
+    """uvicorn raises a signal again as it ends, which must not kill the process before the store is closed."""
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: stop())
+
+
+def _place(location: str) -> str:
+    """A URL may hold a password."""
+    scheme, is_url, _ = location.partition("://")
+    return f"on a server ({scheme})" if is_url else location

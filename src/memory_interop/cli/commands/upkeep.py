@@ -1,19 +1,132 @@
-"""Commands that look after a store."""
+"""Commands that look after a whole store: copies, backups, checks and repairs."""
 
 import os
 import platform
 import textwrap
-from dataclasses import asdict
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ... import __version__
 from ...config import config_path
-from ..app import FAILED, Run, command
-from ..output import counted, print_table, printable, progress_bar
+from ...model.errors import InvalidInput
+from ...store.stores import MemoryStore
+from ...store.views import log_of
+from ..app import FAILED, Run, command, report_pending
+from ..output import counted, note, print_table, printable, progress_bar
+
+if TYPE_CHECKING:
+    from ...transfer.store_copy import CopyReport
 
 _PANEL = "Look after"
+_WHOLE_STORE = "It covers the whole store. For one space, use `export` and `import`."
+
+
+@command(panel="Move")
+def copy(
+    run: Run,
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A file or a log's URL, as `doctor` shows.")],
+    target: Annotated[str, typer.Argument(metavar="DST", help="An empty location, or an earlier copy.")],
+) -> None:
+    """Copy a whole store to another log, with its history and positions. Run again, it adds what is missing."""
+    from ...transfer import copy_store
+    from ...transfer.backups import open_log_only
+
+    run.refuse_space(_WHOLE_STORE)
+    with _existing(source) as old, open_log_only(target) as new, progress_bar("Copying") as progress:
+        report = copy_store(old, new, progress=progress)
+    _show(run, "Copied", report)
+    note("Each store now erases only its own copy. After a move, remove the old one.")
+
+
+@command(panel=_PANEL)
+def backup(run: Run, file: Annotated[str, typer.Argument(help="A new file.")]) -> None:
+    """Write the whole store to one file, while it is in use."""
+    from ...transfer import backup_store
+
+    run.refuse_space(_WHOLE_STORE)
+    with _existing(run.location) as store, progress_bar("Backing up") as progress:
+        report = backup_store(store, file, progress=progress)
+    _show(run, "Backed up", report)
+
+
+@command(panel=_PANEL)
+def restore(
+    run: Run,
+    file: Annotated[str, typer.Argument(help="A backup.")],
+    replaces: Annotated[
+        str | None, typer.Option(help="The store that the backup replaces. Its later erasures are repeated.")
+    ] = None,
+) -> None:
+    """Verify a backup and copy it into an empty store. Nothing is overwritten, and it resumes if stopped."""
+    from ...transfer import restore_store
+    from ...transfer.backups import RestoreReport, backup_path, check_exists, open_log_only
+
+    run.refuse_space(_WHOLE_STORE)
+    check_exists(backup_path(file))
+    with (
+        nullcontext() if replaces is None else _existing(replaces) as old,
+        open_log_only(run.location) as store,
+        progress_bar("Restoring") as progress,
+    ):
+        report = restore_store(file, store, replaces=old, progress=progress)
+    _show(run, "Restored", report)
+    if isinstance(report, RestoreReport):
+        note(f"Erased {counted(report.erased, 'memory')} again, and redacted {report.redacted:,}.")
+        report_pending(report.pending)
+    else:
+        note("What was erased or revoked since the backup is back. To repeat that, run this again with --replaces OLD.")
+
+
+@command(panel=_PANEL)
+def verify(run: Run) -> None:
+    """Check the log, and that the state and the index equal a replay: every space, or the one that --space names."""
+    from ...transfer import verify_store
+
+    with _existing(run.location) as store, progress_bar("Verifying") as progress:
+        report = verify_store(store, spaces=run.named_spaces, progress=progress)
+    verdict = "All is sound."
+    if report.problems:
+        is_index = all(problem.rebuildable for problem in report.problems)
+        fix = "Mend the index with `memory-interop reindex --rebuild`." if is_index else "Restore a backup."
+        verdict = f"Found {counted(len(report.problems), 'problem')}. {fix}"
+    summary = f"Checked {counted(report.events, 'event')} in {counted(report.spaces, 'space')}. {verdict}"
+    run.show({"ok": report.ok, **vars(report)}, "\n".join([*map(str, report.problems), summary]))
+    if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+@command(panel=_PANEL)
+def retire_backend(run: Run, name: Annotated[str, typer.Argument(help="As an erasure's receipt names it.")]) -> None:
+    """Declare that a backend's data is destroyed, so that erasure receipts stop naming it. It deletes nothing there."""
+    from ...recall.feed.feeder import retire
+
+    run.refuse_space("A backend is retired from the whole store.")
+    with _existing(run.location) as store:
+        spaces = retire(log_of(store), name)
+    run.show({"backend": name, "spaces": spaces}, f"Retired {name} in {counted(spaces, 'space')}.")
+
+
+@command(panel=_PANEL)
+def recover(run: Run) -> None:
+    """Go on with a SQLite store whose -wal file is damaged or lost, from its last whole commit."""
+    from ...transfer import recover_store
+
+    run.refuse_space("It covers the whole store.")
+    report = recover_store(run.location)
+    if report.lost_events is None:
+        lost = "Its last writes may be lost. Repeat any recent erasure or revocation."
+    elif report.lost_events:
+        lost = f"{counted(report.lost_events, 'event is', 'events are')} lost. Repeat any recent erasure or revocation."
+    else:
+        lost = "No event is lost."
+    verdict = "The store is damaged: restore a backup." if report.problems else "The store is sound."
+    run.show(report, "\n".join([*map(str, report.problems), f"{verdict} {lost}"]))
+    if report.problems:
+        raise typer.Exit(FAILED)
 
 
 @command(panel=_PANEL)
@@ -26,25 +139,22 @@ def reindex(
     for space in run.named_spaces or run.store.spaces():
         with progress_bar("Indexing") as progress:
             counts[space] = run.store.space(space).reindex(rebuild=rebuild, progress=progress)
-    memories = counted(sum(counts.values()), "memory", "memories")
+    memories = counted(sum(counts.values()), "memory")
     run.show({"indexed": counts}, f"Indexed {memories} in {counted(len(counts), 'space')}.")
 
 
-@command(panel=_PANEL)
+@command(panel=_PANEL, makes_store=True)
 def doctor(run: Run) -> None:
     """Check the store, the backend and the embedder, and show how to connect each installed framework."""
     from ...adapters import discover
 
-    frameworks = discover().values()
+    frameworks = list(discover().values())
     health, config = run.store.health(), config_path()
     parts = {"log": health["log"], "backend": health["backend"], "embedder": health["embedder"]}
     rows = [
         ("version", "", f"{__version__} on Python {platform.python_version()}"),
         ("config", "", f"{config}{'' if os.path.exists(config) else ' (none)'}"),
-        *(
-            (name, "ok" if part["ok"] else "FAILED", f"{part['name']}: {part['detail']}")
-            for name, part in parts.items()
-        ),
+        *((name, "ok" if p["ok"] else "FAILED", f"{p['name']}: {p['detail']}") for name, p in parts.items()),
         ("lag", "", counted(health["lag"], "event")),
     ]
 
@@ -57,7 +167,26 @@ def doctor(run: Run) -> None:
             heading = f"{each.name} ({each.package} {each.version or 'from source'})"
             typer.echo(printable(f"\n{heading}\n{textwrap.indent(each.problem or each.snippet, '  ')}"))
 
-    found = [asdict(framework) for framework in frameworks]
-    run.show({"version": __version__, "config": str(config), **health, "frameworks": found}, for_people)
+    run.show({"version": __version__, "config": str(config), **health, "frameworks": frameworks}, for_people)
     if not health["ok"] or health["degraded"]:
         raise typer.Exit(FAILED)
+
+
+@contextmanager
+def _existing(location: str) -> Iterator[MemoryStore]:
+    """Opening makes a store, so a mistyped location would be copied or verified with success."""
+    from ...transfer.backups import check_exists, open_log_only
+
+    if "://" not in location:
+        check_exists(Path(location).expanduser())
+    with open_log_only(location) as store:
+        log = log_of(store)
+        if "://" in location and not log.spaces(""):
+            raise InvalidInput(f"There are no events at {log.name}. Check the location.")
+        yield store
+
+
+def _show(run: Run, verb: str, report: "CopyReport") -> None:
+    skipped = f" {counted(report.skipped, 'event was', 'events were')} there already." if report.skipped else ""
+    events, records = counted(report.added, "event"), counted(report.read_records, "read record")
+    run.show(report, f"{verb} {events} and {records} in {counted(report.spaces, 'space')}.{skipped}")

@@ -1,6 +1,5 @@
 """Commands that write."""
 
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -13,46 +12,29 @@ from ...model.results import OF_A_USER, ErasureReceipt, Memory
 from ...requests.erasures import GetHoldings
 from ...store.stores import MemoryStore
 from ...store.views import last_erasure
-from ..app import FAILED, Run, command
-from ..arguments import (
-    NO_SUCH_MEMORY,
-    ExpectedVersion,
-    FilterOption,
-    First,
-    Key,
-    Ttl,
-    Yes,
-    address,
-    json_option,
-    json_or_text,
-    seconds,
-)
-from ..output import counted, note, printable, summary
-from ..receipts import report_pending
+from ..app import FAILED, Run, command, report_pending
+from ..arguments import DryRun, Filter, First, Key, Ttl, User, address, existing, json_option, json_or_text, seconds
+from ..output import ask, counted, note, summary
 
 _PANEL = "Write"
 _PREVIEWED, _LOOKED_AT = 10, 100
-_NOT_REACHED = "Backups, copies and exports that were made earlier are not reached."
 
 Value = Annotated[str, typer.Argument(help="JSON, or else text.")]
 AsText = Annotated[bool, typer.Option("--text", help="Store the value as text even if it reads as JSON.")]
 Context = Annotated[str | None, typer.Option("--context", help="Metadata, as a JSON object.")]
 Kind = Annotated[str | None, typer.Option(help="semantic, episodic, working, procedural, document or state.")]
 ValidFrom = Annotated[str | None, typer.Option(help="Since when it is true: an ISO time.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")]
+ExpectedVersion = Annotated[int | None, typer.Option(help="Fail unless it is at this version (0: absent).")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Also exit with 1 for what PostgreSQL always keeps.")]
 
 
 def _show_stored(run: Run, memory: Memory) -> None:
-    run.show(
-        memory,
-        printable(
-            f"{memory.agent_id} {memory.key}: version {memory.version}, position {memory.position}, id {memory.id}"
-        ),
-    )
+    where = f"version {memory.version}, position {memory.position}, id {memory.id}"
+    run.show(memory, f"{memory.agent_id} {memory.key}: {where}")
 
 
-@command(panel=_PANEL)
+@command(panel=_PANEL, makes_store=True)
 def remember(
     run: Run,
     text: Annotated[str, typer.Argument(help="The fact.")],
@@ -63,14 +45,12 @@ def remember(
     valid_from: ValidFrom = None,
 ) -> None:
     """Store a fact, unless the agent has it already."""
-    context = json_option(metadata, "--context")
-    _show_stored(
-        run,
-        run.store.remember(text, agent_id=agent, context=context, kind=kind, ttl=seconds(ttl), valid_from=valid_from),
-    )
+    context, lifetime = json_option(metadata, "--context"), seconds(ttl)
+    memory = run.store.remember(text, agent_id=agent, context=context, kind=kind, ttl=lifetime, valid_from=valid_from)
+    _show_stored(run, memory)
 
 
-@command(panel=_PANEL)
+@command(panel=_PANEL, makes_store=True)
 def put(
     run: Run,
     agent: Annotated[str, typer.Argument(help="Whose memory it is.")],
@@ -106,9 +86,7 @@ def correct(
     """Replace a memory's value. The old one stays in its history."""
     if len(words) not in (2, 3):
         raise InvalidInput("correct takes ID VALUE, or AGENT KEY VALUE. Quote a value that has spaces.")
-    target = words[0] if len(words) == 2 else run.store.get(words[0], words[1])
-    if target is None:
-        raise NotFound(NO_SUCH_MEMORY)
+    target = words[0] if len(words) == 2 else existing(run.store.get(words[0], words[1]))
     value = json_or_text(words[-1], as_text)
     _show_stored(run, run.store.correct(target, value, text=searched, expected_version=expected_version, actor=actor))
 
@@ -116,8 +94,7 @@ def correct(
 @command(panel=_PANEL)
 def delete(run: Run, first: First, key: Key = None, expected_version: ExpectedVersion = None) -> None:
     """Make a memory absent. Its history stays; `erase` removes that too."""
-    if not run.store.delete(**address(first, key), expected_version=expected_version):
-        raise NotFound(NO_SUCH_MEMORY)
+    existing(run.store.delete(**address(first, key), expected_version=expected_version))
     run.show({"deleted": True}, "Deleted. Its history stays.")
 
 
@@ -127,11 +104,9 @@ def erase(
     first: Annotated[str | None, typer.Argument(metavar="[ID|AGENT]", help="A memory's id, or its agent.")] = None,
     key: Key = None,
     session: Annotated[str | None, typer.Option(help="Everything from this session.")] = None,
-    filter: FilterOption = None,
+    filter: Filter = None,
     everything: Annotated[bool, typer.Option("--all", help="The whole space.")] = False,
-    user: Annotated[
-        bool, typer.Option("--user", help="The space, the workspaces below it, and their tokens and consents.")
-    ] = False,
+    user: User = False,
     alone: Annotated[bool, typer.Option("--alone", help="With --all: what --user would add is meant to stay.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -159,22 +134,16 @@ def erase(
     if dry_run:
         run.show(preview, "Nothing was erased.")
         return
-    if (preview.count or preview.trimmed or whole) and not yes and not _confirmed("Erase"):
-        note("Nothing was erased. Pass --yes to erase without being asked.")
-        raise typer.Exit(FAILED)
-    # What was agreed to is what goes, not whatever has come to match since. A space goes whole, with its read records.
+    if (preview.count or preview.trimmed or whole) and not yes:
+        _confirm("erase", "erased")
+    # Erase only what the user confirmed, not what has come to match since. A whole space ignores the ids.
     receipt = erasure(False, ids if yes or ids else (*preview.ids, *preview.trimmed))
-    trimmed = f", and the earlier versions of {len(receipt.trimmed):,}" if receipt.trimmed else ""
-    run.show(receipt, f"Erased {counted(receipt.count, 'memory', 'memories')}{trimmed}.")
-    if receipt.count or receipt.trimmed:
-        note(_NOT_REACHED)
-    report_pending(receipt.pending, strict=strict)
-    # After an erasure, finding nothing is what a repeat should find.
-    spaces = [store.require_space(), *(store.spaces(f"{store.require_space()}/") if user else ())]
-    if not receipt.count and not any(last_erasure(store.space(space)) for space in spaces):
-        raise NotFound(
-            f"Nothing was found to erase in the space {store.require_space()!r}. Check --space and --location."
-        )
+    _show_receipt(run, "Erased", receipt, strict)
+    # After an earlier erasure, finding nothing is a successful repeat.
+    space = store.require_space()
+    spaces = [space, *(store.spaces(f"{space}/") if user else ())]
+    if not receipt.count and not any(last_erasure(store.space(each)) for each in spaces):
+        raise NotFound(f"Nothing was found to erase in the space {space!r}. Check --space and --location.")
 
 
 @command(panel=_PANEL)
@@ -189,44 +158,32 @@ def redact(
     strict: Strict = False,
 ) -> None:
     """Take a phrase out of every memory and version in a space, for good, and keep the rest."""
-    store = run.store
-    if phrase is None:
-        typer.echo("The phrase: ", err=True, nl=False)
-        phrase = sys.stdin.readline().strip()
+    store, space = run.store, run.store.require_space()
+    phrase = ask("The phrase: ") if phrase is None else phrase
     preview = store.redact(phrase, dry_run=True)
     _preview(store, preview, "changes {} in")
     if dry_run:
         run.show(preview, "Nothing was redacted.")
         return
-    if not yes and not _confirmed("Redact"):
-        note("Nothing was redacted. Pass --yes to redact without being asked.")
-        raise typer.Exit(FAILED)
+    if not yes:
+        _confirm("redact", "redacted")
     receipt = store.redact(phrase)
-    run.show(receipt, f"Redacted {counted(receipt.count, 'memory', 'memories')}.")
-    if receipt.count:
-        note(_NOT_REACHED)
-    report_pending(receipt.pending, strict=strict)
+    _show_receipt(run, "Redacted", receipt, strict)
     if not receipt.count and not last_erasure(store):
-        raise NotFound(
-            f"No memory in the space {store.require_space()!r} holds the phrase. Check --space and --location."
-        )
+        raise NotFound(f"No memory in the space {space!r} holds the phrase. Check --space and --location.")
 
 
 def _preview_user(store: MemoryStore, receipt: ErasureReceipt) -> None:
     held = store.run(GetHoldings())
     access = f"{counted(len(held.consents), 'consent')} and the grants of {counted(len(held.tokens), 'token')}"
-    note(f"This erases {counted(receipt.count, 'memory', 'memories')}, {access}, from the spaces:")
+    note(f"This erases {counted(receipt.count, 'memory')}, {access}, from the spaces:")
     for space in (store.require_space(), *held.workspaces):
         note(f"  {space}")
 
 
 def _preview(store: MemoryStore, receipt: ErasureReceipt, does: str) -> None:
-    found = does.format(counted(receipt.count, "memory", "memories"))
-    note(
-        f"This {found} the space {store.require_space()!r}."
-        if receipt.count or receipt.trimmed
-        else "No memory matches."
-    )
+    found = f"This {does.format(counted(receipt.count, 'memory'))} the space {store.require_space()!r}."
+    note(found if receipt.count or receipt.trimmed else "No memory matches.")
     latest = ([e for e in store.history(id=id) if e.operation == "put"][-1] for id in receipt.ids[:_LOOKED_AT])
     shown = list(islice((event for event in latest if event.kind != "state" or receipt.count == 1), _PREVIEWED))
     for event in shown:
@@ -234,9 +191,18 @@ def _preview(store: MemoryStore, receipt: ErasureReceipt, does: str) -> None:
     if shown and receipt.count > len(shown):
         note(f"  and {receipt.count - len(shown):,} more")
     if receipt.trimmed:
-        note(f"It takes the earlier versions of {counted(len(receipt.trimmed), 'memory', 'memories')} too.")
+        note(f"It takes the earlier versions of {counted(len(receipt.trimmed), 'memory')} too.")
 
 
-def _confirmed(verb: str) -> bool:
-    typer.echo(f"{verb} for good? This cannot be undone. [y/N] ", err=True, nl=False)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+def _confirm(verb: str, participle: str) -> None:
+    if ask(f"{verb.title()} for good? This cannot be undone. [y/N] ").lower() not in ("y", "yes"):
+        note(f"Nothing was {participle}. Pass --yes to {verb} without being asked.")
+        raise typer.Exit(FAILED)
+
+
+def _show_receipt(run: Run, done: str, receipt: ErasureReceipt, strict: bool) -> None:
+    trimmed = f", and the earlier versions of {len(receipt.trimmed):,}" if receipt.trimmed else ""
+    run.show(receipt, f"{done} {counted(receipt.count, 'memory')}{trimmed}.")
+    if receipt.count or receipt.trimmed:
+        note("Backups, copies and exports that were made earlier are not reached.")
+    report_pending(receipt.pending, strict=strict)
