@@ -10,7 +10,6 @@ from memory_interop.learning import add_document
 from memory_interop.server.access import Grant
 from memory_interop.transfer import export_csv, export_log, export_markdown, import_file, publish_events
 from memory_interop.transfer.identities import import_id
-from tests.conftest import cli  # noqa: F401
 from tests.server.live import remote_opener, serving
 from tests.transfer.files import contents, save, values
 from tests.transfer.test_meaning import lines, said
@@ -74,7 +73,7 @@ def test_the_user_chooses_among_the_doubted(store, imported):
     assert ("A new one" in str(values(store)), "Harbour" in everything(store)) == (True, False)
 
 
-def test_a_terminal_asks_about_each(store, cli, tmp_path, monkeypatch):  # noqa: F811
+def test_a_terminal_asks_about_each(store, cli, tmp_path, monkeypatch):
     import_file(store, file := save(tmp_path / "MEMORY.md", f"- {SECRET}"))
     erase_secret(store)
     monkeypatch.setattr("sys.stdin", answers := io.StringIO("\ny\ns\n"))

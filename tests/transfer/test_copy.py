@@ -6,7 +6,8 @@ import pytest
 
 from memory_interop import InvalidInput, MemoryStore, SchemaViolation
 from memory_interop.testing import FakeEmbedder
-from memory_interop.transfer import CopyReport, backup_store, copy_store, restore_store, verify_store
+from memory_interop.transfer import backup_store, copy_store, restore_store, verify_store
+from memory_interop.transfer.store_copy import CopyReport
 from tests.transfer.sample import answers, contents, fill
 
 

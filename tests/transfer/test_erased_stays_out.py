@@ -9,7 +9,6 @@ import pytest
 
 from memory_interop import MemoryStore, VersionConflict
 from memory_interop.transfer import import_events, import_file
-from tests.conftest import cli  # noqa: F401
 from tests.server.live import remote_opener
 from tests.transfer.files import save, values
 
@@ -80,7 +79,7 @@ def test_what_may_be_erased_is_left_out_and_named(kept, earlier, now, left_out):
     assert report.withheld_new == (len(now) != len(earlier[-1]))
 
 
-def test_new_texts_get_in_once_the_erased_one_is_out_of_the_file(kept, cli):  # noqa: F811
+def test_new_texts_get_in_once_the_erased_one_is_out_of_the_file(kept, cli):
     kept.imported("aS")
     kept.erase("S")
     kept.imported("anm")

@@ -12,7 +12,6 @@ from memory_interop import InvalidInput, MemoryStore
 from memory_interop.transfer import import_file
 from memory_interop.transfer.dates import Dates
 from memory_interop.transfer.formats import json_values
-from tests.conftest import cli  # noqa: F401
 from tests.transfer.files import SAMPLES, SAVED, contents, sample, save, values
 
 COUNTS = {"facts.csv": 3, "chat.json": 4, "deerflow.json": 3, "graph.jsonl": 5, "MEMORY.md": 4}
@@ -334,7 +333,7 @@ def test_another_database_is_refused(store, tmp_path):
         import_file(store, tmp_path / "other.db")
 
 
-def test_the_command_counts_by_space_and_rehearses(store, cli, tmp_path):  # noqa: F811
+def test_the_command_counts_by_space_and_rehearses(store, cli, tmp_path):
     code, shown, _ = cli("import", SAMPLES / "facts.csv", "--dry-run")
     assert (code, shown.splitlines()[1].split(), store.spaces()) == (0, ["ana", "2", "0"], [])
     assert "Would add 3; would skip 0" in shown
@@ -347,7 +346,7 @@ def test_the_command_counts_by_space_and_rehearses(store, cli, tmp_path):  # noq
     assert [cli("import", *wrong)[0] for wrong in ([], ["a", "--from-mem0", "b"], ["a.md", "--format", "x"])] == [2] * 3
 
 
-def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):  # noqa: F811
+def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (SAMPLES.parents[2] / "docs" / "importing.md").read_text()
     for program, *arguments in (shlex.split(line[2:]) for line in page.splitlines() if line.startswith("$ ")):

@@ -7,7 +7,6 @@ import pytest
 from memory_interop import InvalidInput
 from memory_interop.learning import add_document
 from memory_interop.transfer import import_file
-from tests.conftest import cli  # noqa: F401
 from tests.transfer.files import contents, save, values
 
 
@@ -105,7 +104,18 @@ def test_a_heading_that_could_be_two_days_needs_the_order(store, tmp_path):
     assert days(store) == ["2024-02-01"]
 
 
-def test_a_memory_folder_gives_notes_and_says_what_else_became_documents(store, cli, tmp_path):  # noqa: F811
+@pytest.mark.parametrize(("opening", "closing"), [("---", "---"), ("--- ", "---"), ("---", "---\t "), ("---", "...")])
+def test_documents_and_notes_recognise_the_same_front_matter(store, tmp_path, opening, closing):
+    text = f"{opening}\ndate: 2023-01-02\n{closing}\nAna keeps bees.\n"
+    import_file(store, save(tmp_path / "guide.md", text))
+    import_file(store, save(tmp_path / "MEMORY.md", text))
+    chunk, note = store.query()
+    assert (chunk.value, chunk.context["section"]) == ("date: 2023-01-02\n\nAna keeps bees.", "")
+    assert (note.value, note.context["front_matter"]) == ("Ana keeps bees.", {"date": "2023-01-02"})
+    assert days(store) == ["2023-01-02", "2023-01-02"]
+
+
+def test_a_memory_folder_gives_notes_and_says_what_else_became_documents(store, cli, tmp_path):
     folder = save(tmp_path / "agent" / "MEMORY.md", "- [Hobby](user_hobby.md)").parent
     save(folder / "user_hobby.md", "---\ntype: user\n---\nAna keeps bees.")
     save(folder / "memory" / "2024-03-14.md", "- Met Bo")
@@ -175,7 +185,7 @@ def test_other_content_under_a_messages_id_is_kept_and_named(store, tmp_path):
     assert [(m.context["message_id"], m.value) for m in store.query()][-2:] == [("m/2", "two"), ("m/3", "three")]
 
 
-def test_a_rows_repeated_id_is_named(store, cli, tmp_path):  # noqa: F811
+def test_a_rows_repeated_id_is_named(store, cli, tmp_path):
     assert "line 3 repeats the id" in cli("import", save(tmp_path / "a.csv", "id,text\n1,one\n1,two\n"))[2]
 
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from memory_interop import InvalidInput, MemoryStore, SchemaViolation
 from memory_interop.transfer import export_csv, export_markdown, import_file
 from memory_interop.transfer.edits import is_same
-from tests.conftest import cli  # noqa: F401
 from tests.server.live import remote_opener
 from tests.transfer.files import SAMPLES, SAVED, contents, sample, save, values
 
@@ -77,7 +76,7 @@ def test_an_edit_must_fit_the_schema(store, file):
     assert store.get("planner", "city").value == "Lisbon"
 
 
-def test_a_change_on_both_sides_is_reported_and_both_are_kept(store, file, cli):  # noqa: F811
+def test_a_change_on_both_sides_is_reported_and_both_are_kept(store, file, cli):
     city = store.put("planner", "city", "Porto")
     edit(file, "Lisbon", "Faro")
     for _ in range(2):
@@ -202,7 +201,7 @@ def test_cells_stay_text_in_a_spreadsheet(store, tmp_path, text):
     assert other.get("plain words", text).value == text
 
 
-def test_the_export_command_follows_the_suffix(store, cli, tmp_path):  # noqa: F811
+def test_the_export_command_follows_the_suffix(store, cli, tmp_path):
     store.put("a", "k", "Lisbon")
     store.put("a", "checkpoint", "hidden", kind="state")
     assert "Exported 1 memory" in cli("export", tmp_path / "all.MD")[1]

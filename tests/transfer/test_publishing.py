@@ -1,8 +1,7 @@
-"""Canonical agent events. KurrentDB's tests run those that use `target` against it too."""
+"""Canonical agent events. They are published to a file, and in the group `kurrentdb` to KurrentDB."""
 
 import json
 import os
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -10,30 +9,25 @@ from typer.testing import CliRunner
 
 from memory_interop import InvalidInput, MemoryStore, NotFound
 from memory_interop.cli import app as cli
-from memory_interop.transfer import PublishReport, canonical, import_events, publish_events
+from memory_interop.transfer import canonical, import_events, publish_events
 from memory_interop.transfer.agent_streams import open_streams
 from memory_interop.transfer.canonical import AgentEvent
+from memory_interop.transfer.publication import PublishReport
+from tests.transfer.agent_events import CHAT, published
 
 USER = "8D77FD28-FDA0-485F-9AE1-8EE9C7FC3751"
 THEN = "2024-05-01T10:00:00.123456789Z"
-CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Porto"}'}}
-CHAT = [
-    {"role": "system", "content": "Be brief."},
-    {"role": "user", "content": [{"type": "text", "text": "Is it raining?"}], "name": "Ana", "id": "m1"},
-    {"role": "assistant", "content": None, "tool_calls": [CALL]},
-    {"role": "tool", "content": "dry", "name": "weather", "tool_call_id": "c1"},
-    {"role": "assistant", "content": "No."},
-]
 
 
 @pytest.fixture
-def target(tmp_path):
-    return str(tmp_path / "events.jsonl")
+def target(store_kind, request, tmp_path):
+    return request.getfixturevalue("url") if store_kind == "kurrentdb" else str(tmp_path / "events.jsonl")
 
 
 @pytest.fixture
-def app():
-    return f"app{os.urandom(4).hex()}"
+def location(tmp_path):
+    """Only the target varies with `store_kind`."""
+    return str(tmp_path / "memory.db")
 
 
 @pytest.fixture
@@ -42,17 +36,10 @@ def other():
         yield store
 
 
-def published(target, app):
-    with closing(open_streams(target, must_exist=True)) as streams:
-        names = streams.names(f"AgentMemory-{app}") + streams.names(f"AgentSession-{app}")
-        return {name: streams.read(name) for name in names}
-
-
 def add_foreign(target, stream, *events):
-    with closing(open_streams(target, must_exist=False)) as streams:
+    with open_streams(target, must_exist=False) as streams:
         streams.read(stream)
         streams.write(stream, [AgentEvent(os.urandom(16).hex(), type, data, {}) for type, data in events], False)
-        streams.flush()
 
 
 def said(store, space):
@@ -178,7 +165,7 @@ def test_repeated_publishing_outlasts_a_failure(store, location, tmp_path, monke
     store.put("a", "k", "a fact")
     file, replace = tmp_path / "events.jsonl", os.replace
     monkeypatch.setattr(os, "replace", full_disk)
-    monkeypatch.setattr("memory_interop.cli.commands.publication.time", SimpleNamespace(sleep=between_rounds))
+    monkeypatch.setattr("memory_interop.cli.commands.files.time", SimpleNamespace(sleep=between_rounds))
     result = CliRunner().invoke(cli, ["publish", str(file), "--every", "5", "--location", location])
     assert ("No space left" in result.stderr, result.stdout) == (True, "Published 1 event; withdrew 0.\n")
 

@@ -2,15 +2,15 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from ..model.checks import check_name
 from ..model.errors import InvalidInput, StoreUnavailable, missing_extra
 from .canonical import AgentEvent
-from .lines import at, json_lines, line_of
+from .lines import at, json_lines, line_of, replacing
 
 
 class AgentStreams(Protocol):
@@ -25,22 +25,23 @@ class AgentStreams(Protocol):
     def write(self, stream: str, events: Sequence[AgentEvent], replace: bool) -> bool:
         """Follows a `read` of the stream. False if another writer came between."""
 
-    def flush(self) -> None: ...
 
-    def close(self) -> None: ...
-
-
-def open_streams(location: str | os.PathLike[str], *, must_exist: bool) -> AgentStreams:
+@contextmanager
+def open_streams(location: str | os.PathLike[str], *, must_exist: bool) -> Iterator[AgentStreams]:
+    """A file is saved when the block ends without an error."""
     scheme, is_url, _ = os.fspath(location).partition("://")
     if not is_url:
-        return _File(Path(location).expanduser().absolute(), must_exist)
+        yield (file := _File(Path(location).expanduser().absolute(), must_exist))
+        file.save()
+        return
     if scheme not in ("kurrentdb", "kurrentdb+discover"):
         raise InvalidInput("Canonical events are kept in a file or at a kurrentdb:// URL. Name one of those.")
     try:
         from .kurrentdb_streams import KurrentdbStreams
     except ImportError as error:
         raise StoreUnavailable(missing_extra("A kurrentdb:// location", "kurrentdb")) from error
-    return KurrentdbStreams(os.fspath(location))
+    with closing(KurrentdbStreams(os.fspath(location))) as streams:
+        yield streams
 
 
 class _File:
@@ -73,23 +74,13 @@ class _File:
         self._is_changed = True
         return True
 
-    def flush(self) -> None:
-        """The file changes whole or not at all."""
+    def save(self) -> None:
         if not self._is_changed:
             return
-        path = self._path.resolve()
+        path = self._path
         try:
-            with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-                partial = Path(folder, path.name)
-                partial.touch(path.stat().st_mode if path.exists() else 0o600)
-                with partial.open("w", encoding="ascii", newline="\n") as out:
-                    for stream, events in self._streams.items():
-                        out.writelines(f"{json.dumps({'stream': stream, **event._asdict()})}\n" for event in events)
-                    out.flush()
-                    os.fsync(out.fileno())
-                os.replace(partial, path)
+            with replacing(path, path.stat().st_mode if path.exists() else 0o600) as out:
+                for stream, events in self._streams.items():
+                    out.writelines(f"{json.dumps({'stream': stream, **event._asdict()})}\n" for event in events)
         except OSError as error:
             raise StoreUnavailable(f"Cannot write {path}: {error.strerror}. Check the folder and the disk.") from None
-
-    def close(self) -> None:
-        pass

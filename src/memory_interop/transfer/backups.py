@@ -19,7 +19,7 @@ from ..requests.erasures import RepeatErasures
 from ..requests.upkeep import Progress
 from ..store.stores import MemoryStore
 from ..store.views import log_of
-from .store_copy import CopyReport, copy_store
+from .store_copy import CopyReport, copy_store, is_same_log, share_event
 from .verification import verify_store
 
 _UNFINISHED = "memory-interop-unfinished-backup-"
@@ -28,19 +28,23 @@ _RESTORER = Stamp(actor="$restore")
 
 
 def backup_store(store: MemoryStore, path: str | os.PathLike[str], *, progress: Progress | None = None) -> CopyReport:
-    """Writes a new file, whole or not at all, with every write that returned before the call. Writers carry on."""
+    """Writes a new file at `path`, whole or not at all, with every write that returned before the call.
+
+    Writers carry on. `progress` and the result are as for `copy_store`. Raises InvalidInput if the file exists or its
+    folder does not, and StoreUnavailable if it cannot be written.
+    """
     file = backup_path(path)
     if os.path.lexists(file):
         raise InvalidInput(f"{file} exists. Name a new file, or bring that backup up to date with `copy`.")
     if not file.parent.is_dir():
         raise InvalidInput(f"Cannot write {file}. Name a file in a folder that exists.")
     try:
-        with _workplace(file.parent) as folder:
+        with _temporary_folder(file.parent) as folder:
             partial = Path(folder, file.name)
             partial.touch(0o600)
             with open_log_only(partial) as backup:
                 report = copy_store(store, backup, progress=progress)
-            # Closing folds them into the file, and says nothing if it cannot.
+            # Closing merges these into the main file, and is silent if that fails.
             if Path(f"{partial}-wal").exists() or Path(f"{partial}-ack").exists():
                 raise StoreUnavailable(f"Cannot finish {file}. Free some disk space and try again.")
             os.replace(partial, file)
@@ -52,7 +56,7 @@ def backup_store(store: MemoryStore, path: str | os.PathLike[str], *, progress: 
 
 @dataclass(frozen=True)
 class RestoreReport(CopyReport):
-    """`erased` and `redacted` count the memories that were so again, and `pending` is as in a receipt."""
+    """`erased` and `redacted` count the memories whose erasure or redaction was repeated. `pending` is a receipt's."""
 
     erased: int = 0
     redacted: int = 0
@@ -76,7 +80,9 @@ def restore_store(
 ) -> CopyReport:
     """Verifies a backup, then copies it into a store that is empty or holds an earlier part of it.
 
-    What was erased, redacted or revoked in the store that it `replaces` is so again.
+    `replaces` is the store that the backup was taken from: its later erasures, redactions and revocations are
+    repeated. `progress` is as for `copy_store`. Returns the counts of what was copied and repeated. Raises
+    StoreUnavailable if the backup is damaged, and InvalidInput if `store` has other events.
     """
     with _opened(backup_path(path)) as backup:
         if damage := [problem for problem in verify_store(backup).problems if not problem.rebuildable]:
@@ -85,10 +91,9 @@ def restore_store(
             return copy_store(backup, store, progress=progress)
         old, saved, new = log_of(replaces), log_of(backup), log_of(store)
         _check_replaced(old, saved, new)
-        if _has_begun(saved, new):
-            copied = CopyReport(
-                len(backup.spaces()), 0, sum(saved.head(space).position for space in saved.spaces("")), 0
-            )
+        heads = {space: saved.head(space).position for space in saved.spaces("")}
+        if _has_begun(saved, new, heads):
+            copied = CopyReport(len(backup.spaces()), added=0, skipped=sum(heads.values()), read_records=0)
         else:
             copied = copy_store(backup, store, progress=progress)
     try:
@@ -102,20 +107,16 @@ def restore_store(
 
 
 def _check_replaced(replaced: Log, backup: Log, target: Log) -> None:
-    """A store that is not the backup's origin knows of no erasure, and would pass for one that had none."""
-    if (replaced.identity, replaced.name) == (target.identity, target.name):
+    """An unrelated store has no erasures to repeat, so naming the wrong one would seem to succeed."""
+    if is_same_log(replaced, target):
         raise InvalidInput("The replaced store and the target are the same. Restore to an empty location.")
-    firsts = ((each.fetch(space, [1]) for each in (backup, replaced)) for space in backup.spaces(""))
-    shared = [bool(theirs) and ours[0].is_same_event(theirs[0]) for ours, theirs in firsts]
-    if shared and not any(shared):
+    if (spaces := backup.spaces("")) and not any(share_event(backup, replaced, space, 1) for space in spaces):
         raise InvalidInput(f"The backup was not taken from {replaced.name}. Nothing was restored. Check both.")
 
 
-def _has_begun(backup: Log, target: Log) -> bool:
+def _has_begun(backup: Log, target: Log, heads: dict[str, int]) -> bool:
     """Whether an earlier run finished the copy, and went on to repeat erasures."""
-    heads = {space: backup.head(space).position for space in backup.spaces("")}
-    lasts = (backup.fetch(space, [head]) + target.fetch(space, [head]) for space, head in heads.items())
-    if not all(len(pair) == 2 and pair[0].is_same_event(pair[1]) for pair in lasts):
+    if not all(share_event(backup, target, space, head) for space, head in heads.items()):
         return False
     later = (read_between(target, space, head, target.head(space).position) for space, head in heads.items())
     return {event.actor for events in later for event in events} == {_RESTORER.actor}
@@ -142,7 +143,7 @@ def backup_path(path: str | os.PathLike[str]) -> Path:
 def _opened(file: Path) -> Iterator[MemoryStore]:
     check_exists(file)
     with ExitStack() as stack:
-        # Even to read it, SQLite makes files beside it. And an upgraded backup is no way back to its own release.
+        # Open a copy if SQLite cannot make its files beside it, or if opening would upgrade the backup's format.
         if not os.access(file.parent, os.W_OK) or is_older(file):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             for part in (file, Path(f"{file}-wal"), Path(f"{file}-ack")):
@@ -153,7 +154,7 @@ def _opened(file: Path) -> Iterator[MemoryStore]:
 
 
 @contextmanager
-def _workplace(parent: Path) -> Iterator[str]:
+def _temporary_folder(parent: Path) -> Iterator[str]:
     """A new folder, locked while in use. Those of killed backups go first: no erasure would reach what they hold."""
     for other in parent.glob(f"{_UNFINISHED}*"):
         # An empty one may be about to be locked.

@@ -61,17 +61,29 @@ def add_document(
     max_chars: int = 1200,
     include_withheld: Consent = False,
 ) -> DocumentReport:
-    """Stores a file, or a `text`, and in the same commit replaces whatever that `source` gave before.
+    """Stores a file, or a `text`, as chunks, and in the same commit replaces whatever that `source` gave before.
 
-    `source` is by default the file's full path. `format` (markdown, html or text) by default follows the suffix.
-    Erased chunks are left out. Where they cannot be told from new ones it raises, unless `include_withheld`.
+    Args:
+        source: What it is cited and replaced by. By default the file's full path.
+        format: markdown, html or text. By default it follows the suffix.
+        context: Added to each chunk's.
+        max_chars: The longest chunk.
+        include_withheld: Also stores the chunks that may be erased ones, which are otherwise left out.
+
+    Returns:
+        The counts of chunks.
+
+    Raises:
+        InvalidInput: Also if the document has had an erasure and has changed since, unless `include_withheld`.
+        VersionConflict: Other writers keep replacing the same source.
     """
     store = sync_store(store)
-    document = Document(
-        path, text=text, source=source, format=format, agent_id=agent_id, context=context, max_chars=max_chars
-    )
-    withheld, may_be_new = document.withhold(store, include_withheld)
-    if may_be_new:
+    if (path is None) == (text is None):
+        raise InvalidInput("add_document takes a path, or text= with source=. Give one of the two.")
+    if path is None and source is None:
+        raise InvalidInput("A text needs a source, by which it is cited and later replaced. Give a name or a URL.")
+    document = Document(path, source, format, agent_id, include_withheld, text, context, max_chars)
+    if (withheld := document.withhold(store)) and document.doubts.withholds_new():
         raise InvalidInput(
             f"{withheld[0]} This document, or one like it, has had an erasure. Nothing was stored. "
             "Take what was erased out of it, and add it with include_withheld."
@@ -80,23 +92,19 @@ def add_document(
 
 
 class Document:
-    """A checked document, as the chunks that it is stored in."""
+    """A checked document, as the chunks that it is stored in. The arguments are `add_document`'s."""
 
     def __init__(
         self,
         path: str | os.PathLike[str] | None,
-        *,
+        source: str | None,
+        format: str | None,
+        agent_id: str,
+        consent: Consent,
         text: str | None = None,
-        source: str | None = None,
-        format: str | None = None,
-        agent_id: str = "default",
         context: Mapping[str, Any] | None = None,
         max_chars: int = 1200,
     ) -> None:
-        if (path is None) == (text is None):
-            raise InvalidInput("add_document takes a path, or text= with source=. Give one of the two.")
-        if path is None and source is None:
-            raise InvalidInput("A text needs a source, by which it is cited and later replaced. Give a name or a URL.")
         self._name = name = source_of(path) if source is None else check_name(source, "source")
         format = format or SUFFIXES.get(Path(path or name).suffix.lower(), "text" if path else "markdown")
         if format not in tuple(FORMATS):
@@ -107,8 +115,7 @@ class Document:
         max_chars = check_count(max_chars, "max_chars", 100)
         with at(name):
             found = list(chunks(content, format, max_chars))
-        self._outline = outline_of(io.StringIO(content))
-        self._doubts = Doubts(name, self._outline)
+        self.doubts = Doubts(name, outline_of(io.StringIO(content)), consent)
         self._written = None
         with suppress(InvalidInput):  # a document has no option for the order of day and month
             self._written = front_matter(content).time(Dates(is_settled=True)) if format == "markdown" else None
@@ -126,14 +133,14 @@ class Document:
             self._puts.append(Put(agent_id=agent, key=key, value=body, context=cited, kind="document", text=read))
 
     def was_stored(self, store: MemoryStore) -> bool:
-        """Or may have been, and was erased."""
+        """Also True if it may have been stored as a document, and erased."""
         return bool(_stored(store, self._name)) or len(self._puts) in traces_of(store).unmarked
 
-    def withhold(self, store: MemoryStore, consent: Consent) -> tuple[list[str], bool]:
-        """Takes out the chunks that may be erased ones. Returns a line for each, and whether any may be new."""
-        doubts = Doubts(self._name, self._outline, consent)
-        if consent is True or not may_have_erasures(store):
-            return [], False
+    def withhold(self, store: MemoryStore) -> list[str]:
+        """Takes out the chunks that may be erased ones. Returns a line for each."""
+        doubts = self.doubts
+        if doubts.consent is True or not may_have_erasures(store):
+            return []
         stored = _stored(store, self._name)
         for put in self._puts:
             doubts.meet(store, put.value)
@@ -148,14 +155,17 @@ class Document:
             if put.text not in had and doubts.withholds(store, place, put.value):
                 self._withheld.add(put.address)
                 said.append(maybe_erased(place))
-        return said, doubts.withholds_new()
+        return said
 
     def replace(self, store: MemoryStore) -> DocumentReport:
-        return _replace(self._doubts.marking(store), self._name, self._puts, self._withheld, self._written)
+        return _replace(self.doubts.marking(store), self._name, self._puts, self._withheld, self._written)
 
 
 def remove_document(store: AnyStore, source: str | os.PathLike[str]) -> int:
-    """Deletes a document's chunks, and returns how many it had. To erase them, filter on `context.source`."""
+    """Deletes the chunks of a `source`, or of the file at that path, and returns how many there were.
+
+    Their history stays: to erase them, filter on `context.source`. It raises VersionConflict as `add_document` does.
+    """
     store = sync_store(store)
     name = check_name(os.fspath(source) if isinstance(source, os.PathLike) else source, "source")
     return _replace(store, name, []).removed or _replace(store, source_of(name), []).removed
@@ -208,9 +218,8 @@ def _replace(
                 continue
             is_same = had is not None and (had.text, had.context) == (put.text, put.context)
             counts["unchanged" if is_same else "changed" if had else "added"] += 1
-            writes += (
-                [] if is_same else [put if had else put.but(valid_from=written and check_time(written, "Its date"))]
-            )
+            if not is_same:
+                writes.append(put if had else put.but(valid_from=written and check_time(written, "Its date")))
         writes += [Delete(id=memory.id) for memory in old.values()]
         report = report or DocumentReport(source, removed=len(old), **counts)
         if not writes:

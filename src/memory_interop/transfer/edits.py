@@ -1,4 +1,4 @@
-"""Memories that were exported, perhaps edited, and have come back: each is compared with the version that left."""
+"""Imports an edited CSV or Markdown export, by comparing each note with the version that was exported."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from ..model.results import Event, Ref
 from ..requests.writes import Put
 from .identities import import_id
 from .items import Item, ItemReader, erased
+from .pages import versions_in
 
 _KEY_STEM = 200
 
@@ -21,7 +22,7 @@ class Edits:
         self._source: str | None = None
 
     def read(self, note: dict[str, Any], place: str) -> Item:
-        """`note` has `put`'s arguments, its space, and unless it is new the `id` and `version` that it left with."""
+        """`note` has `put`'s arguments, its space, and unless it is new the `id` and `version` that were exported."""
         fields, reader = dict(note), self._reader
         id, version = fields.pop("id", None), fields.pop("version", None)
         named = fields.pop("space", None)
@@ -37,7 +38,7 @@ class Edits:
         if events and not (is_same(events[0].agent_id, address[0]) and is_same(events[0].key, address[1])):
             raise InvalidInput(f"Its id belongs to the key {brief(events[0].key)}. For a new memory, remove the id.")
         left = check_count(version, "version", 1) if events else 0
-        puts = [event for event in events or view.history(*address) if event.operation == "put" and not event.erased]
+        puts = versions_in(events or view.history(*address))
         if not puts:
             return reader.read({**fields, "space": space}, place)._replace(run_id=reader.run_id)
         value = check_json(fields["value"], "value")
@@ -92,7 +93,7 @@ def both_changed(place: str, key: str, fate: str, copy: str) -> str:
 
 
 def is_same(stored: Any, written: Any) -> bool:
-    """What editors change unasked, line endings and spaces at the ends of lines, is no edit."""
+    """Ignores line endings and trailing spaces, which editors change by themselves."""
     if isinstance(stored, str) and isinstance(written, str):
         return _tidy(stored) == _tidy(written)
     return to_canonical_json(stored) == to_canonical_json(written)

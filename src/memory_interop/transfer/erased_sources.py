@@ -1,4 +1,4 @@
-"""What a space's log still says about the sources of what was erased or redacted there. It has none of their words."""
+"""Finds which files and sessions of a space have had an erasure or a redaction. No erased text is needed for that."""
 
 import re
 import threading
@@ -72,8 +72,8 @@ class Traces:
 
     A file of several sessions is there under the marks that its messages share with the erased ones.
 
-    What format 1 stored has no mark of its file, and is told by the commit that it was part of: `unmarked` has the
-    number of memories in each such commit that was erased whole and may have been a document.
+    Format 1 did not mark memories with their file, so those are grouped by commit. `unmarked` has the size of each
+    such commit that was erased whole and may have been a document.
     """
 
     def __init__(self) -> None:

@@ -31,13 +31,17 @@ _LIVE, _BLANK, _ERASED = range(3)  # a blank memory may go on with a version tha
 
 
 def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
-    """Writes the whole log of `spaces` (by default, of all) with its read records. Returns the number of events."""
+    """Writes the whole log of `spaces` (by default, of all), with its read records, to the text file `out`.
+
+    Returns the number of events. `import_file` reads it back. Through a server, it raises PermissionDenied unless the
+    token may read all of each space.
+    """
     store = sync_store(store)
     return _export(store, out, store.spaces() if spaces is None else spaces, {})
 
 
 def export_user(store: AnyStore, out: TextIO) -> int:
-    """`export_log` of the store's space and those below it, with their consents and their tokens' grants."""
+    """As `export_log`, for the store's space and those below it, with their consents and their tokens' grants."""
     store = sync_store(store)
     held = store.run(GetHoldings())
     return _export(
@@ -146,7 +150,7 @@ class Export:
 
 
 class _Order:
-    """Follows the events of an export, so that none is found not to fit after others were stored."""
+    """Checks that each event of an export follows from those before it, so that an import never stops halfway."""
 
     def __init__(self) -> None:
         self._tally = Tally()

@@ -9,7 +9,9 @@ from ..model.errors import InvalidInput
 from .dates import Dates
 from .yaml_text import parse_front_matter
 
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*\n(?:.*\n)*?)---[ \t]*(?:\n|\Z)")
+FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*(?:\n.*)*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
+"""Its group is the YAML, without the last line end."""
+
 _FIELD = re.compile(r"(?m)^([\w-]+):[ \t]*(.*\S)")
 _TIMES = ("date", "created", "created_at")
 
@@ -28,9 +30,9 @@ class FrontMatter(NamedTuple):
 
 
 def front_matter(content: str) -> FrontMatter:
-    if not (found := _FRONT_MATTER.match(content)):
+    if not (found := FRONT_MATTER.match(content)):
         return FrontMatter({})
     fields: dict[str, Any] = dict(_FIELD.findall(found[1]))  # the fallback for invalid YAML, which is common here
     with suppress(InvalidInput):
-        fields = parse_front_matter(found[1])
+        fields = parse_front_matter(f"{found[1]}\n")
     return FrontMatter({name: item for name, item in fields.items() if item not in (None, "", [])}, found.end())

@@ -1,47 +1,40 @@
-"""What an imported item is known by."""
+"""Import ids, and the on-disk counters with which a pass over a large file remembers what it has seen."""
 
-import copy
 import hashlib
-from typing import Any, Self
+from typing import Any
 
 import apsw
 
 
 def import_id(*identity: Any) -> str:
-    """The store keeps a mark of this through an erasure, so never make one from content."""
+    """A keyed digest of this id outlives an erasure, so never make one from content."""
     return _digest(identity).hex()
 
 
 class Tally:
-    """A number for each thing that a pass over a file has met. It spills to a temporary file, which no one can open."""
+    """Maps keys to numbers. It keeps only digests of the keys, in an anonymous temporary database."""
 
-    def __init__(self) -> None:
-        self._table = apsw.Connection("")
-        self._table.execute("CREATE TABLE tally (digest PRIMARY KEY, number) WITHOUT ROWID; BEGIN")
-        self._part: tuple[Any, ...] = ()
+    def __init__(self, table: apsw.Connection | None = None, prefix: tuple[Any, ...] = ()) -> None:
+        self._table, self._prefix = table or apsw.Connection(""), prefix
+        if table is None:
+            self._table.execute("CREATE TABLE tally (digest PRIMARY KEY, number) WITHOUT ROWID; BEGIN")
 
-    def part(self, *name: Any) -> Self:
-        """One that shares the file, and none of the numbers."""
-        part = copy.copy(self)
-        part._part = *self._part, name
-        return part
+    def part(self, *name: Any) -> "Tally":
+        """A tally with keys of its own in the same database."""
+        return Tally(self._table, (*self._prefix, name))
 
-    def get(self, *thing: Any) -> int | None:
-        number: int | None = self._table.execute(
-            "SELECT number FROM tally WHERE digest = ?", (self._digest(thing),)
-        ).get
+    def get(self, *key: Any) -> int | None:
+        found = self._table.execute("SELECT number FROM tally WHERE digest = ?", [_digest(self._prefix + key)])
+        number: int | None = found.get
         return number
 
-    def set(self, number: int, *thing: Any) -> None:
-        self._table.execute("INSERT OR REPLACE INTO tally VALUES (?, ?)", (self._digest(thing), number))
+    def set(self, number: int, *key: Any) -> None:
+        self._table.execute("INSERT OR REPLACE INTO tally VALUES (?, ?)", (_digest(self._prefix + key), number))
 
-    def add(self, *thing: Any) -> int:
-        """Counts it once more, and returns the count."""
-        self.set(count := (self.get(*thing) or 0) + 1, *thing)
+    def add(self, *key: Any) -> int:
+        """Adds one, and returns the new number."""
+        self.set(count := (self.get(*key) or 0) + 1, *key)
         return count
-
-    def _digest(self, thing: tuple[Any, ...]) -> bytes:
-        return _digest((*self._part, *thing))
 
 
 def _digest(parts: tuple[Any, ...]) -> bytes:

@@ -3,25 +3,28 @@
 import logging
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from ..model.errors import InvalidInput
-from ..requests.upkeep import Progress
+from ..model.times import to_datetime
+from ..requests.events import ImportEvents
+from ..requests.upkeep import ListSchemas, Progress
+from ..store.pages import exported_pages
 from ..store.stores import AnyStore, MemoryStore, sync_store
+from ..store.views import in_any_space, now_of
 from .dates import Dates
 from .documents import SUFFIXES, Document, read_document, remove_document, vanished
-from .dry_run import rehearsal
 from .exports import Export
 from .formats import langgraph, mem0, notebook, notes, shapes, table
 from .formats.detection import DOCUMENTS, is_document, recognise
-from .item_writer import ImportReport, Plan, combined, report_of, store_items
-from .items import Findings, Item, ItemReader
+from .item_writer import ImportReport, ItemWriter, Plan
+from .items import Item, ItemReader
 from .lines import open_text
 from .suspect_texts import Consent, Doubts, outline_of
 
@@ -50,53 +53,60 @@ def import_file(
 ) -> ImportReport:
     """Imports a file, or a folder of documents or notes. Run again, it adds only what is missing.
 
-    `format` (json, csv, notes, langgraph, or for documents markdown, html or text) is by default recognised.
-    `source` names the file, where its own name will not do. `session_id` (by default, the file's name) and `agent_id`
-    serve items that name none. `space` puts everything in one space; without it, what names its own space goes there,
-    and the rest to the store's. `date_order` (dmy or mdy) decides dates like 01/02/2025. `namespace` is the template
-    that a LangGraph store will be read back with. `include_withheld` stores the texts that could be erased ones: first
-    take those out of the file. It may be a function, which is asked with the place and the text of each.
+    Args:
+        space: Puts everything in one space. Without it, an item goes to the space that it names, or to the store's.
+        session_id: For messages that name none. By default the file's name.
+        agent_id: For items that name none.
+        format: json, csv, notes or langgraph; for documents, markdown, html or text. By default it is detected.
+        source: The name that the file is known by, if not its own.
+        date_order: "dmy" or "mdy", for dates like 01/02/2025.
+        namespace: The template that a LangGraph store will be read back with.
+        include_withheld: Stores the texts that may be erased ones: first take those out of the file. A function is
+            asked with the place and the text of each.
+        dry_run: Imports into a temporary copy, and stores nothing.
+        progress: Called with how many items are done, and their total.
+
+    Returns:
+        The counts, and a line for each item that was not stored as the file has it.
+
+    Raises:
+        InvalidInput: The file cannot be read, or has a fault, whose line is named.
+        VersionConflict: Another writer changed the same memories meanwhile. Run it again.
     """
-    store, file = sync_store(store), Path(path)
+    store, file, report = sync_store(store), Path(path), ImportReport()
     found = recognise(file, format)
     Dates(date_order)  # checks it
     if namespace is not None and found != "langgraph":
         raise InvalidInput(f"A namespace is for a LangGraph store, which {file.name} is not. Leave it out.")
+
+    def reader_of(store: MemoryStore, file: Path, name: str) -> ItemReader:
+        doubts = Doubts(name, None if found == "langgraph" else outline_of_file(file), include_withheld)
+        is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
+        return ItemReader(store, file, doubts, space, agent_id, session_id, Dates(date_order), keep=is_small)
+
     if found == "export":
         export = Export(store, file, space)
         with _target(store, export.totals, dry_run) as target:
-            return report_of(export.totals, export.restore(target, progress))
-
-    def import_items(store: MemoryStore, file: Path, name: str, read: Format, **how: Any) -> ImportReport:
-        doubts = Doubts(name, None if found == "langgraph" else outline_of_file(file), include_withheld)
-        findings = Findings(doubts, Dates(date_order))
-        reader = partial(
-            ItemReader, store, name, findings, into=space, session_id=session_id, agent_id=agent_id, path=file
-        )
-        is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
-        return import_checked(store, lambda: read(reader()), findings, keep=is_small, **how)
-
-    if found == "folder" or found in DOCUMENTS:
+            report.count(export.totals, export.restore(target, progress))
+    elif found == "folder" or found in DOCUMENTS:
         into = store if space is None else store.space(space)
         sources = _documents_in(file, format, source) if found == "folder" else {file: source}
         kept_notes = _notes_among(file, sources) if found == "folder" and format is None else set()
-        reports = []
         with _target(into, [into.require_space()], dry_run) as target:
-            for each, name in sources.items():
-                document = Document(each, source=name, format=format, agent_id=agent_id or "default")
+            for done, (each, name) in enumerate(sources.items(), 1):
+                document = Document(each, name, format, agent_id or "default", include_withheld)
                 if each in kept_notes and not document.was_stored(target):
-                    name = name or each.relative_to(file).as_posix()
-                    reports.append(import_items(target, each, name, notes.read))
+                    reader = reader_of(target, each, name or each.relative_to(file).as_posix())
+                    import_items(reader, notes.read, report)
                 else:
-                    reports.append(_import_document(target, document, include_withheld))
+                    _import_document(target, document, report)
                 if progress:
-                    progress(len(reports), len(sources))
-            if found == "folder":
-                reports += [_follow_removal(target, name, source) for name in vanished(target, file, source)]
-        report = combined(reports)
+                    progress(done, len(sources))
+            for name in vanished(target, file, source) if found == "folder" else ():
+                _follow_removal(target, name, source, report)
     else:
         read = partial(langgraph.read, template=namespace) if found == "langgraph" else _FORMATS[found]
-        report = import_items(store, file, source or file.name, read, dry_run=dry_run, progress=progress)
+        import_items(reader_of(store, file, source or file.name), read, report, progress, dry_run)
     if report.withheld_new:
         logging.getLogger("memory_interop").warning(
             "%s: texts that may be new were left out, as they cannot be told from erased ones.", file.name
@@ -115,32 +125,33 @@ def import_mem0(
 ) -> ImportReport:
     """Imports all of a mem0 store, each user into a space. Run again, it adds only what is missing.
 
-    `config` is what `Memory.from_config` takes, or a JSON, YAML or TOML file of it.
+    `config` is what `Memory.from_config` takes, or a JSON, YAML or TOML file of it. The other arguments and the result
+    are as for `import_file`. Raises InvalidInput for a wrong configuration or an empty store, and BackendUnavailable
+    if mem0 is not installed or its store cannot be read.
     """
-    store, findings = sync_store(store), Findings(Doubts("mem0"))
-    reader = partial(ItemReader, store, "mem0", findings, into=space, session_id=None, agent_id=agent_id)
+    reader = ItemReader(sync_store(store), Path("mem0"), Doubts("mem0"), space, agent_id)
     with mem0.snapshot(config) as read:
-        return import_checked(store, lambda: read(reader()), findings, dry_run=dry_run, progress=progress)
+        return import_items(reader, read, ImportReport(), progress, dry_run)
 
 
-def import_checked(
-    store: MemoryStore,
-    items: Callable[[], Iterable[Item]],
-    findings: Findings,
-    *,
-    dry_run: bool = False,
-    progress: Progress | None = None,
-    keep: bool = False,
+def import_items(
+    reader: ItemReader, read: Format, report: ImportReport, progress: Progress | None = None, dry_run: bool = False
 ) -> ImportReport:
-    """With `keep`, the checked items are held in memory rather than read again."""
-    kept = list(items()) if keep else None
-    plan = Plan(kept or items())
-    if findings.settle():
-        kept = list(items()) if keep else None
-        plan = Plan(kept or items())
-    findings.namesakes.check(findings.doubts)
-    with _target(store, plan.totals, dry_run) as target:
-        return store_items(target, kept or items(), plan, findings.doubts, progress)
+    """Checks all items, stores them, and adds the outcome to `report`."""
+
+    def items(is_last: bool = False) -> Iterable[Item]:
+        reader.start_pass(is_last=is_last)
+        return list(read(reader)) if reader.keep else read(reader)
+
+    plan = Plan(checked := items())
+    if reader.settle():
+        plan = Plan(checked := items())
+    reader.check_sessions()
+    with _target(reader.store, plan.totals, dry_run) as target:
+        writer = ItemWriter(reader.doubts.marking(target))
+        writer.write(checked if reader.keep else items(is_last=True), plan, report, progress)
+    report.withheld_new |= reader.doubts.withholds_new()
+    return report
 
 
 def outline_of_file(file: Path) -> str:
@@ -148,8 +159,23 @@ def outline_of_file(file: Path) -> str:
         return outline_of(text)
 
 
-def _target(store: MemoryStore, spaces: Iterable[str], dry_run: bool) -> AbstractContextManager[MemoryStore]:
-    return rehearsal(store, spaces) if dry_run else nullcontext(store)
+@contextmanager
+def _target(store: MemoryStore, spaces: Collection[str], dry_run: bool) -> Iterator[MemoryStore]:
+    """The store, or for a dry run a temporary copy of these spaces, so that its counts follow the same rules."""
+    if not dry_run:
+        yield store
+        return
+    now = to_datetime(max((now_of(store.space(space)) for space in spaces), default=0))
+    with (
+        tempfile.TemporaryDirectory(prefix="memory-interop-") as folder,
+        MemoryStore(Path(folder, "copy.db"), backend="native", embedder="none", clock=lambda: now) as copy,
+    ):
+        for name, definition in in_any_space(store, "").run(ListSchemas()).items():
+            copy.register_schema(name, definition)
+        for space in spaces:
+            for events in exported_pages(view := store.space(space), 0, view.head()):
+                copy.space(space).run(ImportEvents(events=events))
+        yield copy.view(scope=store.scope._replace(also_read=()))
 
 
 def _documents_in(folder: Path, format: str | None, source: str | None) -> dict[Path, str | None]:
@@ -179,19 +205,19 @@ def _notes_among(folder: Path, files: Iterable[Path]) -> set[Path]:
     return {file for file in markdown if file in linked or "memory" in (top, *file.relative_to(folder).parts)}
 
 
-def _import_document(store: MemoryStore, document: Document, consent: Consent) -> ImportReport:
-    withheld, may_be_new = document.withhold(store, consent)
-    report, space = document.replace(store), store.require_space()
-    added = report.added + report.changed
-    return report_of(
-        Counter({space: added + report.unchanged + report.withheld}), Counter({space: added}),
-        removed=report.removed, withheld=tuple(withheld), withheld_new=may_be_new, documents=1,
-    )  # fmt: skip
+def _import_document(store: MemoryStore, document: Document, report: ImportReport) -> None:
+    report.withheld += tuple(document.withhold(store))
+    chunks, space = document.replace(store), store.require_space()
+    added = chunks.added + chunks.changed
+    report.count({space: added + chunks.unchanged + chunks.withheld}, {space: added})
+    report.removed += chunks.removed
+    report.withheld_new |= document.doubts.withholds_new()
+    report.documents += 1
 
 
-def _follow_removal(store: MemoryStore, name: str, folder_source: str | None) -> ImportReport:
+def _follow_removal(store: MemoryStore, name: str, folder_source: str | None, report: ImportReport) -> None:
     if folder_source is not None:  # several folders may share that name, so the file may be in another
-        note = f"{name} is not in this folder, and stays. If it is gone, remove it with remove_document."
-        return report_of(Counter(), Counter(), notes=(note,))
-    note = f"{name} is no longer in the folder, so its chunks are deleted."
-    return report_of(Counter(), Counter(), removed=remove_document(store, name), notes=(note,))
+        report.notes += (f"{name} is not in this folder, and stays. If it is gone, remove it with remove_document.",)
+    else:
+        report.removed += remove_document(store, name)
+        report.notes += (f"{name} is no longer in the folder, so its chunks are deleted.",)

@@ -2,44 +2,47 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, cast
+from typing import cast
 
 from ..model.checks import brief, to_canonical_json, to_json
 from ..model.conflicts import VersionConflict
 from ..model.errors import PermissionDenied
 from ..model.messages import Message
 from ..model.results import Memory
-from ..requests.base import Scope
 from ..requests.upkeep import Progress
 from ..requests.writes import AddMessages, Delete, Put, Write
 from ..store.stores import MemoryStore
-from ..store.views import last_erasure, unrecorded
+from ..store.views import last_erasure, stamped, unrecorded
 from .items import Item
 from .pages import pages
-from .suspect_texts import Doubts
 
 _ITEMS_PER_COMMIT = 256
 _MOST_WAITING = 4096
 _MOST_WAITING_CHARS = 2 * 1024 * 1024
 
 
-@dataclass(frozen=True)
+@dataclass
 class ImportReport:
-    """`skipped` counts what the store had already, or had and erased. `removed`: chunks that a document lost.
+    """What an import did.
 
-    `by_space` has `added` and `skipped` for each space. `conflicts` describes each note that changed on both sides,
-    and `withheld` each skipped item that was erased, or may have been. `withheld_new`: some of those may be new, as
-    the file is not the one that the erased came from. `notes` describes all else that was not stored as the file has
-    it. `documents` counts the files that were stored as documents, which a search covers only on request.
+    Attributes:
+        skipped: Items that the store had already, or had and erased.
+        removed: Chunks that a document no longer has.
+        by_space: `added` and `skipped` for each of the `spaces`.
+        conflicts: A line for each note that changed on both sides.
+        withheld: A line for each skipped item that was erased, or may have been.
+        withheld_new: Some of those may be new, since the file differs from the one that the erased items came from.
+        notes: A line for all else that was not stored as the file has it.
+        documents: Files that were stored as documents, which a search covers only on request.
     """
 
-    added: int
-    skipped: int
-    spaces: tuple[str, ...]
+    added: int = 0
+    skipped: int = 0
+    spaces: tuple[str, ...] = ()
     removed: int = 0
     by_space: dict[str, dict[str, int]] = field(default_factory=dict)
     conflicts: tuple[str, ...] = ()
@@ -48,23 +51,13 @@ class ImportReport:
     notes: tuple[str, ...] = ()
     documents: int = 0
 
-
-def report_of(totals: Counter[str], added: Counter[str], **rest: Any) -> ImportReport:
-    by_space = {space: {"added": added[space], "skipped": total - added[space]} for space, total in totals.items()}
-    return ImportReport(added.total(), totals.total() - added.total(), tuple(totals), by_space=by_space, **rest)
-
-
-def combined(reports: Iterable[ImportReport]) -> ImportReport:
-    totals, added, listed = Counter[str](), Counter[str](), list(reports)
-    for space, counts in (each for report in listed for each in report.by_space.items()):
-        totals[space] += counts["added"] + counts["skipped"]
-        added[space] += counts["added"]
-    texts = {
-        name: tuple(text for report in listed for text in getattr(report, name))
-        for name in ("conflicts", "withheld", "notes")
-    }
-    numbers = {name: sum(getattr(report, name) for report in listed) for name in ("removed", "documents")}
-    return report_of(totals, added, withheld_new=any(report.withheld_new for report in listed), **texts, **numbers)
+    def count(self, totals: Mapping[str, int], added: Mapping[str, int]) -> None:
+        """Adds how many items a source has in each space, and how many of those were new."""
+        for space, total in totals.items():
+            counts, new = self.by_space.setdefault(space, {"added": 0, "skipped": 0}), added.get(space, 0)
+            counts.update(added=counts["added"] + new, skipped=counts["skipped"] + total - new)
+            self.added, self.skipped = self.added + new, self.skipped + total - new
+        self.spaces = tuple(self.by_space)
 
 
 class Plan:
@@ -83,48 +76,41 @@ class Plan:
                 self.whole_sessions[session] = number
 
 
-def store_items(
-    store: MemoryStore, items: Iterable[Item], plan: Plan, doubts: Doubts, progress: Progress | None
-) -> ImportReport:
-    storer, total, conflicts, notes = _Storer(doubts.marking(store)), plan.totals.total(), [], []
-    held = defaultdict[tuple[str, str | None], list[Item]](list)
-    for done, item in enumerate(items, 1):
-        session = item.space, item.session_id
-        if item.conflict:
-            conflicts.append(item.conflict)
-        if item.withheld:
-            storer.withheld.append(item.withheld)
-        if item.note:
-            notes.append(item.note)
-        if item.content is not None and session in plan.whole_sessions:
-            held[session].append(item)
-        elif item.content is not None:
-            storer.queue(item)
-        if plan.whole_sessions.get(session) == done:
-            storer.store_transcript(held.pop(session))
-        if progress:
-            progress(done, total)
-    storer.flush()
-    return report_of(
-        plan.totals,
-        storer.added,
-        conflicts=tuple(conflicts),
-        withheld=tuple(storer.withheld),
-        withheld_new=doubts.withholds_new(),
-        notes=(*notes, *storer.outdated.values()),
-    )
+class ItemWriter:
+    """Commits the items of one source, in batches."""
 
-
-class _Storer:
     def __init__(self, store: MemoryStore) -> None:
         self._store = store
         self._runs: dict[str, list[Item]] = {}  # a space each, so that interleaved users do not cost a commit an item
         self._waiting = self._waiting_chars = 0
-        self.added = Counter[str]()
-        self.withheld: list[str] = []
-        self.outdated: dict[object, str] = {}  # for each key whose last value in the file is not the store's
+        self._added = Counter[str]()
+        self._withheld: list[str] = []
+        self._outdated: dict[object, str] = {}  # for each key whose last value in the file is not the store's
 
-    def queue(self, item: Item) -> None:
+    def write(self, items: Iterable[Item], plan: Plan, report: ImportReport, progress: Progress | None) -> None:
+        """Stores the items, and adds the outcome to `report`."""
+        total, conflicts, notes = plan.totals.total(), list[str](), list[str]()
+        held = defaultdict[tuple[str, str | None], list[Item]](list)
+        for done, item in enumerate(items, 1):
+            session = item.space, item.session_id
+            for lines, line in ((conflicts, item.conflict), (self._withheld, item.withheld), (notes, item.note)):
+                if line:
+                    lines.append(line)
+            if item.content is not None and session in plan.whole_sessions:
+                held[session].append(item)
+            elif item.content is not None:
+                self._queue(item)
+            if plan.whole_sessions.get(session) == done:
+                self._store_transcript(held.pop(session))
+            if progress:
+                progress(done, total)
+        self._flush()
+        report.count(plan.totals, self._added)
+        report.conflicts += tuple(conflicts)
+        report.withheld += tuple(self._withheld)
+        report.notes += (*notes, *self._outdated.values())
+
+    def _queue(self, item: Item) -> None:
         run = self._runs.get(item.space)
         if run and (
             len(run) == _ITEMS_PER_COMMIT or (item.framework, item.run_id) != (run[0].framework, run[0].run_id)
@@ -134,15 +120,15 @@ class _Storer:
         self._waiting += 1
         self._waiting_chars += _size(item)
         if self._waiting == _MOST_WAITING or self._waiting_chars > _MOST_WAITING_CHARS:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         for space in list(self._runs):
             self._store_run(space)
         self._waiting = self._waiting_chars = 0
 
-    def store_transcript(self, items: list[Item]) -> None:
-        """One write has one agent, so the session is sent up to the end of each turn that may hold something new."""
+    def _store_transcript(self, items: list[Item]) -> None:
+        """A write has one agent, so the transcript is sent again for each agent's turn that may hold something new."""
         self._store_run(items[0].space)
         turns = [list(turn) for _, turn in groupby(items, lambda item: item.agent_id)]
         # A shorter part could be too little for the store to tell an erased message by its neighbours.
@@ -155,10 +141,10 @@ class _Storer:
             elif end > known or end == len(items):
                 stored += (added := self._commit(turn[0], [_add(items[:end], "history")]))
                 is_past_the_stored = len(added) >= len(turn)
-        self._name_passed_over(items, stored)
+        self._report_skipped(items, stored)
         if self._has_erasures(items[0].space):
             had = {content for _, content in self._said_in(items[0])}
-            self.withheld += (
+            self._withheld += (
                 f"{item.place} was taken for a message that was erased or removed. If it is new, give it an id."
                 for item in items
                 if cast(Message, item.content).id is None and _said(item)[1] not in had
@@ -172,21 +158,21 @@ class _Storer:
             items = list(group)
             writes += [_add(items, "append")] if session_id else [cast(Put, item.content) for item in items]
         twins = [Delete(agent_id=item.agent_id, key=cast(Put, item.content).key) for item in run if item.is_twin]
-        self._name_passed_over(run, self._commit(run[0], writes, twins))
+        self._report_skipped(run, self._commit(run[0], writes, twins))
 
-    def _name_passed_over(self, items: list[Item], stored: list[Memory]) -> None:
-        """The store passes over what was erased as it does over what it has."""
+    def _report_skipped(self, items: list[Item], stored: list[Memory]) -> None:
+        """The store skips erased items as silently as repeats. This tells them apart, for the report."""
         contexts = (memory.context for memory in stored)
         ids = {(str(context.get("session_id")), str(context.get("message_id"))) for context in contexts}
         keys = {(memory.agent_id, memory.key) for memory in stored}
         last: dict[object, Item] = {}
         for item in items:
             if isinstance(put := item.content, Put):
-                self.outdated.pop((item.space, put.address), None)
+                self._outdated.pop((item.space, put.address), None)
                 last[put.address] = item
             elif item.is_new and len(stored) < len(items) and (item.session_id, str(cast(Message, put).id)) not in ids:
                 advice = "If it is new, give it another id."
-                self.withheld.append(f"{item.place} has the id of a message that was erased or deleted. {advice}")
+                self._withheld.append(f"{item.place} has the id of a message that was erased or deleted. {advice}")
         with suppress(PermissionDenied):
             view, had = self._store.space(items[0].space), dict[object, set[str]]()
             for item in items:
@@ -203,28 +189,26 @@ class _Storer:
                 to_canonical_json(event.value) for event in view.history(agent_id, key) if event.operation == "put"
             }
         if value not in had[put.address]:
-            self.withheld.append(
+            self._withheld.append(
                 f"{item.place} has the key of an erased or redacted memory. If it is new, give it another key."
             )
         elif live and is_last and (put.valid_from or live.valid_from) >= live.valid_from:
-            self.outdated[item.space, put.address] = (
+            self._outdated[item.space, put.address] = (
                 f"{item.place} has an earlier value of {brief(key)}, and the store's stands. To go back, use `correct`."
             )
 
     def _commit(self, first: Item, writes: list[Write], twins: Sequence[Delete] = ()) -> list[Memory]:
         """Returns what it stored. Those that `twins` deletes again do not count as added."""
-        stamp = self._store.scope.stamp
-        stamp = stamp._replace(
-            source_framework=first.framework or stamp.source_framework, run_id=first.run_id or stamp.run_id
-        )
+        names = {"source_framework": first.framework, "run_id": first.run_id}
+        view = stamped(self._store.space(first.space), **{name: each for name, each in names.items() if each})
         try:
-            results = self._store.view(scope=Scope(first.space, stamp=stamp)).commit([*writes, *twins])
+            results = view.commit([*writes, *twins])
         except VersionConflict:
             raise VersionConflict(
                 f"Another writer changed the same memories, so the import stopped at {first.place}. Run it again."
             ) from None
         stored = [memory for memories in results[: len(writes)] for memory in memories]
-        self.added[first.space] += len(stored) - len(twins)
+        self._added[first.space] += len(stored) - len(twins)
         return stored
 
     def _has_erasures(self, space: str) -> bool:

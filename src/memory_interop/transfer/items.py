@@ -1,4 +1,4 @@
-"""Messages and memories from any source: checked one by one."""
+"""Turns the dicts that a format reads into checked messages and memories."""
 
 import os
 import time
@@ -20,13 +20,12 @@ from ..requests.upkeep import ListSchemas
 from ..requests.writes import PUT_OPTIONS, Put, SourceRef, put_from_item
 from ..store.stores import MemoryStore
 from ..store.views import unrecorded
-from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Seat, Stored, Users, as_name, named_in
+from .conversations import SESSION_FIELDS, USER_FIELDS, Conversations, Session, StoredMessages, Users, as_name, named_in
 from .dates import Dates
 from .erased_sources import may_have_erasures, was_erased
 from .identities import Tally, import_id
 from .list_keys import Numbering, RowNumbering
-from .session_ids import UnnamedSessions
-from .session_names import RUN_PREFIX, Namesakes
+from .sessions import RUN_PREFIX, LooseMessages, UnnamedSessions
 from .suspect_texts import Doubts, KnownBy, maybe_erased
 
 # What `Memory.to_dict` has beyond put's arguments, so that a listing can be imported.
@@ -55,30 +54,14 @@ class Item(NamedTuple):
     conflict: str | None = None
     withheld: str | None = None
     note: str | None = None
-    # Of a message: the store was seen not to have it.
+    # For a message: the store was read, and does not have it.
     is_new: bool = False
-    # The store has its text already. It is stored and deleted at once, to keep its place for an erasure of that one.
+    # Another memory has its text. It is stored as derived from that and deleted, so erasing that one keeps it out too.
     is_twin: bool = False
 
 
-@dataclass(frozen=True)
-class Findings:
-    """What the first pass over a source learns for the later ones."""
-
-    doubts: Doubts
-    dates: Dates = field(default_factory=Dates)
-    users: Users = field(default_factory=Users)
-    stored: Stored = field(default_factory=Stored)
-    namesakes: Namesakes = field(default_factory=Namesakes)
-
-    def settle(self) -> bool:
-        """Returns whether the first pass may have been wrong."""
-        self.dates.settle()
-        return self.doubts.settle() or self.dates.guessed or self.users.came_late
-
-
 class Conversation(NamedTuple):
-    """What a file says of the conversation around a message. `session_id` is made up if it is not `is_named`."""
+    """The conversation that a message is part of in the file. Unless it `is_named`, its `session_id` is generated."""
 
     fields: Mapping[str, Any]
     session_id: Any = None
@@ -86,40 +69,52 @@ class Conversation(NamedTuple):
     time: datetime | None = None
 
 
+@dataclass
 class ItemReader:
-    """Turns a source's dicts into items, for one pass over it. `source` names it: the same on every import of it."""
+    """Turns a source's dicts into items, in each of the passes that an import makes over it.
 
-    def __init__(
-        self,
-        store: MemoryStore,
-        source: str,
-        findings: Findings,
-        *,
-        into: str | None,
-        session_id: str | None,
-        agent_id: str | None,
-        path: Path | None = None,
-    ) -> None:
-        self.source = source
-        self.into = into
-        self.path = path or Path(source)
-        self.chosen_agent = agent_id
-        self.agent_id = agent_id or "default"
-        self.session_id = session_id or self.path.stem
-        self.dates, self.doubts, self._users = findings.dates, findings.doubts, findings.users
-        self.tally = Tally()
+    `into` is the one space for everything. The chosen session and agent serve items that name none. With `keep`,
+    the checked items stay in memory, which saves reading them again to store them.
+    """
+
+    store: MemoryStore
+    path: Path
+    doubts: Doubts
+    into: str | None = None
+    chosen_agent: str | None = None
+    chosen_session: str | None = None
+    dates: Dates = field(default_factory=Dates)
+    keep: bool = False
+
+    def __post_init__(self) -> None:
+        self.source = self.doubts.name
+        self.agent_id = self.chosen_agent or "default"
+        self.session_id = self.chosen_session or self.path.stem
         # By this, a later import of the file tells its own versions from other writers'.
-        self.run_id = store.scope.stamp.run_id or RUN_PREFIX + import_id(os.path.abspath(self.path))[:12]
-        self._store = self._last_view = unrecorded(store)
-        self._conversations = Conversations(self.doubts, findings.stored, self.tally)
+        self.run_id = self.store.scope.stamp.run_id or RUN_PREFIX + import_id(os.path.abspath(self.path))[:12]
+        self._store = self._last_view = unrecorded(self.store)
+        self._users, self._stored = Users(), StoredMessages()
+        self._schemas: dict[str, dict[str, dict[str, Any]]] = {}
+
+    def start_pass(self, *, is_last: bool = False) -> None:
+        """Forgets the items of the pass before. The last pass, which stores them, repeats no check of sessions."""
+        self.tally = Tally()
+        self._users.start_pass()
+        self._conversations = Conversations(self.doubts, self._stored, self.tally)
+        self._loose = None if is_last or self.chosen_session else LooseMessages(self.run_id)
         self._lists: dict[tuple[str, str, str], Numbering] = {}
         self._unnamed: dict[str, UnnamedSessions] = {}
-        self._schemas: dict[str, dict[str, dict[str, Any]]] = {}
         self._only_user: str | None = None
         self._last_time: tuple[tuple[str, str], datetime | None] | None = None
-        self._is_session_chosen, self._findings = bool(session_id), findings
-        self._users.start_pass()
-        findings.namesakes.start_pass()
+
+    def settle(self) -> bool:
+        """Ends the first pass. Returns whether it must be repeated with what it has learnt."""
+        self.dates.settle()
+        return self.doubts.settle() or self.dates.guessed or self._users.came_late
+
+    def check_sessions(self) -> None:
+        if self._loose:
+            self._loose.check(self._store, self.session_id, self.doubts)
 
     def numbering(self, space: str, agent_id: str, prefix: str, kind: type[N]) -> N:
         if (space, agent_id, prefix) not in self._lists:
@@ -129,7 +124,7 @@ class ItemReader:
         return cast(N, self._lists[space, agent_id, prefix])
 
     def view(self, named: Any = None) -> MemoryStore:
-        """The space of an item that names one, or none."""
+        """The space for an item, given the one that it names, if any."""
         space = check_space(as_name(named) or self.into or self._store.require_space())
         if self.into not in (None, space):
             raise InvalidInput(f"It belongs to the space {space!r}, not {self.into!r}. Import without a space.")
@@ -170,7 +165,7 @@ class ItemReader:
         is_listed = "version" in fields and isinstance(fields.get("id"), str) and fields["id"]
         if is_listed and self.was_erased(space, fields["id"], fields):
             return erased(space, place)
-        put = self._memory(space, agent_id, self._dated(fields))
+        put = self._memory(space, agent_id, self._dated(_without_empty_times(fields)))
         self.doubts.meet(view, put.value)
         item = Item(space, None, agent_id, put, framework, place=place)
         if put.key is None:
@@ -189,7 +184,7 @@ class ItemReader:
 
     def time_in(self, fields: Mapping[str, Any]) -> datetime | None:
         """Of a message or a conversation."""
-        if given := next((name for name in _TIMES if fields.get(name) not in (None, "")), None):
+        if given := _first_given(fields, _TIMES):
             clock = fields.get("time") if given == "date" else None
             with suppress(InvalidInput):
                 if isinstance(clock, str):
@@ -221,9 +216,9 @@ class ItemReader:
         space, place, key = item.space, item.place, str(put.key)
         source, name = import_id("key", *put.address), (space, put.address)
         item = item._replace(content=put.but(import_id=source))
-        if by_id and self.doubts.doubts(view, "name") and not _has_had(view, item.agent_id, key):  # noqa: SIM102
-            if not self.doubts.allows(view, place, put.value):
-                return Item(space, withheld=maybe_erased(place))
+        is_doubted = by_id and self.doubts.doubts(view, "name") and not _has_had(view, item.agent_id, key)
+        if is_doubted and not self.doubts.allows(view, place, put.value):
+            return Item(space, withheld=maybe_erased(place))
         said = 0 if _is_empty(put.value) else hash(to_canonical_json(put.value))
         before = self.tally.get("last", name)
         if not said and (before or (before is None and _has_value(view, item.agent_id, key))):
@@ -256,28 +251,26 @@ class ItemReader:
         # With no conversation to go by, only a reply belongs to the user before it.
         if user or named or within.session_id or fields["role"] not in ("user", "human"):
             user = self._users.of(session_id, user)
-        seat = Seat(self.view(space or self._space_of(user)), session_id)
-        where = seat.view.require_space(), session_id
+        view = self.view(space or self._space_of(user))
+        where = view.require_space(), session_id
 
         earlier = self._last_time[1] if self._last_time and self._last_time[0] == where else None
         self._last_time = where, self.time_in(fields) or _later(earlier, within.time)
-        if given := next((name for name in _TIMES if fields.get(name) not in (None, "")), None):
-            del fields[given]
-        fields = {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
+        given = _first_given(fields, _TIMES)
+        fields = {name: item for name, item in _without_empty_times(fields).items() if name != given}
         message = check_message(rest | fields | {"id": as_name(fields.get("id")), "timestamp": self._last_time[1]})
         if message is None:
             return Item(where[0])
         _check_past(message.timestamp)
 
-        plain_space = space or self.into or self._store.space_name
-        elsewhere = (
-            Seat(self._store.space(plain_space), plain) if plain_space and (plain_space, plain) != where else None
-        )
+        session, old = Session(view, *where), None
+        if (plain_space := space or self.into or self._store.space_name) and (plain_space, plain) != where:
+            old = Session(self._store.space(plain_space), plain_space, plain)
         known_by: KnownBy | None = None if named else "place" if within.session_id else "name"
         is_loose = known_by == "name"
-        if is_loose and not self._is_session_chosen:
-            self._findings.namesakes.meet(message, seat, self.run_id, self._findings.stored)
-        verdict = self._conversations.judge(message, seat, elsewhere, known_by, place)
+        if is_loose and self._loose and self._stored.has(session):
+            self._loose.add(session.space, message)
+        verdict = self._conversations.judge(message, session, old, known_by, place)
         return Item(
             *where, agent_id, verdict.message, run_id=self.run_id if is_loose else None,
             place=place, withheld=verdict.withheld, note=verdict.note, is_new=verdict.is_new,
@@ -306,9 +299,7 @@ class ItemReader:
 
     def _dated(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Gives a memory its original time, whatever the source calls it."""
-        fields = {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
-        names = "valid_from", "updated_at", *_TIMES
-        given = next((name for name in names if fields.get(name) not in (None, "")), None)
+        given = _first_given(fields, ("valid_from", "updated_at", *_TIMES))
         moment = self.dates.read(fields.pop(given), given) if given else None
         if "expires_at" in fields:
             fields["expires_at"] = self.dates.read(fields["expires_at"], "expires_at")
@@ -337,6 +328,14 @@ class ItemReader:
 
 def erased(space: str, place: str) -> Item:
     return Item(space, withheld=f"{place} is a memory that was erased or redacted.")
+
+
+def _first_given(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if fields.get(name) not in (None, "")), None)
+
+
+def _without_empty_times(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
 
 
 def _is_empty(value: Any) -> bool:

@@ -46,9 +46,6 @@ class KurrentdbStreams:
             self._client.truncate(stream, start)
         return True
 
-    def flush(self) -> None:
-        pass
-
     def close(self) -> None:
         self._client.close()
 

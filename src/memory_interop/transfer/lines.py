@@ -1,8 +1,10 @@
-"""Reads Unicode text files and JSON Lines, with errors that name the file and the line."""
+"""Reads and writes Unicode text files and JSON Lines, with errors that name the file and the line."""
 
 import codecs
 import json
+import os
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -67,6 +69,19 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise _unreadable(path, error) from None
     except UnicodeError:
         raise InvalidInput(f"{path.name} is not valid text. Save it as UTF-8.") from None
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o600) -> Iterator[TextIO]:
+    """Opens a UTF-8 file that takes the place of `path` when the block ends, and only if it ends without an error."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        (partial := Path(folder, path.name)).touch(mode)
+        with partial.open("w", encoding="utf-8", newline="\n") as out:
+            yield out
+            out.flush()
+            os.fsync(out.fileno())
+        os.replace(partial, path)
 
 
 def text_lines(path: Path) -> Iterator[tuple[int, str]]:

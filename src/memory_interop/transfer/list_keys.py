@@ -1,4 +1,4 @@
-"""Gives lasting keys to the texts of a list that has no ids, and that may have changed since it was last imported.
+"""Gives stable keys to the texts of a list that has no ids, and that may have changed since it was last imported.
 
 A stored text is known by its content. Nothing of an erased one is kept but its number.
 """
@@ -14,7 +14,7 @@ from ..requests.writes import Put
 from ..store.stores import MemoryStore
 from .erased_sources import may_have_erasures, was_erased
 from .identities import Tally, import_id
-from .pages import pages
+from .pages import pages, versions_in
 
 _NUMBER = re.compile(r"[1-9][0-9]{0,17}")
 
@@ -23,29 +23,30 @@ class Numbering:
     """One pass over the list that is stored under the keys `prefix`1, `prefix`2 and so on."""
 
     def __init__(self, store: MemoryStore, agent_id: str, prefix: str, tally: Tally) -> None:
-        self._store, self._agent_id, self._prefix, self._tally = store, agent_id, prefix, tally
+        self._store, self._agent_id, self._prefix = store, agent_id, prefix
+        self._tally = tally.part("list", store.space_name, agent_id, prefix)
         self.has_erased = False
         self._highest = 0
         self._head = store.head()
         self._load()
 
     def knows(self, put: Put) -> bool:
-        return self._tally.get(*self._name(self._said(put))) is not None
+        return self._tally.get(to_canonical_json(self._content(put))) is not None
 
     def new_key(self, put: Put | None = None) -> str:
         self._highest += 1
         if put:
-            self._tally.set(self._highest, *self._name(self._said(put)))
+            self._tally.set(self._highest, to_canonical_json(self._content(put)))
         return self.key(self._highest)
 
     def key(self, number: int) -> str:
         return f"{self._prefix}{number}"
 
     def twin_of(self, put: Put) -> Memory | None:
-        """The memory from elsewhere that makes a new text needless."""
+        """A memory under another key that already holds this text."""
         return None
 
-    def _said(self, put: Put) -> Any:
+    def _content(self, put: Put) -> Any:
         return put.value
 
     def _load(self) -> None:
@@ -55,10 +56,10 @@ class Numbering:
             ending = memory.key.removeprefix(self._prefix)
             if _NUMBER.fullmatch(ending) and memory.version == 1:
                 self._note(int(ending), memory)
-                self._tally.set(1, *self._list(), int(ending))
+                self._tally.set(1, "loaded", int(ending))
         has_erasures, number = may_have_erasures(self._store), 1
         while number <= self._highest + 2:  # format 1 leaves out single numbers
-            if self._tally.get(*self._list(), number) or self._load_versions(number):
+            if self._tally.get("loaded", number) or self._load_versions(number):
                 self._highest = number
             elif has_erasures and was_erased(self._store, import_id("key", self._agent_id, self.key(number))):
                 self.has_erased, self._highest = True, number
@@ -66,20 +67,13 @@ class Numbering:
 
     def _load_versions(self, number: int) -> bool:
         """Deleted and expired ones too."""
-        versions = [each for each in self._store.history(self._agent_id, self.key(number)) if each.operation == "put"]
-        versions = [event for event in versions if not event.erased]
+        versions = versions_in(self._store.history(self._agent_id, self.key(number)))
         for event in versions:
             self._note(number, event)
         return bool(versions)
 
     def _note(self, number: int, stored: Memory | Event) -> None:
-        self._tally.set(number, *self._name(stored.value))
-
-    def _list(self) -> tuple[str | None, str, str]:
-        return self._store.space_name, self._agent_id, self._prefix
-
-    def _name(self, value: Any) -> tuple[str | None, ...]:
-        return *self._list(), to_canonical_json(value)
+        self._tally.set(number, to_canonical_json(stored.value))
 
 
 class RowNumbering(Numbering):
@@ -87,23 +81,23 @@ class RowNumbering(Numbering):
 
     def knows(self, put: Put) -> bool:
         # A time just ahead of the store's clock was stored as the time of the write.
-        undated = self._tally.get(*self._name([*self._said(put)[:-1], None]), "stored")
+        undated = self._tally.get("undated", to_canonical_json(self._content(put)[:-1]))
         return super().knows(put) or undated is not None
 
     def twin_of(self, put: Put) -> Memory | None:
-        """A row that is only a text is what `remember` stores, and so is stored once."""
+        """A row that is only a text is deduplicated, as `remember` would do."""
         rest = put.text, put.context, put.valid_from, put.kind, put.ttl, put.expires_at, put.schema, put.vector
         if not self._head or not isinstance(put.value, str) or any(rest) or put.derived_from:
             return None
         twins = self._store.query({"text": put.value}, agent_ids=[self._agent_id], kinds=["semantic"], limit=1)
         return twins[0] if twins else None
 
-    def _said(self, put: Put) -> Any:
+    def _content(self, put: Put) -> Any:
         since = optional_micros(put.valid_from, "valid_from")
         return [put.value, text_of(put.value) if put.text is None else put.text, put.context or {}, since]
 
     def _note(self, number: int, stored: Memory | Event) -> None:
         row = [stored.value, stored.text, stored.context]
-        self._tally.set(number, *self._name([*row, to_micros(stored.valid_from, "valid_from")]))
+        self._tally.set(number, to_canonical_json([*row, to_micros(stored.valid_from, "valid_from")]))
         if stored.valid_from == stored.updated_at:
-            self._tally.set(number, *self._name([*row, None]), "stored")
+            self._tally.set(number, "undated", to_canonical_json(row))

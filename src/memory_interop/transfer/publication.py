@@ -4,7 +4,6 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,15 +19,16 @@ from ..store.views import in_any_space
 from . import canonical
 from .agent_streams import AgentStreams, open_streams
 from .canonical import AgentEvent
-from .imports import import_checked, outline_of_file
+from .imports import import_items, outline_of_file
 from .item_writer import ImportReport
-from .items import Findings, Item, ItemReader
+from .items import Item, ItemReader
 from .lines import at
 from .suspect_texts import Consent, Doubts
 
 DEFAULT_APP = "memory_interop"
 
 _LISTED = "SessionPublished"
+_EMPTIED = canonical.new_event("StreamEmptied", "", {}, {"app": "", "space": ""})
 _ATTEMPTS = 20
 
 
@@ -51,18 +51,19 @@ def publish_events(
     """Makes a file or a KurrentDB hold the current facts and messages of `spaces` (by default, of all).
 
     The schema cannot retract, so a stream with something since corrected, deleted or erased is rewritten without it.
+    `target` is a path or a kurrentdb:// URL, and `app_name` is part of each stream's name. Returns the counts. Raises
+    InvalidInput if a file holds something else, and StoreUnavailable if the target cannot be written.
     """
     check_name(app_name, "app_name")
-    with closing(open_streams(target, must_exist=False)) as streams:
+    with open_streams(target, must_exist=False) as streams:
         publisher = _Publisher(streams, app_name)
         if store.engine.log is None:
             warnings.warn("Published through a server, these copies are not named in erasure receipts.", stacklevel=2)
         for space in store.spaces() if spaces is None else spaces:
-            view = store.space(space)
+            view = store.space(space)  # checks the name
             if store.engine.log:
                 _note_publication(store, space, f"{streams.name} (app {app_name})")
             publisher.publish(view)
-        streams.flush()
     return PublishReport(publisher.added, publisher.withdrawn, tuple(publisher.too_large))
 
 
@@ -84,18 +85,19 @@ def import_events(
 ) -> ImportReport:
     """Imports an app's facts and messages, each user's into the space of that name, or only the user `space`'s.
 
-    All of it is checked before any is stored. Run again, it adds only what is missing.
+    `source` is a path or a kurrentdb:// URL. All of it is checked before any is stored. Run again, it adds only what
+    is missing. `include_withheld`, `progress` and the result are as for `import_file`. Raises NotFound if the source
+    has nothing of the app, and InvalidInput for a malformed event.
     """
-    with closing(open_streams(source, must_exist=True)) as streams:
+    with open_streams(source, must_exist=True) as streams:
         found = _lines(streams, check_name(app_name, "app_name"), space or store.space_name)
         lines = [(place, event, line) for place, event, line in found if space in (None, line["space"])]
     if not lines:
         raise NotFound(f"{streams.name} has no facts or messages of the app {app_name!r}. Check --app and --space.")
     outline = outline_of_file(Path(streams.name)) if os.path.isfile(streams.name) else None
-    findings = Findings(Doubts(streams.name, outline, include_withheld))
+    doubts = Doubts(streams.name, outline, include_withheld)
 
-    def items() -> Iterator[Item]:
-        reader = ItemReader(store, streams.name, findings, into=None, session_id="default", agent_id="default")
+    def read(reader: ItemReader) -> Iterator[Item]:
         for place, event, line in lines:
             with at(place):
                 view = reader.view(line["space"])
@@ -103,7 +105,8 @@ def import_events(
                 is_own = event.ours and view.history(id=event.ours["id"])
                 yield Item(view.require_space()) if is_own else reader.read(line, place)
 
-    return import_checked(store, items, findings, progress=progress, keep=True)
+    reader = ItemReader(store, Path(streams.name), doubts, chosen_session="default", keep=True)
+    return import_items(reader, read, ImportReport(), progress)
 
 
 class _Publisher:
@@ -150,17 +153,13 @@ class _Publisher:
         """Makes `wanted` this space's events in a stream, and keeps other writers'. Counts those added and removed."""
         wanted_ids = {event.id for event in wanted}
         for _ in range(_ATTEMPTS):
-            found = self._streams.read(stream)
-            unique = {event.id: event for event in found}  # an interrupted rewrite leaves copies
+            unique = _unique(self._streams.read(stream))
             stale = {id for id, event in unique.items() if self._is_own(event, space) and id not in wanted_ids}
             new = [event for event in wanted if event.id not in unique]
-            if replace := bool(stale):
-                events = [event for event in unique.values() if not self._is_own(event, space)] + list(wanted)
-                # A scavenge spares a stream's last event, which must therefore not be one that is withdrawn.
-                events = events or [canonical.new_event("StreamEmptied", "", {}, {"app": "", "space": ""})]
-            else:
-                events = new
-            if not events or self._streams.write(stream, events, replace):
+            others = [event for event in unique.values() if not self._is_own(event, space)]
+            # A scavenge spares a stream's last event, which must therefore not be one that is withdrawn.
+            events = ([*others, *wanted] or [_EMPTIED]) if stale else new
+            if not events or self._streams.write(stream, events, replace=bool(stale)):
                 return len(new), len(stale)
         raise StoreUnavailable(f"Another writer keeps changing {stream} at {self._streams.name}. Publish again later.")
 
@@ -169,7 +168,7 @@ def _lines(streams: AgentStreams, app: str, unnamed: str | None) -> Iterator[tup
     """Each line for the importer, after its place and its event. `unnamed` is the space for a session with no user."""
     users: dict[str, str] = {}  # by the form that they take in a stream's name
     for stream in streams.names(canonical.SESSION):
-        events = _unique(streams.read(stream))
+        events = _unique(streams.read(stream)).values()
         start = next((event for event in events if event.type == canonical.SESSION_STARTED), None)
         about = check_object(start.data, f"{streams.name}: The start of {stream}") if start else {}
         if about.get("app_name", app) != app:
@@ -192,12 +191,13 @@ def _lines(streams: AgentStreams, app: str, unnamed: str | None) -> Iterator[tup
     prefix = f"{canonical.MEMORY}{canonical.component(app)}-"
     for stream in streams.names(prefix):
         user = stream.removeprefix(prefix)
-        for event in _unique(streams.read(stream)):
+        for event in _unique(streams.read(stream)).values():
             with at(place := f"{streams.name}, {stream}, event {event.id}"):
                 fact = event.ours.get("app", app) == app and canonical.fact_fields(event)
             if fact:
                 yield place, event, {**fact, "space": event.ours.get("space") or users.get(user) or unquote(user)}
 
 
-def _unique(events: list[AgentEvent]) -> list[AgentEvent]:
-    return list({event.id: event for event in events}.values())
+def _unique(events: list[AgentEvent]) -> dict[str, AgentEvent]:
+    """By id. An interrupted rewrite leaves copies."""
+    return {event.id: event for event in events}

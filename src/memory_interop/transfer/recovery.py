@@ -18,7 +18,10 @@ class RecoveryReport:
 
 
 def recover_store(path: str | os.PathLike[str]) -> RecoveryReport:
-    """Accepts the store as it stood after its last whole commit, and verifies it. Nothing else may have it open."""
+    """Accepts the SQLite store at `path` as it stood after its last whole commit, and verifies it.
+
+    Nothing else may have it open. Returns what was lost and found. Raises InvalidInput if `path` names no such file.
+    """
     if "://" in os.fspath(path):
         raise InvalidInput("Only a SQLite store is recovered this way. Give the path of its file.")
     check_exists(file := backup_path(path))

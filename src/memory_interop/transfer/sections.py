@@ -8,12 +8,12 @@ from html.parser import HTMLParser
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model.errors import InvalidInput
+from .front_matter import FRONT_MATTER
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-_FRONT_MATTER = re.compile(r"\A---\n(?=[\w-]+:)(.*?)\n(?:---|\.\.\.)(?:\n|\Z)", re.DOTALL)
 _BREAKS = (re.compile(r"\n"), re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]"), re.compile(r"\s"))
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _HIDDEN_TAGS = frozenset({"script", "style", "template", "svg", "nav", "noscript", "title"})
@@ -106,7 +106,7 @@ def markdown_blocks(text: str, references: dict[str, Any] | None = None) -> list
 def _markdown(text: str) -> list[Block]:
     """Blocks keep their source text, so that code and tables read as they were written."""
     blocks = []
-    if front := _FRONT_MATTER.match(text):
+    if front := FRONT_MATTER.match(text):
         blocks, text = [Block(0, front[1])], text[front.end() :]
     references: dict[str, Any] = {}
     lines, tokens, done = text.split("\n"), markdown_blocks(text, references), 0

@@ -30,9 +30,11 @@ def copy_store(source: MemoryStore, target: MemoryStore, *, progress: Progress |
     """Copies every space with its history and positions, the schemas, tokens and grants, and the read records.
 
     Each space arrives as it stood after one of its commits. Run again, it adds what is missing, erasures included.
+    `progress` is called with how many events are done, and their total. Returns the counts. Raises InvalidInput if the
+    target has events that the source lacks or if either is a server, and LimitExceeded if an event does not fit it.
     """
     old, new = log_of(source), log_of(target)
-    if (old.identity, old.name) == (new.identity, new.name):
+    if is_same_log(old, new):
         raise InvalidInput(f"The source and the target are both {old.name}. Name another target.")
     # The schemas come last, so that every one that a copied event names is there.
     spaces = [*source.spaces(), SYSTEM_SPACE]
@@ -53,15 +55,22 @@ def copy_store(source: MemoryStore, target: MemoryStore, *, progress: Progress |
     return CopyReport(len(spaces) - 1, done - skipped, skipped, _copy_reads(source, target, heads))
 
 
+def is_same_log(one: Log, other: Log) -> bool:
+    return (one.identity, one.name) == (other.identity, other.name)
+
+
+def share_event(one: Log, other: Log, space: str, position: int) -> bool:
+    """Whether both have the same event at this position, and so the same history up to it."""
+    ours, theirs = one.fetch(space, [position]), other.fetch(space, [position])
+    return bool(ours and theirs) and ours[0].is_same_event(theirs[0])
+
+
 def _shared_events(old: Log, new: Log, space: str) -> int:
-    reached = new.head(space).position
-    if reached:
-        ours, theirs = old.fetch(space, [reached]), new.fetch(space, [reached])
-        if not (ours and theirs and ours[0].is_same_event(theirs[0])):
-            raise InvalidInput(
-                f"In the space {space!r}, {new.name} has events that {old.name} does not. "
-                "Nothing was copied, and nothing is ever overwritten. Choose an empty location."
-            )
+    if (reached := new.head(space).position) and not share_event(old, new, space, reached):
+        raise InvalidInput(
+            f"In the space {space!r}, {new.name} has events that {old.name} does not. "
+            "Nothing was copied, and nothing is ever overwritten. Choose an empty location."
+        )
     return reached
 
 
@@ -79,7 +88,7 @@ def _copy_events(source: MemoryStore, target: MemoryStore, after: int, copied: C
         derived = {name: load_if_sound(old, space, name, after + 1, end) for name in names}
         now = old.head(space)
         if now.last_erasure > head:
-            # It has blanked events that are copied or still to come, so the copy must reach it too.
+            # An erasure has blanked events meanwhile, so the copy must include the erasure too.
             head = now.position
         # The index comes along, so nothing is embedded twice. A backend's checkpoint, at 0, stays behind.
         for name, entries in derived.items():

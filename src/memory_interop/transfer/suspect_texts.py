@@ -34,7 +34,7 @@ def outline_of(text: TextIO) -> str:
 
 
 class _Space:
-    """What one space lost, and how like that the file is."""
+    """What was erased in one space, and whether the file resembles its source."""
 
     def __init__(self, view: MemoryStore, name: str, outline: str | None) -> None:
         self.traces = traces_of(view)
@@ -57,7 +57,7 @@ class _Space:
             self._length += sum(found.values())
 
     def settle(self) -> None:
-        """The file is a copy of a source that makes up half of it, or half of whose remains it holds."""
+        """It counts as a copy if half of the file is in what is left of a source, or half of that is in the file."""
         for name, left in self.traces.survivors.items():
             shared = 0 if name in self.own else sum(size for phrase, size in left.items() if phrase in self._shared)
             holds_half = shared >= _TELLING_CHARS and 2 * shared >= sum(left.values())
@@ -65,11 +65,11 @@ class _Space:
 
 
 class Doubts:
-    """For one import. Until `settle`, it is shown the file's texts and doubts none."""
+    """Which texts of the file `name` may be erased ones. The first pass shows it them all, and then calls `settle`."""
 
     def __init__(self, name: str, outline: str | None = None, consent: Consent = False) -> None:
         self._marks = (source_id(name), outline) if outline else (source_id(name),)
-        self._name, self._outline, self._consent = name, outline, consent
+        self.name, self._outline, self.consent = name, outline, consent
         self._spaces: dict[str, _Space] = {}
         self._answers: dict[tuple[str, int], bool] = {}
         self._is_settled = False
@@ -83,14 +83,14 @@ class Doubts:
             self._space(view).meet(value)
 
     def meet_part(self, view: MemoryStore, name: str, *, lost: bool = False) -> None:
-        """A session or a list that the file is stored as."""
+        """Notes a session or a list that the file is stored as."""
         space = self._space(view)
         if name in space.traces.survivors:
             space.own.add(name)
         space.lost |= lost or name in space.traces.survivors or bool(space.traces.count("session", name))
 
     def meet_chunks(self, view: MemoryStore, count: int) -> None:
-        """Of a document that the space does not have."""
+        """Notes the number of chunks of a document that the space does not have."""
         space = self._space(view)
         space.is_copy |= count in space.traces.unmarked
 
@@ -109,7 +109,7 @@ class Doubts:
         """Whether the user wants a doubted text. They are asked once."""
         text = message_text(value) or text_of(value)
         if (asked := (place, hash(text))) not in self._answers:
-            self._answers[asked] = self._consent(place, text) if callable(self._consent) else self._consent
+            self._answers[asked] = self.consent(place, text) if callable(self.consent) else self.consent
             self._space(view).withheld.update(() if self._answers[asked] else [hash(text)])
         return self._answers[asked]
 
@@ -118,7 +118,7 @@ class Doubts:
 
     def withholds_new(self) -> bool:
         """Whether some of what was left out may be new: it is not, if the file is as it was when the erased came."""
-        return not callable(self._consent) and any(
+        return not callable(self.consent) and any(
             not (space.lost_by_name and space.lost_by_outline)
             or 0 < space.traces.count("import", self._marks[0]) < len(space.withheld)
             for space in self._spaces.values()
@@ -127,7 +127,7 @@ class Doubts:
 
     def _space(self, view: MemoryStore) -> _Space:
         if (space := view.require_space()) not in self._spaces:
-            self._spaces[space] = _Space(view, self._name, self._outline)
+            self._spaces[space] = _Space(view, self.name, self._outline)
         return self._spaces[space]
 
 

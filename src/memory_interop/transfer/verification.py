@@ -45,6 +45,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class VerifyReport:
+    """How many spaces and events were checked, and what is wrong with them."""
+
     spaces: int
     events: int
     problems: tuple[Problem, ...]
@@ -57,10 +59,16 @@ class VerifyReport:
 def verify_store(
     store: MemoryStore, *, spaces: Iterable[str] | None = None, progress: Progress | None = None
 ) -> VerifyReport:
-    """Checks the storage, the events, and that all that is kept beside them equals a replay. By default, all spaces."""
+    """Checks the storage, the events of `spaces` (by default, of all), and that what is derived equals a replay.
+
+    `progress` is called with how many events are done, and their total. Damage is returned in `problems`, up to 20 for
+    a space. Raises InvalidInput for a server, and StoreUnavailable if erasures keep interrupting the check.
+    """
     log = log_of(store)
     names = None if spaces is None else list(map(check_space, spaces))
-    problems, heads, done = _storage_problems(log), dict[str, int](), 0
+    problems, heads, done = list[Problem](), dict[str, int](), 0
+    with _noting_damage(problems, None):
+        problems += _storage_problems(log)
     with _noting_damage(problems, None):
         names = [*store.spaces(), SYSTEM_SPACE] if names is None else names
     for space in names or ():
@@ -98,11 +106,8 @@ def _storage_problems(log: Log) -> list[Problem]:
     if not isinstance(log, SqliteLog):
         return []
     orphans = "SELECT DISTINCT space FROM events WHERE space NOT IN (SELECT space FROM spaces)"
-    try:
-        faults = [Problem(None, None, f"{text}.") for (text,) in log.rows("PRAGMA integrity_check", ()) if text != "ok"]
-        return faults + [Problem(space, None, "It has events but no head.") for (space,) in log.rows(orphans, ())]
-    except StoreUnavailable as error:
-        return [Problem(None, None, str(error))]
+    faults = [Problem(None, None, f"{text}.") for (text,) in log.rows("PRAGMA integrity_check", ()) if text != "ok"]
+    return faults + [Problem(space, None, "It has events but no head.") for (space,) in log.rows(orphans, ())]
 
 
 class _Replay:
@@ -180,10 +185,9 @@ class _Replay:
         return None if same else "Its content is not what was written."
 
     def _derived_problems(self, names: list[str], records: list[Record]) -> Iterator[Problem]:
+        start, end = records[0].position, records[-1].position
         for name in names:
-            for first, last, data in self._log.load_derived(
-                self._space, name, records[0].position, records[-1].position
-            ):
+            for first, last, data in self._log.load_derived(self._space, name, start, end):
                 if name == segments.SEGMENT_NAME:
                     # One that ends past the head was stored after the replay began.
                     if last <= self._head.position and data != segments.build(records).pack(first):
@@ -235,11 +239,7 @@ def _order_fault(before: Record | None, record: Record) -> str | None:
     is_spared = before.erased and before.operation != "erase" and record.operation == "put"
     if before.erased != record.erased and not is_spared:
         return "Only a part of its memory is erased."
-    if (before.id, before.agent_id, record.key if is_spared else before.key) != (
-        record.id,
-        record.agent_id,
-        record.key,
-    ):
+    if (before.id, before.agent_id) != (record.id, record.agent_id) or (before.key != record.key and not is_spared):
         return "Its id, agent or key is not its memory's."
     if record.operation in ("put", "delete") and record.version != before.last_version + 1:
         return "Its version does not follow the one before."

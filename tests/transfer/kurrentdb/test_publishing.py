@@ -1,9 +1,4 @@
-"""Canonical events in KurrentDB, and their validity by Kurrent's own package.
-
-The imported tests run here again, with KurrentDB as their `target`.
-"""
-
-# ruff: noqa: F401, F811
+"""Canonical events in KurrentDB, and their validity by Kurrent's own package."""
 
 import json
 import re
@@ -16,26 +11,7 @@ from kurrentdbclient import KurrentDBClient, NewEvent, StreamState
 from memory_interop import StoreUnavailable
 from memory_interop.transfer import import_events, publish_events
 from tests.log.kurrentdb.stand_in import Lost
-from tests.transfer.test_publishing import (
-    CHAT,
-    app,
-    other,
-    published,
-    test_a_file_that_holds_something_else_is_left_alone,
-    test_a_receipt_names_where_its_space_was_published,
-    test_another_frameworks_events_are_imported_once_and_stay_erased,
-    test_facts_and_messages_arrive_as_they_were,
-    test_names_keep_to_the_schemas_rules_and_never_collide,
-    test_one_bad_event_imports_nothing,
-    test_only_what_is_current_stays_published_and_others_events_are_kept,
-    test_repeated_publishing_outlasts_a_failure,
-    test_the_commands,
-)
-
-
-@pytest.fixture
-def target(url):
-    return url
+from tests.transfer.agent_events import CHAT, published
 
 
 def without_defaults(data):
@@ -43,8 +19,8 @@ def without_defaults(data):
 
 
 @pytest.mark.parametrize("to_file", [False, True])
-def test_every_event_is_valid_and_loses_no_field_in_the_schemas_types(store, target, app, tmp_path, to_file):
-    target = str(tmp_path / "events.jsonl") if to_file else target
+def test_every_event_is_valid_and_loses_no_field_in_the_schemas_types(store, url, app, tmp_path, to_file):
+    target = str(tmp_path / "events.jsonl") if to_file else url
     store.put("a", "k", {"likes": "tea"}, {"confidence": 0.5})
     store.add_messages(CHAT, session_id="s")
     publish_events(store, target, app_name=app)
@@ -107,10 +83,10 @@ def test_an_interrupted_withdrawal_is_finished_and_the_scavenge_then_leaves_noth
     assert [event.data["fact"] for event in published(target, app)[f"AgentMemory-{app}-default"]] == ["kept"]
 
 
-def test_a_memory_too_large_for_an_event_is_reported_and_stops_no_other(store, target, app):
+def test_a_memory_too_large_for_an_event_is_reported_and_stops_no_other(store, url, app):
     large = store.put("a", "large", "x" * 1_000_000)
     store.put("a", "small", "small")
-    report = publish_events(store, target, app_name=app)
+    report = publish_events(store, url, app_name=app)
     assert (report.added, report.too_large) == (1, (large.id,))
 
 

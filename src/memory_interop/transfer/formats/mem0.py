@@ -105,7 +105,7 @@ def _vector_store_of(config: Mapping[str, Any] | str | os.PathLike[str]) -> dict
 
 
 def _points(settings: dict[str, Any]) -> Iterator[Any]:
-    """Neither mem0's language model nor its embedder is made, so no key of theirs is needed."""
+    """Opens only mem0's vector store, so no API key for its language model or embedder is needed."""
     os.environ.setdefault("MEM0_TELEMETRY", "False")
     try:
         configs, factories = import_module("mem0.vector_stores.configs"), import_module("mem0.utils.factory")

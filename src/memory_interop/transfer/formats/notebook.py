@@ -36,7 +36,10 @@ _CARRIED = ("space", "agent_id", "key", "id", "version", "kind", "valid_from", "
 
 
 def export_markdown(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = None) -> int:
-    """Writes the current memories of `spaces` (by default, of all) but documents and state. Returns how many."""
+    """Writes the current memories, except documents and state, to the text file `out`. Returns how many it wrote.
+
+    `spaces` names the spaces to export, by default all of them. `import_file` takes the edited file back.
+    """
     out.write(_INTRODUCTION)
     space, count = None, 0
     for memory in current_memories(sync_store(store), spaces, SEARCHED_KINDS):

@@ -20,6 +20,7 @@ from ..identities import import_id
 from ..items import Item, ItemReader
 from ..lines import at, line_of
 from ..list_keys import Numbering
+from ..pages import versions_in
 from ..suspect_texts import maybe_erased
 from .note_blocks import Note, notes_in
 
@@ -38,8 +39,8 @@ _CANDIDATES = 20
 _COMPARED_CHARS = 500
 
 
-class _Said(NamedTuple):
-    """All that makes a note the one that it is. `lead_in` is None for a stored note that records none."""
+class _Identity(NamedTuple):
+    """What tells one note from another. `lead_in` is None for a stored note that records none."""
 
     project: str
     section: str
@@ -49,14 +50,14 @@ class _Said(NamedTuple):
 
 class _NoteNumbering(Numbering):
     def _load(self) -> None:
-        self.said = defaultdict[int, list[_Said]](list)  # each version of each note
+        self.said = defaultdict[int, list[_Identity]](list)  # each version of each note
         super()._load()
 
     def _note(self, number: int, stored: Memory | Event) -> None:
         context = stored.context
         lead_in = str(context.get("lead_in", "")) if "folder" in context else None
         body = text_of(stored.value).removeprefix(lead_in or "")
-        self.said[number].append(_Said(str(context.get("project", "")), str(context.get("section")), lead_in, body))
+        self.said[number].append(_Identity(str(context.get("project", "")), str(context.get("section")), lead_in, body))
 
 
 def read(reader: ItemReader) -> Iterator[Item]:
@@ -67,14 +68,14 @@ def read(reader: ItemReader) -> Iterator[Item]:
         notes = [Note(1, (), text_of(front.fields))]
     with at(reader.path.name):
         written = front.time(reader.dates)
-    kept = _Kept(reader, notes, front.fields)
+    matching = _Matching(reader, notes, front.fields)
     for note in notes:
         with at(place := line_of(reader.path, note.line)):
-            yield kept.item(note, _day_of(reader, note, written), place)
+            yield matching.item(note, _day_of(reader, note, written), place)
 
 
-class _Kept:
-    """A file's notes, each beside the stored one that it is, or that it replaces."""
+class _Matching:
+    """Pairs each note of a file with the stored note that it equals or replaces."""
 
     def __init__(self, reader: ItemReader, notes: list[Note], front: dict[str, Any]) -> None:
         self._reader, self._view = reader, reader.view()
@@ -82,10 +83,10 @@ class _Kept:
         self._numbering = reader.numbering(self._space, reader.agent_id, f"{reader.source}/", _NoteNumbering)
         self._project = _project_of(reader.path)
         self._context = {"source": reader.source, "folder": str(reader.path.absolute().parent), "front_matter": front}
-        self._numbers: dict[_Said, int | None] = dict.fromkeys(map(self._said, notes))
-        self._left = dict(self._numbering.said)  # what no note of the file has been found to be
+        self._numbers: dict[_Identity, int | None] = dict.fromkeys(map(self._said, notes))
+        self._left = dict(self._numbering.said)  # the stored notes that are not matched yet
         self._bodies = {each.body for versions in self._left.values() for each in versions}
-        self._done: set[_Said] = set()
+        self._done: set[_Identity] = set()
         self._match()
 
     def item(self, note: Note, day: datetime | None, place: str) -> Item:
@@ -120,14 +121,14 @@ class _Kept:
 
     def _match(self) -> None:
         self._match_by(lambda said: said, lambda number, said: True)
-        # A note that was stored without its lead-in is any file's, since nothing else says whose it is.
+        # Format 1 recorded neither the lead-in nor the file, so any file may match such a note.
         self._match_by(lambda said: (said.section, said.body), lambda number, said: said.lead_in is None)
         self._match_by(lambda said: said.body, lambda number, said: self._is_ours(number))
         if None in self._numbers.values():
             self._match_edits()
 
-    def _match_by(self, likeness: Callable[[_Said], Hashable], may_be: Callable[[int, _Said], bool]) -> None:
-        stored = defaultdict[Hashable, list[tuple[int, _Said]]](list)
+    def _match_by(self, likeness: Callable[[_Identity], Hashable], may_be: Callable[[int, _Identity], bool]) -> None:
+        stored = defaultdict[Hashable, list[tuple[int, _Identity]]](list)
         # A note's last version comes before any note's earlier ones.
         for is_last in (True, False):
             for number, versions in self._left.items():
@@ -140,7 +141,7 @@ class _Kept:
                 del self._left[match]
 
     def _match_edits(self) -> None:
-        """An unknown note may be much like one that this file gave and no longer has."""
+        """Matches unknown notes with similar ones that came from this file, and that it no longer has."""
         dropped = [
             (number, said.body[:_COMPARED_CHARS])
             for number in sorted(filter(self._is_ours, self._left))
@@ -160,11 +161,10 @@ class _Kept:
         return any(event.run_id == self._reader.run_id for event in self._versions(number))
 
     def _versions(self, number: int) -> list[Event]:
-        events = self._view.history(self._reader.agent_id, self._numbering.key(number))
-        return [event for event in events if event.operation == "put" and not event.erased]
+        return versions_in(self._view.history(self._reader.agent_id, self._numbering.key(number)))
 
-    def _said(self, note: Note) -> _Said:
-        return _Said(self._project, " > ".join(note.headings), note.lead_in, note.body)
+    def _said(self, note: Note) -> _Identity:
+        return _Identity(self._project, " > ".join(note.headings), note.lead_in, note.body)
 
     def _text(self, note: Note) -> str:
         title = " > ".join(filter(None, (self._project, *note.headings)))
