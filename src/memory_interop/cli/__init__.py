@@ -1,16 +1,13 @@
-"""The `memory-interop` command. Each module in `commands` adds its own."""
+"""The `memory-interop` command."""
 
-import pkgutil
 from importlib import import_module
 
-from . import commands
 from .app import app
 from .output import take_any_character
 
-_FIRST_IN_HELP = ("writes", "reads")
-
-for _name in (*_FIRST_IN_HELP, *(module.name for module in pkgutil.iter_modules(commands.__path__))):
-    import_module(f"{commands.__name__}.{_name}")
+# Importing a module registers its commands. This is their order in --help.
+for _name in ("writes", "reads", "audit", "files", "upkeep", "demo", "server", "access", "learning"):
+    import_module(f"{__name__}.commands.{_name}")
 
 
 def main() -> None:

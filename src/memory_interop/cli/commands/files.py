@@ -30,7 +30,8 @@ _SHORTEST_PAUSE = 0.1
 
 App = Annotated[str, typer.Option("--app", help="The app's name in the streams.")]
 IncludeWithheld = Annotated[
-    bool, typer.Option("--include-withheld", help="Store texts that may be erased ones. First take those out.")
+    bool,
+    typer.Option("--include-withheld", help="Store texts that may be erased ones, without asking. Remove those first."),
 ]
 
 
