@@ -10,9 +10,9 @@ from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from memory_interop import StoreUnavailable
 from memory_interop.adapters import OpenAIAgentsAdapter
-from memory_interop.adapters.common.tools import memory_tools
 from memory_interop.audit import reads, trace
 from tests.adapters.histories import TURNS, langgraph, openai_agents
+from tests.adapters.tools import memory_tools
 from tests.release import history
 from tests.release.freeze import TOLD, thaw
 

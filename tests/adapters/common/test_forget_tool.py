@@ -1,6 +1,6 @@
 """What a model's forget_memory takes out of recall, and what it leaves."""
 
-from memory_interop.adapters.common.tools import memory_tools
+from tests.adapters.tools import memory_tools
 
 
 def say(store, session, role, text):

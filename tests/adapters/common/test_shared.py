@@ -14,7 +14,7 @@ from memory_interop import InvalidInput, MemoryInteropError, StoreUnavailable, a
 from memory_interop.adapters.common.discovery import _BUILT_IN
 from memory_interop.adapters.common.recall import recall_block, recall_hits
 from memory_interop.adapters.common.spaces import SpaceTemplate
-from memory_interop.adapters.common.tools import memory_tools
+from tests.adapters.tools import memory_tools
 
 
 def install(folder, name, version, entry_points=""):
@@ -149,7 +149,7 @@ def test_a_template_finds_its_users(store):
 @pytest.mark.parametrize("name", [*_BUILT_IN, "deerflow"])
 def test_every_adapter_is_exported_and_takes_its_agent_as_a_keyword(name):
     package = import_module(f"memory_interop.adapters.{name}")
-    (adapter,) = (getattr(package, each) for each in package.__all__ if each.endswith("Adapter"))
+    (adapter,) = (getattr(package, each) for each in vars(package) if each in adapters.__all__)
     assert adapter is getattr(adapters, adapter.__name__)
     for method in filter(inspect.isfunction, vars(adapter).values()):
         agent = inspect.signature(method).parameters.get("agent_id")

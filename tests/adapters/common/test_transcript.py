@@ -6,9 +6,9 @@ import pytest
 
 from memory_interop import InvalidInput
 from memory_interop.adapters import Adapter
-from memory_interop.adapters.common.tools import memory_tools
 from memory_interop.adapters.common.transcript import Codec, Transcript
 from memory_interop.audit import reads
+from tests.adapters.tools import memory_tools
 
 CODEC = Codec(
     dump=dict,

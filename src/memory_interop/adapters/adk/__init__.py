@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import lazy_exports, needs
+from ..common.extras import BuiltInAdapter, lazy_exports
 from ..common.spaces import USER_SPACE
 
 if TYPE_CHECKING:
@@ -15,40 +14,58 @@ if TYPE_CHECKING:
 
     from .service import MemoryServiceFromUri, SharedMemoryService
 
-_FIELDS = ("user_id", "app_name")
 
 __all__ = ["ADKAdapter", "MemoryServiceFromUri"]
-__getattr__ = lazy_exports(__name__, lambda name: needs(name, "adk"), MemoryServiceFromUri="service")
 
 
-class ADKAdapter(Adapter):
+class ADKAdapter(BuiltInAdapter):
+    """A store for Google's Agent Development Kit. Each user's memories are in that user's space.
+
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "adk"
 
     def plugin(self, *, space: str = USER_SPACE, save: bool = True, **recall: Any) -> BasePlugin:
-        """For `App(plugins=[...])`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns a plugin for `App(plugins=[...])`.
 
-        `space` may hold `{user_id}` and `{app_name}`. `recall` holds `profile_tokens` and options of `prompt_block`.
+        It stores each turn, and sends the model the profile and what it recalls. The app's name is the agent id.
+
+        Args:
+            space: The template that names a run's space. It may hold `{user_id}` and `{app_name}`.
+            save: False stores no message.
+            recall: `profile_tokens`, and options of `prompt_block`.
         """
-        with needs("ADKAdapter.plugin()", "adk"):
-            from .plugin import MemoryPlugin
+        from .plugin import MemoryPlugin
+
         return MemoryPlugin(self.store, space, recall, save)
 
     def memory_service(self, *, space: str = USER_SPACE, **recall: Any) -> SharedMemoryService:
-        """For `Runner(memory_service=...)`. `space` may hold `{user_id}` and `{app_name}`."""
-        with needs("ADKAdapter.memory_service()", "adk"):
-            from .service import SharedMemoryService
+        """Returns a service for `Runner(memory_service=...)`, which ADK's own memory tools read.
+
+        Args:
+            space: The template that names a run's space. It may hold `{user_id}` and `{app_name}`.
+            recall: Options of `prompt_block`.
+        """
+        from .service import SharedMemoryService
+
         return SharedMemoryService(self.store, space, recall)
 
     def tools(self, *, agent_id: str = "default", space: str | None = None) -> list[BaseToolset]:
-        """For `Agent(tools=...)`: remember, search, correct and forget, in the space of the run's user.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for `Agent(tools=...)`.
 
-        Unless `space` is given, it is named as by the app's plugin or memory service.
+        Args:
+            agent_id: The agent that its writes belong to.
+            space: A template as for `plugin`. By default that of the app's plugin or memory service.
         """
-        with needs("ADKAdapter.tools()", "adk"):
-            from .toolset import MemoryToolset
+        from .plugin import MemoryToolset
+
         return [MemoryToolset(self.store, space, agent_id)]
 
     @staticmethod
     async def save_turn(callback_context: Context) -> None:
         """For `Agent(after_agent_callback=...)`: hands each turn to the runner's memory service."""
         await callback_context.add_session_to_memory()
+
+
+__getattr__ = lazy_exports(ADKAdapter, MemoryServiceFromUri="service")

@@ -1,6 +1,5 @@
 """ADK's `BaseMemoryService`."""
 
-import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -15,24 +14,19 @@ from google.genai import types
 
 from ...model.errors import InvalidInput
 from ...model.readable import readable_text, speaker_of
+from ...model.records import digest_value
 from ...model.results import Memory
 from ...model.secrets import mask_value
 from ...model.texts import text_of
 from ...store.stores import MemoryStore
 from ...store.views import delete_all, framework_of, in_run, unrecorded
-from ..common.native import (
-    digest,
-    first_framework,
-    name_turns,
-    native_of,
-    with_native,
-    with_native_if_it_fits,
-    written_through,
-)
+from ..common.concurrency import threaded
+from ..common.native import append_messages, first_framework, native_of, with_native, written_through
 from ..common.recall import check_recall, recall_block, shortened
 from ..common.spaces import USER_SPACE, SpaceTemplate
+from ..common.state import SessionState
 from ..common.tools import TOOL_NAMES
-from . import _FIELDS, ADKAdapter
+from . import ADKAdapter
 
 _KEYS = "adk/"
 _NO_SESSION = "adk-no-session"
@@ -47,7 +41,7 @@ class SharedMemoryService(BaseMemoryService):
 
     def __init__(self, store: MemoryStore, space: str, recall: Mapping[str, Any]) -> None:
         self._store = store
-        self._spaces = SpaceTemplate(space, _FIELDS)
+        self._spaces = SpaceTemplate(space, ("user_id", "app_name"))
         self._recall = _RECALL | check_recall(recall)
 
     async def add_session_to_memory(self, session: Session) -> None:
@@ -55,7 +49,8 @@ class SharedMemoryService(BaseMemoryService):
             app_name=session.app_name, user_id=session.user_id, events=session.events, session_id=session.id
         )
 
-    async def add_events_to_memory(
+    @threaded
+    def add_events_to_memory(
         self,
         *,
         app_name: str,
@@ -65,9 +60,10 @@ class SharedMemoryService(BaseMemoryService):
         custom_metadata: Mapping[str, object] | None = None,
     ) -> None:
         view = unrecorded(in_run(self.view(app_name, user_id), app_name, session_id))
-        await asyncio.to_thread(_add_events, view, app_name, session_id or _NO_SESSION, list(events), custom_metadata)
+        _add_events(SessionState(view, app_name, session_id or _NO_SESSION), list(events), custom_metadata or {})
 
-    async def add_memory(
+    @threaded
+    def add_memory(
         self,
         *,
         app_name: str,
@@ -76,20 +72,33 @@ class SharedMemoryService(BaseMemoryService):
         custom_metadata: Mapping[str, object] | None = None,
     ) -> None:
         view = unrecorded(self.view(app_name, user_id))
-        await asyncio.to_thread(_add_entries, view, app_name, memories, custom_metadata)
+        with view.batch() as batch:
+            for entry in memories:
+                if not (text := content_text(entry.content)):
+                    raise InvalidInput("A MemoryEntry with no text could never be found. Add a text part to it.")
+                metadata = {**(custom_metadata or {}), **entry.custom_metadata}
+                native = _dump(entry.model_copy(update={"custom_metadata": metadata}))
+                if message := with_native({"role": "user", "content": text}, native, view):
+                    key = _KEYS + (entry.id or digest_value(native))
+                    context = {**native.get("custom_metadata", {}), "native": message["native"]}
+                    old = view.get(app_name, key)
+                    if old is None or old.context != context:
+                        batch.put(app_name, key, message["content"], context)
 
-    async def search_memory(self, *, app_name: str, user_id: str, query: str) -> SearchMemoryResponse:
+    @threaded
+    def search_memory(self, *, app_name: str, user_id: str, query: str) -> SearchMemoryResponse:
         view = in_run(self.view(app_name, user_id), app_name, None)
+        found = recall_block(view, query, **self._recall).memories
+        return SearchMemoryResponse(memories=[_to_entry(memory, view) for memory in found])
 
-        def search() -> list[MemoryEntry]:
-            return [_to_entry(memory, view) for memory in recall_block(view, query, **self._recall).memories]
-
-        return SearchMemoryResponse(memories=await asyncio.to_thread(search))
-
-    async def delete_memory(self, *, app_name: str, user_id: str, memory_id: str | None = None) -> None:
+    @threaded
+    def delete_memory(self, *, app_name: str, user_id: str, memory_id: str | None = None) -> None:
         """Deletes the entry that `search_memory` gave this id. As in ADK's own service, no id deletes nothing."""
         if memory_id:
-            await asyncio.to_thread(_delete, unrecorded(self.view(app_name, user_id)), app_name, memory_id)
+            view = unrecorded(self.view(app_name, user_id))
+            memory = view.get(app_name, _KEYS + memory_id) or view.get(id=memory_id)
+            found = [memory] if memory else view.query({**written_through(view), "context.native.item.id": memory_id})
+            delete_all(view, (memory for memory in found if memory.kind != "state"))
 
     def view(self, app_name: str, user_id: str) -> MemoryStore:
         return self._spaces.view(self._store, app_name=app_name, user_id=user_id)
@@ -110,24 +119,18 @@ class MemoryServiceFromUri(SharedMemoryService):
         super().__init__(ADKAdapter(store).store, spaces[-1] if spaces else USER_SPACE, {})
 
 
-def _add_events(
-    view: MemoryStore, app_name: str, session_id: str, events: list[Event], metadata: Mapping[str, object] | None
-) -> None:
+def _add_events(session: SessionState, events: list[Event], metadata: Mapping[str, object]) -> None:
+    view, own = session.store, {"context.session_id": session.session_id}
     rewinds = {event.id: event.actions.rewind_before_invocation_id for event in events}
-    stored = view.query({"context.session_id": session_id}, agent_ids=[app_name]) if any(rewinds.values()) else []
-    # What is stored and not sent again came earlier.
+    stored = view.query(own, agent_ids=[session.agent_id]) if any(rewinds.values()) else []
+    # Stored events that are not in `events` came before them.
     turns = {m.context.get("message_id"): m.context.get("invocation_id") for m in stored}
     turns = {id: turn for id, turn in turns.items() if id not in rewinds} | {e.id: e.invocation_id for e in events}
     undone = _rewound(turns, rewinds)
-    messages = [
-        _to_message(event, metadata, view, (app_name, session_id))
-        for event in events
-        if event.id not in undone and not event.partial
-    ]
-    added = view.add_messages(filter(None, messages), session_id=session_id, agent_id=app_name, mode="append")
-    name_turns(view, added)
-    own = (memory for memory in stored if first_framework(memory) == framework_of(view))
-    delete_all(view, (memory for memory in own if memory.context.get("message_id") in undone))
+    kept = (event for event in events if event.id not in undone and not event.partial)
+    append_messages(session, filter(None, (_to_message(event, metadata) for event in kept)))
+    ours = (memory for memory in stored if first_framework(memory) == framework_of(view))
+    delete_all(view, (memory for memory in ours if memory.context.get("message_id") in undone))
 
 
 def _rewound(turns: Mapping[Any, Any], rewinds: Mapping[str, str | None]) -> set[str]:
@@ -141,9 +144,8 @@ def _rewound(turns: Mapping[Any, Any], rewinds: Mapping[str, str | None]) -> set
     }
 
 
-def _to_message(
-    event: Event, metadata: Mapping[str, object] | None, view: MemoryStore, owner: tuple[str, str]
-) -> dict[str, Any] | None:
+def _to_message(event: Event, metadata: Mapping[str, object]) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The message and its native form. None if nothing of the event is kept."""
     if event.content is None or not (parts := list(filter(None, map(_kept, event.content.parts or ())))):
         return None
     time = datetime.fromtimestamp(event.timestamp, UTC)
@@ -153,15 +155,13 @@ def _to_message(
         content=shown,
         author=event.author,
         timestamp=time.isoformat(),
-        custom_metadata={**(metadata or {}), **(event.custom_metadata or {})},
+        custom_metadata={**metadata, **(event.custom_metadata or {})},
     )
     role, text = "user" if event.author == "user" else "assistant", content_text(shown)
     if not text and any(part.function_call or part.function_response for part in parts):
         role, text = "tool", "\n".join(filter(None, map(_tool_text, _dump(entry)["content"]["parts"])))
     message = {"role": role, "content": text, "name": event.author}
-    return with_native_if_it_fits(
-        message | {"id": event.id, "timestamp": time, "invocation_id": event.invocation_id}, _dump(entry), view, owner
-    )
+    return message | {"id": event.id, "timestamp": time, "invocation_id": event.invocation_id}, _dump(entry)
 
 
 def _kept(part: types.Part) -> types.Part | None:
@@ -176,35 +176,11 @@ def _kept(part: types.Part) -> types.Part | None:
 
 
 def _tool_text(part: Mapping[str, Any]) -> str:
-    """A memory tool's traffic has no text: it would be found in place of the memory, and after it is forgotten."""
+    """Memory tools' calls and results get no text, or a search would find them even after the memory is forgotten."""
     tool = part.get("function_call") or part.get("function_response")
     if not tool or tool.get("name") in (_LOAD_MEMORY, *TOOL_NAMES):
         return ""
     return f"{tool.get('name')}: {text_of(tool.get('args') or tool.get('response'))}".strip()
-
-
-def _add_entries(
-    view: MemoryStore, app_name: str, entries: Sequence[MemoryEntry], metadata: Mapping[str, object] | None
-) -> None:
-    with view.batch() as batch:
-        for entry in entries:
-            if not content_text(entry.content):
-                raise InvalidInput(
-                    "A MemoryEntry with no text could never be found. Add a text part that describes it."
-                )
-            native = _dump(entry.model_copy(update={"custom_metadata": {**(metadata or {}), **entry.custom_metadata}}))
-            if message := with_native({"role": "user", "content": content_text(entry.content)}, native, view):
-                key = _KEYS + (entry.id or digest(native))
-                context = {**native.get("custom_metadata", {}), "native": message["native"]}
-                old = view.get(app_name, key)
-                if old is None or old.context != context:
-                    batch.put(app_name, key, message["content"], context)
-
-
-def _delete(view: MemoryStore, app_name: str, id: str) -> None:
-    memory = view.get(app_name, _KEYS + id) or view.get(id=id)
-    found = [memory] if memory else view.query({**written_through(view), "context.native.item.id": id})
-    delete_all(view, (memory for memory in found if memory.kind != "state"))
 
 
 def _to_entry(memory: Memory, view: MemoryStore) -> MemoryEntry:
@@ -237,5 +213,5 @@ def content_text(content: types.Content) -> str:
 
 
 def _dump(entry: MemoryEntry) -> dict[str, Any]:
-    # A tool may return any object, which must not cost the rest of the turn.
+    # A tool may return an object with no JSON form, which must not stop the turn from being saved.
     return entry.model_dump(mode="json", exclude_none=True, fallback=str)

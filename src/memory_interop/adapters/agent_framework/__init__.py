@@ -5,10 +5,10 @@ from __future__ import annotations
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import needs
-from ..common.runs import RunTools, Users
+from ..common.extras import BuiltInAdapter
+from ..common.runs import Users
 from ..common.spaces import USER_SPACE
+from ..common.tools import RunTools
 from ..common.turns import Turns
 
 if TYPE_CHECKING:
@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 
     from .providers import SharedHistoryProvider
 
-__all__ = ["AgentFrameworkAdapter"]
 
+class AgentFrameworkAdapter(BuiltInAdapter):
+    """A store for Microsoft Agent Framework.
 
-class AgentFrameworkAdapter(Adapter):
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "agent_framework"
 
     def context_provider(
@@ -32,13 +35,21 @@ class AgentFrameworkAdapter(Adapter):
         source_id: str = "memory_interop",
         **recall: Any,
     ) -> ContextProvider:
-        """For `Agent(context_providers=[...])`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns a provider for `Agent(context_providers=[...])`.
 
-        The user's id is `session.state[space_key]`. `recall` holds `profile_tokens` and options of `prompt_block`.
+        It stores each turn, and sends the model the profile and what it recalls.
+
+        Args:
+            space_key: Where `session.state` has the user's id. With none, the adapter's space is used.
+            agent_id: The agent that its writes belong to.
+            space: The template that makes a space's name of the user's id.
+            save: False stores no message.
+            source_id: Its name among the agent's providers, which must be unique.
+            recall: `profile_tokens`, and options of `prompt_block`.
         """
-        with needs("AgentFrameworkAdapter.context_provider()", "agent-framework"):
-            from .providers import SharedContextProvider
-        return SharedContextProvider(self.store, Users(space_key, space), Turns(agent_id, recall), source_id, save)
+        from .providers import SharedContextProvider
+
+        return SharedContextProvider(self.store, Users(space_key, space), Turns(agent_id, recall, save), source_id)
 
     def history_provider(
         self,
@@ -49,26 +60,29 @@ class AgentFrameworkAdapter(Adapter):
         source_id: str = "memory_interop_history",
         **options: Any,
     ) -> SharedHistoryProvider:
-        """A durable history for each session. `options` are those of `HistoryProvider`."""
-        with needs("AgentFrameworkAdapter.history_provider()", "agent-framework"):
-            from .providers import SharedHistoryProvider
+        """Returns a provider that keeps each session's history in the store.
+
+        `options` are those of `HistoryProvider`. The other arguments are as for `context_provider`.
+        """
+        from .providers import SharedHistoryProvider
+
         return SharedHistoryProvider(self.store, Users(space_key, space), agent_id, source_id, **options)
 
     def tools(
         self, *, agent_id: str = "default", space_key: str | None = None, space: str = USER_SPACE, fixed: bool = False
     ) -> list[FunctionTool]:
-        """For `Agent(tools=...)`: remember, search, correct and forget.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for `Agent(tools=...)`.
 
-        They follow the user of the agent's providers, or else their own `space_key`. With `fixed`, they stay in this
-        adapter's space for every user.
+        Args:
+            agent_id: The agent that its writes belong to.
+            space_key: With `space`, as for `context_provider`. By default they follow the agent's providers.
+            fixed: Keeps them in this adapter's space, whoever the run's user is.
         """
-        with needs("AgentFrameworkAdapter.tools()", "agent-framework"):
-            from agent_framework import FunctionInvocationContext, tool
+        from agent_framework import FunctionInvocationContext, tool
 
-            from .providers import run_of
+        from .providers import run_of
+
         users = Users(space_key, space)
         context = Parameter("ctx", Parameter.KEYWORD_ONLY, default=None, annotation=FunctionInvocationContext)
-        return [
-            tool(each)
-            for each in RunTools(self.store, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
-        ]
+        tools = RunTools(self.store, agent_id, fixed).threaded(lambda ctx: run_of(ctx, users), context)
+        return [tool(each) for each in tools]

@@ -2,8 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,6 +21,7 @@ from ...model.checks import check_name
 from ...model.results import Memory
 from ...store.stores import MemoryStore
 from ...store.views import in_space
+from ..common.concurrency import bound
 from ..common.runs import UNCHOSEN, Run, Users, is_same_store, one_space, view_for
 from ..common.transcript import OPEN_SESSIONS, Codec, Transcript
 from ..common.turns import Turns, spoken_only
@@ -39,14 +39,11 @@ def _from_memory(memory: Memory) -> Message:
     return Message("user" if role == "tool" else role, [memory.text], additional_properties=origin)
 
 
-_CODEC = Codec[Message](
-    lambda message: message.to_dict(),
-    Message.from_dict,
-    _to_message,
-    _from_memory,
-    lambda dumped: bool(dumped.get("message_id")),
-)
+def _has_id(dumped: dict[str, Any]) -> bool:
+    return bool(dumped.get("message_id"))
 
+
+_CODEC = Codec[Message](lambda message: message.to_dict(), Message.from_dict, _to_message, _from_memory, _has_id)
 
 _EXAMPLE = "a session whose state has it: session.state[KEY] = ..."
 
@@ -62,8 +59,8 @@ class SharedHistoryProvider(HistoryProvider):
 
     def __init__(self, store: MemoryStore, users: Users, agent_id: str, source_id: str, **options: Any) -> None:
         super().__init__(source_id, **options)
-        self._store = store
-        self._users = users
+        self.store = store
+        self.users = users
         check_name(agent_id, "agent_id")
         self._open = functools.lru_cache(OPEN_SESSIONS)(
             lambda space, id: Transcript(in_space(store, space), id, _CODEC, agent_id)
@@ -72,13 +69,13 @@ class SharedHistoryProvider(HistoryProvider):
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        with _within(_view(self, agent, session)):
+        with bound(_space, _view(self, agent, session).space_name):
             await super().before_run(agent=agent, session=session, context=context, state=state)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        with _within(_view(self, agent, session)):
+        with bound(_space, _view(self, agent, session).space_name):
             await super().after_run(agent=agent, session=session, context=context, state=state)
 
     async def get_messages(
@@ -93,24 +90,23 @@ class SharedHistoryProvider(HistoryProvider):
         await asyncio.to_thread(self._transcript(session_id).merge, messages, may_be_retry=not is_in_run)
 
     async def clear(self, session_id: str | None) -> None:
-        """Empties one session. What it wrote is deleted, and stays in the log's history."""
+        """Empties a session. Its own messages are deleted and keep their history; other frameworks' are hidden."""
         await asyncio.to_thread(self._transcript(session_id).clear)
 
     def _transcript(self, session_id: str | None) -> Transcript[Message]:
-        space = _space.get() or self._users.space("none here: use adapter.space(user_id).history_provider()")
-        return self._open(space or self._store.require_space(), "default" if session_id is None else session_id)
+        space = _space.get() or self.users.space("none here: use adapter.space(user_id).history_provider()")
+        return self._open(space or self.store.require_space(), "default" if session_id is None else session_id)
 
 
 class SharedContextProvider(ContextProvider):
     """Stores each turn in a memory-interop store, and gives the model the profile and what it recalls."""
 
-    def __init__(self, store: MemoryStore, users: Users, turns: Turns, source_id: str, save: bool) -> None:
+    def __init__(self, store: MemoryStore, users: Users, turns: Turns, source_id: str) -> None:
         super().__init__(source_id)
-        self._store = store
-        self._users = users
+        self.store = store
+        self.users = users
         self._turns = turns
         self._history = SharedHistoryProvider(store, users, turns.agent_id, source_id)
-        self._save = save
 
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
@@ -138,9 +134,9 @@ class SharedContextProvider(ContextProvider):
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
         state["has_run"] = True
-        if self._save and not self._histories(agent, session):
+        if self._turns.saves and not self._histories(agent, session):
             turn = context.get_messages(sources=set(), include_input=True, include_response=True)
-            with _within(_view(self, agent, session)):
+            with bound(_space, _view(self, agent, session).space_name):
                 await self._history.save_messages(context.session_id, turn)
 
     def _histories(self, agent: SupportsAgentRun, session: AgentSession) -> list[SharedHistoryProvider]:
@@ -162,21 +158,12 @@ def _view(
 ) -> MemoryStore:
     """The provider's store for this run. The agent's history follows the user too, if any provider names one."""
     ours = [each for each in _providers(agent) if isinstance(each, SharedHistoryProvider | SharedContextProvider)]
-    user = one_space(*(each._users.space(_EXAMPLE, session.state) for each in (provider, *ours)))
-    spaces = {each._store.space_name for each in (provider, *ours)}
+    user = one_space(*(each.users.space(_EXAMPLE, session.state) for each in (provider, *ours)))
+    spaces = {each.store.space_name for each in (provider, *ours)}
     _runs[session] = Run(user or (spaces.pop() if len(spaces) == 1 else None), user is not None, session.session_id)
-    is_own = provider._users.key or isinstance(provider, SharedHistoryProvider)
-    return view_for(provider._store, Run(user, True) if is_own or provider._store.space_name in UNCHOSEN else Run())
+    is_own = provider.users.key or isinstance(provider, SharedHistoryProvider)
+    return view_for(provider.store, Run(user, True) if is_own or provider.store.space_name in UNCHOSEN else Run())
 
 
 def _providers(agent: SupportsAgentRun) -> Sequence[ContextProvider]:
     return getattr(agent, "context_providers", ())
-
-
-@contextmanager
-def _within(view: MemoryStore) -> Iterator[None]:
-    token = _space.set(view.space_name)
-    try:
-        yield
-    finally:
-        _space.reset(token)

@@ -24,9 +24,14 @@ class MemoryExtensionClient(BaseExtensionClient[MemoryExtensionSpec, None]):  # 
         ttl: Duration = 3600,
         ask_again: bool = False,
     ) -> dict[str, Any]:
-        """The metadata for a message. `access` is a `server.access.Access`, and `api_base` its server's address.
+        """Returns the metadata for a message: a token for each demand. A new or expired demand is put to the user.
 
-        A demand that is new or has expired is put to the user; one that they refused, only with `ask_again`.
+        Args:
+            access: An `Access` on the server at `api_base`, whose token has admin on `space`.
+            session_id: The conversation, which the token reaches even with no grant.
+            agent_id: The name under which the user is asked.
+            ttl: How long the tokens last.
+            ask_again: Also asks for a demand that the user has denied or revoked.
         """
 
         def fulfil(wanted: MemoryDemand) -> MemoryFulfillment:

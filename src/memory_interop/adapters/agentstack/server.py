@@ -28,6 +28,10 @@ class MemoryExtensionServer(BaseExtensionServer[MemoryExtensionSpec, MemoryExten
         return bool(self.data and self.data.memory_fulfillments)
 
     def fulfillment(self, name: str = "default") -> MemoryFulfillment:
+        """Returns the caller's answer to the demand `name`.
+
+        Raises InvalidInput if the agent declares no such demand, and PermissionDenied if the caller did not fulfil it.
+        """
         if name not in self.spec.params.memory_demands:
             raise InvalidInput(f"No demand is named {brief(name)}. Use: {', '.join(self.spec.params.memory_demands)}.")
         found: MemoryFulfillment | None = self.data and self.data.memory_fulfillments.get(name)
@@ -36,7 +40,10 @@ class MemoryExtensionServer(BaseExtensionServer[MemoryExtensionSpec, MemoryExten
         return found
 
     def store(self, name: str = "default") -> AsyncMemoryStore:
-        """The user's space, as far as the token reaches. `.sync` is for adapters. It closes when the run ends."""
+        """Returns the user's space, as far as the token reaches. It closes when the run ends. Give adapters its `sync`.
+
+        Raises as `fulfillment` does, and PermissionDenied if the caller names a server that the agent does not allow.
+        """
         if name not in self._stores:
             given = self.fulfillment(name)
             if self._servers and given.api_base.rstrip("/") not in self._servers:

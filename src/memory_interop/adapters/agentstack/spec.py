@@ -21,6 +21,8 @@ class MemoryDemand(BaseModel):
 
 
 class MemoryExtensionParams(BaseModel):
+    """The agent's demands, by name."""
+
     memory_demands: dict[str, MemoryDemand]
 
 
@@ -48,6 +50,8 @@ class MemoryExtensionMetadata(BaseModel):
 
 
 class MemoryExtensionSpec(BaseExtensionSpec[MemoryExtensionParams]):  # type: ignore[no-untyped-call]
+    """The extension as an agent's card declares it."""
+
     URI = "urn:memory-interop:a2a:memory:v1"
     DESCRIPTION = "Long-term memory, as far as the user consents."
 
@@ -60,6 +64,14 @@ class MemoryExtensionSpec(BaseExtensionSpec[MemoryExtensionParams]):  # type: ig
         duration: float | timedelta,
         kinds: tuple[Kind, ...] | list[Kind] | None = None,
     ) -> Self:
+        """Returns a spec with one demand, named "default". Raises pydantic's ValidationError for a wrong argument.
+
+        Args:
+            purpose: Why the agent asks, for the user to read.
+            rights: What it wants to do.
+            duration: How long the grant is to last, in seconds or as a timedelta.
+            kinds: The kinds of memory that it wants. By default all.
+        """
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         demand = MemoryDemand.model_validate(
             {"purpose": purpose, "rights": rights, "kinds": kinds, "duration": seconds}

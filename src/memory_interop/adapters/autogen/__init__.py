@@ -4,63 +4,74 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import lazy_exports, needs
-from ..common.runs import RunTools
+from ..common.extras import BuiltInAdapter, lazy_exports
+from ..common.tools import RunTools
 
 if TYPE_CHECKING:
     from autogen_core.tools import FunctionTool
 
-    from .context import SharedContext
-    from .conversation import Conversation
+    from .context import Conversation, SharedContext
     from .memory import SharedMemory
 
 __all__ = ["AutoGenAdapter", "Conversation", "SharedContext", "SharedMemory"]  # dumped components name them
-__getattr__ = lazy_exports(
-    __name__,
-    lambda name: needs(name, "autogen"),
-    Conversation="conversation",
-    SharedContext="context",
-    SharedMemory="memory",
-)
 
 
-class AutoGenAdapter(Adapter):
+class AutoGenAdapter(BuiltInAdapter):
+    """A store for AutoGen. An agent holds one conversation, so make its objects from `adapter.space(user_id)`.
+
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "autogen"
 
     def conversation(
         self, session_id: str, *, agent_id: str = "default", buffer_size: int | None = None, **recall: Any
     ) -> Conversation:
-        """For `AssistantAgent(model_context=...)`: `model_context`, which also sends the model the profile and recall.
+        """Returns a `model_context` that also sends the model the profile and what it recalls.
 
-        `recall` holds `profile_tokens` and options of `prompt_block`.
+        `recall` holds `profile_tokens` and options of `prompt_block`. The other arguments are as for `model_context`.
         """
-        with needs("AutoGenAdapter.conversation()", "autogen"):
-            from .conversation import Conversation
+        from .context import Conversation
+
         return Conversation(self.store, session_id, agent_id, buffer_size, recall)
 
     def memory(self, *, agent_id: str | None = None, **recall: Any) -> SharedMemory:
-        """For `AssistantAgent(memory=[...])`. `recall` holds options of `prompt_block`.
+        """Returns a memory for `AssistantAgent(memory=[...])`. It recalls before each run, and stores what you `add`.
 
-        With no `agent_id`, it adds under "default", and `clear` takes only what this very object added.
+        Args:
+            agent_id: Whose additions they are. With none they are "default"'s, and `clear` takes only this object's.
+            recall: Options of `prompt_block`.
         """
-        with needs("AutoGenAdapter.memory()", "autogen"):
-            from .memory import SharedMemory
+        from .memory import SharedMemory
+
         return SharedMemory(self.store, agent_id, recall)
 
     def model_context(
         self, session_id: str, *, agent_id: str = "default", buffer_size: int | None = None
     ) -> SharedContext:
-        """For `AssistantAgent(model_context=...)`. Each agent of a team needs its own `agent_id`."""
-        with needs("AutoGenAdapter.model_context()", "autogen"):
-            from .context import SharedContext
+        """Returns a durable history for `AssistantAgent(model_context=...)`.
+
+        Args:
+            session_id: The conversation to start or continue.
+            agent_id: Whose history it is. Each agent of a team needs its own.
+            buffer_size: How many of the latest messages the model is sent. By default all.
+        """
+        from .context import SharedContext
+
         return SharedContext(self.store, session_id, agent_id, buffer_size)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[FunctionTool]:
-        """For `AssistantAgent(tools=...)`: remember, search, correct and forget.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for an agent's `tools=`.
 
-        They follow the agent's `conversation` or `model_context`. With `fixed`, they stay in this adapter's space.
+        They use the space and the session of the agent's `conversation` or `model_context`.
+
+        Args:
+            agent_id: The agent that its writes belong to.
+            fixed: Keeps them in this adapter's space, whoever the run's user is.
         """
-        with needs("AutoGenAdapter.tools()", "autogen"):
-            from .tools import MemoryTool
-        return MemoryTool.all_of(RunTools(self.store, agent_id, fixed))
+        from .tools import function_tools
+
+        return function_tools(RunTools(self.store, agent_id, fixed))
+
+
+__getattr__ = lazy_exports(AutoGenAdapter, Conversation="context", SharedContext="context", SharedMemory="memory")

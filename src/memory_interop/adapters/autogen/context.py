@@ -1,4 +1,4 @@
-"""A durable `ChatCompletionContext`."""
+"""Durable `ChatCompletionContext`s: the history alone, or with the profile and recall."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,13 +10,15 @@ from autogen_core.models import AssistantMessage, FunctionExecutionResultMessage
 from pydantic import BaseModel, TypeAdapter
 
 from ...model.checks import check_count
+from ...model.errors import InvalidInput
 from ...model.results import Memory
 from ...store.stores import MemoryStore
 from ..common.recall import is_recall
 from ..common.runs import Run
-from ..common.snapshots import RestorableTranscript
 from ..common.transcript import Codec
-from .config import StoreConfig
+from ..common.turns import Turns, spoken_only
+from . import AutoGenAdapter
+from .snapshots import RestorableTranscript
 from .tools import note_calls
 
 _MESSAGE: TypeAdapter[LLMMessage] = TypeAdapter(LLMMessage)
@@ -52,6 +54,39 @@ class _State(ChatCompletionContextState):
     memory_interop_sources: list[tuple[str, str]] | None = None
 
 
+class StoreConfig(BaseModel):
+    """A store as part of a dumped component. It names the store, and never holds a password or a token."""
+
+    location: str
+    space: str
+    also_read: list[str] = []
+    acting_as: str | None = None
+    run_id: str | None = None
+
+    @classmethod
+    def of(cls, store: MemoryStore) -> Self:
+        return cls(
+            location=store.engine.location,
+            space=store.require_space(),
+            also_read=list(store.scope.also_read),
+            acting_as=store.scope.stamp.actor,
+            run_id=store.scope.stamp.run_id,
+        )
+
+    def open(self) -> tuple[MemoryStore, MemoryStore]:
+        """The store, which the caller is to close, and the view that was dumped."""
+        if self.location == ":memory:":
+            raise InvalidInput("This component was dumped from a ':memory:' store, which cannot be opened again.")
+        # A server's credentials come from the settings of the process that loads the component.
+        is_server = "://" in self.location
+        store = MemoryStore(None if is_server else self.location)
+        if is_server and store.engine.location != self.location:
+            store.close()
+            raise InvalidInput(f"This component uses {self.location}. Set MEMORY_INTEROP_LOCATION to that store.")
+        view = store.space(self.space, self.also_read)
+        return store, AutoGenAdapter(view.acting_as(self.acting_as, self.run_id) if self.acting_as else view).store
+
+
 class SharedContextConfig(BaseModel):
     store: StoreConfig
     session_id: str
@@ -67,7 +102,7 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
 
     def __init__(self, store: MemoryStore, session_id: str, agent_id: str, buffer_size: int | None) -> None:
         super().__init__()
-        self._store = store
+        self.store = store
         self._transcript = RestorableTranscript(store, session_id, _CODEC, agent_id)
         self._buffer_size = None if buffer_size is None else check_count(buffer_size, "buffer_size", 1)
         self.session_id = session_id
@@ -82,7 +117,7 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
             self._since_recall = 0
             return
         await asyncio.to_thread(self._transcript.append, [message])
-        note_calls(message, Run(self._store.space_name, False, self.session_id))
+        note_calls(message, Run(self.store.space_name, False, self.session_id))
         self._since_recall += 1
         if isinstance(message, UserMessage):
             self._recalled.clear()
@@ -109,12 +144,13 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
             await asyncio.to_thread(self._transcript.load, saved.messages, saved.memory_interop_sources)
         self._recalled.clear()
 
-    def _drop_recalled(self, source: str) -> None:
+    def drop_recalled(self, source: str) -> None:
+        """Removes the block that the memory named `source` added in this turn."""
         self._recalled.pop(source, None)
 
     def _to_config(self) -> SharedContextConfig:
         return SharedContextConfig(
-            store=StoreConfig.of(self._store),
+            store=StoreConfig.of(self.store),
             session_id=self.session_id,
             agent_id=self._transcript.agent_id,
             buffer_size=self._buffer_size,
@@ -123,6 +159,48 @@ class SharedContext(ChatCompletionContext, Component[SharedContextConfig]):
     @classmethod
     def _from_config(cls, config: SharedContextConfig) -> Self:
         return cls(config.store.open()[1], config.session_id, config.agent_id, config.buffer_size)
+
+
+class ConversationConfig(SharedContextConfig):
+    recall: dict[str, Any] = {}
+
+
+class Conversation(SharedContext):
+    """One agent's history of one session, with what a memory-interop store has about the user and each question."""
+
+    component_config_schema = ConversationConfig
+    component_provider_override = "memory_interop.adapters.autogen.Conversation"
+
+    def __init__(
+        self, store: MemoryStore, session_id: str, agent_id: str, buffer_size: int | None, recall: Mapping[str, Any]
+    ) -> None:
+        super().__init__(store, session_id, agent_id, buffer_size)
+        self._options = dict(recall)
+        self._turns = Turns(agent_id, recall)
+        self._has_recalled = False  # for the latest user message
+
+    async def add_message(self, message: LLMMessage) -> None:
+        await super().add_message(message)
+        if isinstance(message, UserMessage) and not is_recall(message.content):
+            self._has_recalled = False
+
+    async def get_messages(self) -> list[LLMMessage]:
+        messages = await super().get_messages()
+        plain = list(map(to_message, messages))
+        again, self._has_recalled = self._has_recalled, True
+        if said := spoken_only(plain):
+            notes = await asyncio.to_thread(self._turns.notes, self.store, self.session_id, said, again=again)
+            for place, text in notes.insertions([each["role"] for each in plain]):
+                # Not a system message: several of AutoGen's clients refuse one that comes after the history.
+                messages.insert(place, UserMessage(content=text, source="memory"))
+        return messages
+
+    def _to_config(self) -> ConversationConfig:
+        return ConversationConfig(**dict(super()._to_config()), recall=self._options)
+
+    @classmethod
+    def _from_config(cls, config: Any) -> Self:
+        return cls(config.store.open()[1], config.session_id, config.agent_id, config.buffer_size, config.recall)
 
 
 def _paired(messages: list[LLMMessage]) -> list[LLMMessage]:

@@ -17,17 +17,16 @@ from ...model import results as stored
 from ...model.checks import SEARCHED_KINDS, check_json, optional_name
 from ...model.conflicts import VersionConflict
 from ...model.readable import is_tool_output, readable_text
+from ...model.records import digest_value
 from ...model.secrets import mask_value
 from ...model.texts import text_of
 from ...store.stores import MemoryStore
 from ...store.views import delete_all, unrecorded
-from ..common.native import digest
+from ..common.concurrency import threaded
 from ..common.recall import as_query, check_recall, is_recall, without_recall
 from ..common.runs import is_same_store
-from ..common.turns import Turns, spoken_only
-from .config import StoreConfig
-from .context import SharedContext, to_message
-from .conversation import Conversation
+from ..common.turns import SELECTION, Turns, spoken_only
+from .context import Conversation, SharedContext, StoreConfig, to_message
 
 T = TypeVar("T")
 
@@ -56,14 +55,13 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
         self._recall = check_recall(recall)
         self._turns = Turns(self._agent_id, {**recall, "profile_tokens": 0})
         # An agent may have several of these, and each replaces only its own block.
-        self._source = (
-            f"memory_{digest([store.require_space(), store.scope.also_read, self._agent_id, repr(self._recall)])[:6]}"
-        )
+        identity = [store.require_space(), store.scope.also_read, self._agent_id, repr(self._recall)]
+        self._source = f"memory_{digest_value(identity)[:6]}"
         self._opened: MemoryStore | None = None
 
     async def update_context(self, model_context: ChatCompletionContext) -> UpdateContextResult:
         await self._drop_last_block(model_context)
-        if isinstance(model_context, Conversation) and is_same_store(model_context._store, self._store):
+        if isinstance(model_context, Conversation) and is_same_store(model_context.store, self._store):
             return UpdateContextResult(memories=MemoryQueryResult(results=[]))  # it recalls by itself
         said = spoken_only(map(to_message, await model_context.get_messages()))
         session_id = model_context.session_id if isinstance(model_context, SharedContext) else None
@@ -86,9 +84,19 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
         if not is_recall(content.content):
             await _cancellable(lambda: self._add(content), cancellation_token)
 
-    async def clear(self) -> None:
+    @threaded
+    def clear(self) -> None:
         """Deletes what `add` stored, here or under the same explicit `agent_id`, and keeps its history."""
-        await asyncio.to_thread(self._clear)
+        memories = unrecorded(self._store).query({"key_prefix": _KEYS}, agent_ids=[self._agent_id])
+        mine = [memory for memory in memories if self._name or memory.key in self._added]
+        delete_all(self._store, mine)
+        self._added.difference_update(memory.key for memory in mine)
+        if len(mine) < len(memories):
+            _log.warning(
+                "clear() left what other AutoGen memories with no agent_id added (%d). "
+                "To take that too, clear memory(agent_id='default').",
+                len(memories) - len(mine),
+            )
 
     async def close(self) -> None:
         """Closes the store only if `load_component` opened it."""
@@ -97,9 +105,8 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
 
     def _find(self, text: str, options: dict[str, Any]) -> list[stored.Memory]:
         if text:
-            options = {"tool_output": False} | options
-            return list(self._store.search(text, **options))
-        selection = {name: options[name] for name in ("filter", "agent_ids", "kinds", "as_of") if name in options}
+            return list(self._store.search(text, **{"tool_output": False, **options}))
+        selection = {name: options[name] for name in SELECTION if name in options}
         selection.setdefault("kinds", SEARCHED_KINDS)
         limit, found, cursor = options.get("top_k", 10), list[stored.Memory](), None
         while True:
@@ -113,26 +120,14 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
 
     def _add(self, content: MemoryContent) -> None:
         item = _to_item(content)
-        self._added.add(key := _KEYS + digest(item))
+        self._added.add(key := _KEYS + digest_value(item))
         # An application adds the same content at each start. That must not undo a correction of it.
         with contextlib.suppress(VersionConflict):
             self._store.put(self._agent_id, key, **item, expected_version=0)
 
-    def _clear(self) -> None:
-        memories = unrecorded(self._store).query({"key_prefix": _KEYS}, agent_ids=[self._agent_id])
-        mine = [memory for memory in memories if self._name or memory.key in self._added]
-        delete_all(self._store, mine)
-        self._added.difference_update(memory.key for memory in mine)
-        if len(mine) < len(memories):
-            _log.warning(
-                "clear() left what other AutoGen memories with no agent_id added (%d). "
-                "To take that too, clear memory(agent_id='default').",
-                len(memories) - len(mine),
-            )
-
     async def _drop_last_block(self, context: ChatCompletionContext) -> None:
         if isinstance(context, SharedContext):
-            context._drop_recalled(self._source)
+            context.drop_recalled(self._source)
             return
         state = await context.save_state()
         messages = state.get("messages", [])
@@ -145,8 +140,8 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
 
     @classmethod
     def _from_config(cls, config: SharedMemoryConfig) -> Self:
-        opened, adapter = config.store.open()
-        memory = cls(adapter, config.agent_id, config.recall)
+        opened, view = config.store.open()
+        memory = cls(view, config.agent_id, config.recall)
         memory._opened = opened
         return memory
 
@@ -185,10 +180,6 @@ def _to_content(memory: stored.Memory) -> MemoryContent:
     mime_type = form.get("mime_type") or ("application/json" if isinstance(body, dict) else "text/plain")
     origin = {"id": memory.id, "agent_id": memory.agent_id, "source_framework": memory.source_framework}
     score = {"score": memory.score} if isinstance(memory, stored.Hit) else {}
-    return MemoryContent(
-        content=body,
-        mime_type=next((known for known in MemoryMimeType if known.value == mime_type), mime_type),
-        metadata=origin
-        | score
-        | mask_value({name: item for name, item in memory.context.items() if name not in (_FORM, "native")}),
-    )
+    context = {name: item for name, item in memory.context.items() if name not in (_FORM, "native")}
+    known = next((each for each in MemoryMimeType if each.value == mime_type), mime_type)
+    return MemoryContent(content=body, mime_type=known, metadata=origin | score | mask_value(context))

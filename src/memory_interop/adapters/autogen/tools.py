@@ -9,10 +9,12 @@ from autogen_core import CancellationToken
 from autogen_core.models import AssistantMessage, LLMMessage
 from autogen_core.tools import FunctionTool
 
-from ..common.runs import Run, RunTools
+from ..common.concurrency import bound
+from ..common.runs import Run
+from ..common.tools import RunTools
 
 _asked: ContextVar[Mapping[str, Run] | None] = ContextVar("memory_interop.autogen.asked", default=None)
-"""By id, the calls that await a result. A cancelled run leaves its own here, so a tool trusts only its id."""
+"""The run of each pending call, by the call's id. A cancelled run leaves entries behind, so a tool looks up its own."""
 _running: ContextVar[Run | None] = ContextVar("memory_interop.autogen.running", default=None)
 
 
@@ -22,16 +24,13 @@ def note_calls(message: LLMMessage, run: Run) -> None:
     _asked.set({call.id: run for call in calls})
 
 
-class MemoryTool(FunctionTool):
-    @classmethod
-    def all_of(cls, tools: RunTools) -> list[FunctionTool]:
-        return [cls(tool, inspect.getdoc(tool) or "") for tool in tools.threaded(lambda _: _running.get() or Run())]
+def function_tools(tools: RunTools) -> list[FunctionTool]:
+    return [_Tool(tool, inspect.getdoc(tool) or "") for tool in tools.threaded(lambda _: _running.get() or Run())]
 
+
+class _Tool(FunctionTool):
     async def run_json(
         self, args: Mapping[str, Any], cancellation_token: CancellationToken, call_id: str | None = None
     ) -> Any:
-        token = _running.set(None if call_id is None else (_asked.get() or {}).get(call_id))
-        try:
+        with bound(_running, None if call_id is None else (_asked.get() or {}).get(call_id)):
             return await super().run_json(args, cancellation_token, call_id)
-        finally:
-            _running.reset(token)

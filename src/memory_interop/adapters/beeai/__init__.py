@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import needs
-from ..common.runs import RunTools
+from ..common.extras import BuiltInAdapter
+from ..common.tools import RunTools
 from ..common.turns import Turns
 
 if TYPE_CHECKING:
@@ -15,39 +14,52 @@ if TYPE_CHECKING:
 
     from .session_memory import SessionMemory
 
-__all__ = ["BeeAIAdapter"]
 
+class BeeAIAdapter(BuiltInAdapter):
+    """A store for BeeAI. An agent holds one conversation, so make its objects from `adapter.space(user_id)`.
 
-class BeeAIAdapter(Adapter):
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "beeai"
 
     def middleware(
         self, session_id: str | None = None, *, agent_id: str = "default", save: bool = True, **recall: Any
     ) -> RunMiddlewareProtocol:
-        """For an agent's `middlewares=`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns middleware for an agent's `middlewares=`.
 
-        A session lasts as long as the agent's memory. `recall` holds `profile_tokens` and options of `prompt_block`.
+        It stores each turn, and sends the model the profile and what it recalls.
+
+        Args:
+            session_id: By default a new session, which lasts as long as the agent's memory.
+            agent_id: The agent that its writes belong to.
+            save: False stores no message.
+            recall: `profile_tokens`, and options of `prompt_block`.
         """
-        with needs("BeeAIAdapter.middleware()", "beeai"):
-            from .middleware import MemoryMiddleware
+        from .middleware import MemoryMiddleware
 
-        return MemoryMiddleware(self.store, session_id, Turns(agent_id, recall), save)
+        return MemoryMiddleware(self.store, session_id, Turns(agent_id, recall, save))
 
     def memory(self, session_id: str, *, agent_id: str = "default") -> SessionMemory:
-        """For an agent's `memory=`: one conversation, which it reads now and again whenever it writes."""
-        with needs("BeeAIAdapter.memory()", "beeai"):
-            from .session_memory import SessionMemory
+        """Returns `agent_id`'s durable history of the session, for an agent's `memory=`.
+
+        It reads the session now, and again at each write and `refresh()`.
+        """
+        from .session_memory import SessionMemory
 
         return SessionMemory(self.store, session_id, agent_id)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AnyTool]:
-        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, for an agent's `tools=`.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for an agent's `tools=`.
 
-        They follow the agent's middleware. With `fixed`, they stay in this adapter's space.
+        They use the space and the session of the agent's middleware.
+
+        Args:
+            agent_id: The agent that its writes belong to.
+            fixed: Keeps them in this adapter's space, whoever the run's user is.
         """
-        with needs("BeeAIAdapter.tools()", "beeai"):
-            from beeai_framework.tools import tool
+        from beeai_framework.tools import tool
 
-            from .middleware import current_run
+        from .middleware import current_run
 
         return [tool(function) for function in RunTools(self.store, agent_id, fixed).threaded(lambda _: current_run())]

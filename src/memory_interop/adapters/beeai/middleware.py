@@ -22,19 +22,18 @@ _TEMPORARY = "tempMessage"  # in the meta of an agent's own reminders
 
 
 class MemoryMiddleware:
-    def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns, save: bool) -> None:
+    def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns) -> None:
         self._store = store
         self._session_id = optional_name(session_id, "session_id")
         self._turns = turns
-        self._save = save
         self._sessions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # by the agent's memory
 
     def bind(self, ctx: RunContext) -> None:
         memory: Any = getattr(ctx.instance, "memory", None)
-        kept = memory._transcript._showing if isinstance(memory, SessionMemory) else None
+        kept = memory.transcript.store if isinstance(memory, SessionMemory) else None
         view, session_id = view_for(self._store, Run(kept.space_name if kept else None)), self._session(memory)
-        # The prompt of an agent that a handoff runs is a model's, and must not pass for the user's.
-        saves = self._save and _RUN not in ctx.context and not (kept and is_same_store(kept, view))
+        # When a handoff runs an agent, a model wrote the prompt, so it is not stored as the user's.
+        saves = _RUN not in ctx.context and not (kept and is_same_store(kept, view))
         ctx.context[_RUN] = Run(view.space_name, False, session_id)
         said: list[Message] = []
 
@@ -46,12 +45,9 @@ class MemoryMiddleware:
                 if saves:
                     await asyncio.to_thread(self._turns.save, view, session_id, this_turn(new))
             notes = await asyncio.to_thread(self._turns.notes, view, session_id, said, again=again)
-            messages = data.input.messages
-            prompts = [p for p, each in enumerate(messages) if each.role == "user" and not each.meta.get(_TEMPORARY)]
-            if notes.recalled and prompts:
-                _insert(data, prompts[-1] + 1, notes.recalled)
-            if notes.profile:
-                _insert(data, next((p for p, each in enumerate(messages) if each.role != "system"), 0), notes.profile)
+            roles = [None if each.meta.get(_TEMPORARY) else each.role for each in data.input.messages]
+            for place, text in notes.insertions(roles):
+                splice(data, place, place, [UserMessage(text)])
 
         async def after_run(data: RunContextSuccessEvent, _: EventMeta) -> None:
             if saves:
@@ -62,7 +58,7 @@ class MemoryMiddleware:
 
     def _session(self, memory: Any) -> str:
         if isinstance(memory, SessionMemory):
-            return memory._transcript.session_id
+            return memory.transcript.session_id
         if self._session_id or memory is None:
             return self._session_id or os.urandom(16).hex()
         if memory not in self._sessions or not memory.messages:
@@ -78,7 +74,3 @@ def current_run() -> Run:
 
 def _said(messages: list[AnyMessage]) -> list[Message]:
     return spoken_only(map(CODEC.to_message, messages))
-
-
-def _insert(event: ChatModelStartEvent, place: int, text: str) -> None:
-    splice(event, place, place, [UserMessage(str(text))])

@@ -9,9 +9,8 @@ from beeai_framework.context import storage
 from beeai_framework.emitter import EventMeta
 from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
+from ...model.records import digest_value
 from ...store.stores import MemoryStore
-from ..common.native import digest
-from ..common.pairs import paired
 from ..common.transcript import Entry, Transcript
 from .codec import CODEC
 from .requests import before_model, splice
@@ -21,8 +20,7 @@ class SessionMemory(BaseMemory):
     """`messages` and `reset` are called on the event loop and cannot wait, so they use a copy of the session."""
 
     def __init__(self, store: MemoryStore, session_id: str, agent_id: str) -> None:
-        self._transcript = Transcript(store, session_id, CODEC, agent_id)
-        self._store = store
+        self.transcript = Transcript(store, session_id, CODEC, agent_id)
         self._entries: list[Entry[AnyMessage]] = []
         self._reset_waits = False
         self._lock = threading.Lock()
@@ -85,43 +83,44 @@ class SessionMemory(BaseMemory):
         before_model(run, update)
 
     def _items_if_changed(self, head: int) -> dict[str, AnyMessage] | None:
-        if self._store.head() == head and not self._store.scope.also_read:  # a search's result may show another space
+        store = self.transcript.store
+        if store.head() == head and not store.scope.also_read:  # a search's result may show another space
             return None
-        # Through another transcript, since ours must go on knowing what the agent was handed.
-        other = Transcript(self._store, self._transcript.session_id, CODEC, self._transcript.agent_id)
-        return {memory.id: item for memory, item in paired(other.entries(), self._store, CODEC.from_memory)}
+        # A second transcript, because reading through ours would reset its record of what the agent holds.
+        other = Transcript(store, self.transcript.session_id, CODEC, self.transcript.agent_id)
+        return {memory.id: item for memory, item in other.paired(other.entries())}
 
     def _add(self, added: list[AnyMessage], start: int | None, rewriting: bool) -> None:
         with self._lock:
             held = [entry.item for entry in self._entries]
             if rewriting and (not added or added[: len(held)] != held):
-                self._transcript.replace(added)
+                self.transcript.replace(added)
             elif rewriting:
-                self._transcript.append(added[len(held) :])  # which spares what others added during the run
+                self.transcript.append(added[len(held) :])  # which spares what others added during the run
             elif start is None or start >= len(held):
-                self._transcript.append(added)
+                self.transcript.append(added)
             else:
                 start = max(start, 0)
-                self._transcript.replace([*held[:start], *added, *held[start:]], may_be_resent=False)
+                self.transcript.replace([*held[:start], *added, *held[start:]], may_be_resent=False)
             self._read(added)
 
     def _delete(self, message: AnyMessage) -> bool:
         with self._lock:
             self._read([message])
             found = [entry.memory for entry in self._entries if entry.item is message][:1]
-            self._transcript.remove(found)
+            self.transcript.remove(found)
             self._entries = [entry for entry in self._entries if entry.memory not in found]
             return bool(found)
 
     def _finish_reset(self) -> None:
         with self._lock:
             if self._reset_waits:
-                self._transcript.clear()
+                self.transcript.clear()
                 self._entries, self._reset_waits = [], False
 
     def _read(self, given: Sequence[AnyMessage] = ()) -> None:
         """BeeAI compares messages by identity, so each that is unchanged stays the same object."""
-        known = {digest(CODEC.dump(item)): item for item in (*(entry.item for entry in self._entries), *given)}
-        self._head = self._store.head()
-        entries = paired(self._transcript.entries(), self._store, CODEC.from_memory)
-        self._entries = [Entry(memory, known.get(digest(CODEC.dump(item)), item)) for memory, item in entries]
+        known = {digest_value(CODEC.dump(item)): item for item in (*(entry.item for entry in self._entries), *given)}
+        self._head = self.transcript.store.head()
+        entries = self.transcript.paired(self.transcript.entries())
+        self._entries = [Entry(memory, known.get(digest_value(CODEC.dump(item)), item)) for memory, item in entries]

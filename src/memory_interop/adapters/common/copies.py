@@ -1,4 +1,4 @@
-"""Texts that a history keeps apart and refers to by a marker, so that an erasure reaches them and the history opens."""
+"""Texts that are stored outside a history, which holds a marker for each. Erasing one leaves the history readable."""
 
 import json
 import re
@@ -10,11 +10,10 @@ from ...model.checks import to_json
 from ...model.copies import COPIES, ERASED, FACT, MESSAGE, PART, copies_named, copy_key, copy_prefix, new_name
 from ...model.results import Memory
 from ...model.texts import text_of
-from ...store.stores import MemoryStore
-from .state import records, session_record
+from .state import SessionState
 
 LARGE = 2_000_000
-"""The characters above which a copy is stored in parts. However they are escaped, so many fit in one memory."""
+"""A copy of more characters is stored in parts. This many fit in one memory, however they are escaped."""
 
 OUR_TOOLS = {"remember": "text", "correct_memory": "text"}
 SAVING_TOOLS = {**OUR_TOOLS, "manage_memory": "content", "add_memory": "entries"}  # LangMem's and Strands'
@@ -29,33 +28,28 @@ _DISTINCT = 12  # characters from which a text is recognised inside a longer one
 class Copies:
     """One session's copies. `add` only prepares one, and `commit` writes those that are prepared."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, session_id: str) -> None:
-        self._store = store
-        self._agent_id = agent_id
-        self._session_id = session_id
+    def __init__(self, session: SessionState) -> None:
+        self._session = session
         self._read: dict[str, Memory | None] = {}
         self._unsaved: list[dict[str, Any]] = []
 
     def add(self, kind: str, value: Any, context: Mapping[str, Any] | None = None, **options: Any) -> str:
-        name, context = new_name(kind), {**(context or {}), "session_id": self._session_id}
+        name, context = new_name(kind), dict(context or {})
         if kind != PART and len(whole := to_json(value)) > LARGE:
             context[COPIES] = [self.add(PART, whole[at : at + LARGE]) for at in range(0, len(whole), LARGE)]
             value = None
-        key = copy_key(self._session_id, name)
-        put = {"agent_id": self._agent_id, "key": key, "value": value, "context": context, "kind": "state"}
-        self._unsaved.append(put | options)
+        self._unsaved.append(self._session.item(copy_key(self._session.session_id, name), value, context, **options))
         return name
 
     def commit(self) -> None:
         unsaved, self._unsaved = self._unsaved, []
         if unsaved:
-            self._store.put_many(unsaved)
+            self._session.store.put_many(unsaved)
 
     def stored(self, kind: str, first: int = 500) -> Iterator[tuple[str, Memory]]:
         """With their names, newest first."""
-        prefix = copy_prefix(kind, self._session_id)
-        listed = records(self._store, self._agent_id, prefix, {"context.session_id": self._session_id}, first=first)
-        return ((record.key.removeprefix(prefix), record) for record in listed)
+        prefix = copy_prefix(kind, self._session.session_id)
+        return ((record.key.removeprefix(prefix), record) for record in self._session.records(prefix, first=first))
 
     def prefetch(self, names: Iterable[str]) -> None:
         """A history's copies are mostly the newest, so that one listing saves a read for each."""
@@ -68,9 +62,7 @@ class Copies:
     def get(self, name: str) -> Any:
         """None if it is gone."""
         if name not in self._read:
-            self._read[name] = session_record(
-                self._store, self._agent_id, self._session_id, copy_key(self._session_id, name)
-            )
+            self._read[name] = self._session.get(copy_key(self._session.session_id, name))
         record = self._read[name]
         if record is None or record.value is not None:
             return record and record.value

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 _HERE = "memory_interop.adapters"  # the package, and the group of entry points
 _EXTRA = re.compile(r"([\w.-]+)>=([\d.]+) ?; extra == ['\"]([\w-]+)['\"]")
-# By stamp: the adapter, and its shortest use.
+# By `source_framework`: the adapter, and its shortest use.
 _BUILT_IN = {
     "langgraph": ("LangGraphAdapter", "create_agent(..., middleware=[{}.middleware()])"),
     "crewai": ("CrewAIAdapter", "Crew(..., memory={}.memory(llm=llm))"),
@@ -27,7 +27,10 @@ _DEERFLOW_MIDDLEWARE = "memory_interop.adapters.deerflow:MemoryMiddleware"
 
 @dataclass(frozen=True)
 class Framework:
-    """An installed framework, or a third party's adapter."""
+    """An installed framework, or a third party's adapter.
+
+    `snippet` is the code that connects it. `problem`, if any, says why it cannot be used and names the fix.
+    """
 
     name: str
     package: str
@@ -45,7 +48,8 @@ def discover() -> dict[str, Framework]:
     from importlib import metadata
 
     found = []
-    bounds = _lower_bounds()
+    declared = map(_EXTRA.fullmatch, metadata.requires("memory-interop") or ())
+    bounds = {match[3]: (match[1], match[2]) for match in declared if match}  # by extra: its package, and least version
     for name, (adapter, use) in _BUILT_IN.items():
         extra = name.replace("_", "-")
         needed, least = bounds[extra]
@@ -65,14 +69,6 @@ def discover() -> dict[str, Framework]:
         package, version = (entry.dist.name, entry.dist.version) if entry.dist else (module, None)
         found.append(Framework(entry.name, package, version, entry.value, snippet, problem))
     return {framework.name: framework for framework in found}
-
-
-def _lower_bounds() -> dict[str, tuple[str, str]]:
-    """By extra: its package and that package's lowest version, as this distribution declares them."""
-    from importlib import metadata
-
-    matches = map(_EXTRA.fullmatch, metadata.requires("memory-interop") or ())
-    return {match[3]: (match[1], match[2]) for match in matches if match}
 
 
 def _version(package: str) -> str | None:

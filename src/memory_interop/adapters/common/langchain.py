@@ -1,6 +1,6 @@
 """LangChain's messages as a conversation that any framework can read. It needs no import of LangChain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...model.checks import mended
@@ -26,6 +26,10 @@ def spoken(item: Any) -> dict[str, Any] | None:
     if not text.strip() or text == ERASED:
         return None
     return {"role": role, "content": text, "name": _field(item, "name"), "id": _field(item, "id")}
+
+
+def all_spoken(items: Iterable[Any]) -> list[dict[str, Any]]:
+    return list(filter(None, map(spoken, items)))
 
 
 def content_of(item: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,25 +18,23 @@ from ...store.views import framework_of, get_readable, unrecorded
 from .copies import LARGE, Copies, map_json, map_texts, texts_in, with_copies, without_saved_text
 from .recall import without_recall
 from .revisions import name_turn, prompt_before
+from .state import SessionState
 from .tools import FOUND, fold_results, found_ids, saved_ids, unfold_results
 
 CALL_IDS = ("call_id", "tool_call_id", "toolUseId")
-
-Owner = tuple[str, str]
-"""The agent and the session of a history."""
 
 _log = logging.getLogger("memory_interop")
 _LARGE = "large_item"  # the one field of what stands for an item that is stored as a copy
 
 
 def with_native(
-    message: Mapping[str, Any], native: Any, store: MemoryStore, owner: Owner | None = None
+    message: Mapping[str, Any], native: Any, store: MemoryStore, session: SessionState | None = None
 ) -> dict[str, Any] | None:
     """A message for `add_messages` that carries `native` (JSON). None if it held only recalled text.
 
-    With an `owner`, what a tool is asked to save and a large attachment are written as copies of that session.
+    With a `session`, what a tool is asked to save and a large attachment are stored as that session's copies.
     """
-    is_large = owner is not None and _is_large(native)
+    is_large = session is not None and _is_large(native)
     if is_large and isinstance(message["content"], str):
         message = {**message, "content": message["content"][:LARGE]}
     checked = check_message(message)
@@ -45,24 +43,32 @@ def with_native(
     content = "" if FOUND in message_text(checked.content) else checked.content
     plain = json.loads(mended(to_json(native))) if is_large else check_json(native, "The message", mend=True)
     kept = map_texts(plain, lambda text: fold_results(without_recall(text)))
-    # Not left to `source_framework`, which a correction changes.
-    form = {"framework": framework_of(store), "item": kept, "for": digest(content)}
-    if owner is None:
+    # It names its framework, because a correction changes `source_framework`.
+    form = {"framework": framework_of(store), "item": kept, "for": digest_value(content)}
+    if session is None:
         return {**message, "content": content, "native": form}
-    item, names = _apart(kept, store, owner, is_large)
+    item, names = _with_markers(kept, session, is_large)
     held = {COPIES: names} if names else {}
     return {**message, "content": content, "native": {**form, "item": item, APART: True}, **held}
 
 
-def with_native_if_it_fits(
-    message: Mapping[str, Any], native: Any, store: MemoryStore, owner: Owner | None = None
-) -> dict[str, Any] | None:
-    """For a framework that sends a refused message again with every later one, so that none would be saved."""
-    try:
-        return with_native(message, native, store, owner)
-    except LimitExceeded as error:
-        _log.warning("Only the text of a message is saved: %s", error)
-        return with_native({**message, "content": message["content"][:LARGE]}, None, store)
+def append_messages(session: SessionState, messages: Iterable[tuple[Mapping[str, Any], Any]]) -> list[Memory]:
+    """Stores messages, each given with its native form, unless the session has their ids. Returns those stored.
+
+    One that is too large keeps only its text. If it were refused, its framework would resend it with every later one.
+    """
+
+    def fitted(message: Mapping[str, Any], native: Any) -> dict[str, Any] | None:
+        try:
+            return with_native(message, native, session.store, session)
+        except LimitExceeded as error:
+            _log.warning("Only the text of a message is saved: %s", error)
+            return with_native({**message, "content": message["content"][:LARGE]}, None, session.store)
+
+    said = filter(None, (fitted(message, native) for message, native in messages))
+    stored = session.store.add_messages(said, session_id=session.session_id, agent_id=session.agent_id, mode="append")
+    name_turns(session.store, stored)
+    return stored
 
 
 def name_turns(store: MemoryStore, messages: Sequence[Memory]) -> None:
@@ -99,14 +105,14 @@ def stored_native(memory: Memory, store: MemoryStore) -> Any:
     native = memory.context.get("native")
     if not isinstance(native, dict) or first_framework(memory) != framework_of(store):
         return None
-    return native.get("item") if native.get("for") == digest(memory.value) else None
+    return native.get("item") if native.get("for") == digest_value(memory.value) else None
 
 
 def native_of(memory: Memory, store: MemoryStore) -> Any:
     """What `with_native` was given, or None."""
     item, names = stored_native(memory, store), memory.context.get(COPIES)
     if item is not None and isinstance(names, list):
-        copies = Copies(store, memory.agent_id, memory.context["session_id"])
+        copies = Copies(SessionState(store, memory.agent_id, memory.context["session_id"]))
 
         def copy(place: str) -> Any:
             name = next(iter(names[int(place, 16) :][:1]), None)
@@ -124,25 +130,21 @@ def as_json(data: Any) -> Any:
     return to_jsonable_python(data, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
 
 
-def digest(data: Any) -> str:
-    return digest_value(data)
-
-
 def _is_large(native: Any) -> bool:
     with suppress(RecursionError):  # the checks that follow say what is wrong with it
         return sum(map(len, texts_in(native))) > LARGE
     return False
 
 
-def _apart(item: Any, store: MemoryStore, owner: Owner, is_large: bool) -> tuple[Any, list[str | None]]:
-    """A marker holds a place in the list of names, so that the item is the same whether or not its copy is erased."""
+def _with_markers(item: Any, session: SessionState, is_large: bool) -> tuple[Any, list[str | None]]:
+    """The item, and its copies' names. A marker is an index into those, so erasing a copy does not change the item."""
     names: list[str | None] = []
 
     def without_text(call: Any) -> Any:
         def keep(text: str, whole: str) -> str:
             id = next(filter(None, map(call.get, (*CALL_IDS, "id"))), None)
-            request = id and digest([*owner, id, len(names)])
-            names.append(None if text == ERASED else _fact_copy(store, owner, text, whole, request))
+            request = id and digest_value([session.agent_id, session.session_id, id, len(names)])
+            names.append(None if text == ERASED else _fact_copy(session, text, whole, request))
             return f"{len(names) - 1:032x}"
 
         return without_saved_text(call, keep) if isinstance(call, dict) else call
@@ -150,19 +152,19 @@ def _apart(item: Any, store: MemoryStore, owner: Owner, is_large: bool) -> tuple
     item = map_json(item, without_text)
     if not is_large:
         return item, names
-    copies, whole = Copies(store, *owner), digest(item)
+    copies, whole = Copies(session), digest_value(item)
     name = next((name for name, copy in copies.stored(MESSAGE) if copy.context.get(_LARGE) == whole), None)
     names.append(name or copies.add(MESSAGE, item, {_LARGE: whole}))
     copies.commit()
     return {_LARGE: whole}, names
 
 
-def _fact_copy(store: MemoryStore, owner: Owner, text: str, whole: str, request: str | None) -> str | None:
-    """The call's `request` key keeps a resent history from bringing an erased copy back."""
-    copies = Copies(store, *owner)
+def _fact_copy(session: SessionState, text: str, whole: str, request: str | None) -> str | None:
+    """`request` is the call's idempotency key, which stops a resent history from restoring an erased copy."""
+    copies = Copies(session)
     if name := next((name for name, copy in copies.stored(FACT) if copy.value == text), None):
         return name
-    is_live = unrecorded(store).count({"text": whole}, kinds=["semantic"])
+    is_live = unrecorded(session.store).count({"text": whole}, kinds=["semantic"])
     for key in (request, None):
         try:
             name = copies.add(FACT, text, {ORIGINALS: [whole]}, idempotency_key=key and f"copy/{key}")

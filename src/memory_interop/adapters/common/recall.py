@@ -65,7 +65,7 @@ def distinct_hits(store: MemoryStore, query: str, limit: int, filter: FilterSpec
 
 
 def worth_recalling(query: str | None) -> FilterSpec | None:
-    """Each earlier asking of a question matches it perfectly, and would crowd out the answer."""
+    """What a model may be shown. A question's earlier copies are left out, or they would crowd out the answer."""
     is_question = query is not None and query.endswith(_QUESTION_MARKS)
     return all_of(SHAREABLE, {"$not": {"kind": "episodic", "text": query}} if is_question else None)
 
@@ -128,7 +128,7 @@ def unmasked(edited: str, stored: str) -> str:
         return re.sub(re.escape(MASK), lambda _: next(found), line)
 
     restored = "\n".join(map(restore, edited.split("\n")))
-    # Elsewhere in a sentence, a secret might not be known for one, and would be shown at the next read.
+    # If a secret moved within its sentence, masking might miss it at the next read.
     if mask_secrets(restored) != edited or (lines and MASK in restored):
         raise MaskMoved(f"{MASK} stands for a hidden value. Keep the words beside it as they are, or remove it.")
     return restored

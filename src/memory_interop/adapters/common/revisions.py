@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
@@ -79,10 +80,7 @@ def correct(
     text = with_secrets_of(memory, text)
     if turn is None:
         return store.correct(memory, text, expected_version=memory.version, actor=actor)
-    return store.put(
-        memory.agent_id, memory.key, text, derived_from=[turn], expires_at=memory.expires_at,
-        expected_version=memory.version, actor=actor,
-    )  # fmt: skip
+    return revise(store, memory, text, derived_from=[turn], actor=actor)
 
 
 def forget(store: MemoryStore, memory: Memory, *, actor: str | None = None) -> Forgotten:
@@ -126,7 +124,7 @@ def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memor
     def says_it(sentence: str) -> bool:
         own = set(_content_words(sentence))
         both = own.intersection(words)
-        # A fact's last word is mostly its point: "likes tea".
+        # A fact's last word usually carries its meaning: "likes tea".
         return len(both) >= 2 and (both == own or (words[-1] in both and 2 * len(both) > len(words)))
 
     spoken = {"context.role": {"$in": [*USER_ROLES, *ASSISTANT_ROLES]}}
@@ -135,7 +133,7 @@ def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memor
 
 
 def _other_clauses(message: Memory, fact: Memory) -> list[str]:
-    """Those that last and have no word of the fact. None if no clause has one, since any might then be its source."""
+    """The lasting clauses that share no word with the fact. If all are such, any may be its source, so none is kept."""
     from ...recall.text.lasting_statements import STANDING, lasting_sentences
 
     words = set(_content_words(fact.text or ""))
@@ -157,23 +155,26 @@ def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:
     fact = unrecorded(store).get(id=fact_id)
     if fact is None or is_message(fact) or any(source.id == turn.id for source in fact.derived_from):
         return
-    try:
-        store.put(
-            fact.agent_id, fact.key, fact.value, {"session_id": turn.context["session_id"], **fact.context},
-            text=fact.text, derived_from=[*fact.derived_from, turn], expires_at=fact.expires_at,
-            expected_version=fact.version, actor=fact.actor,
-        )  # fmt: skip
-    except VersionConflict:
-        return  # what it says now did not come from this turn
+    context, sources = {"session_id": turn.context["session_id"], **fact.context}, [*fact.derived_from, turn]
+    with suppress(VersionConflict):  # its new version did not come from this turn
+        revise(store, fact, fact.value, context=context, text=fact.text, derived_from=sources, actor=fact.actor)
+
+
+def revise(store: MemoryStore, memory: Memory, value: Any, **options: Any) -> Memory:
+    """Writes the version after `memory`, with the same expiry."""
+    kept: dict[str, Any] = {"expires_at": memory.expires_at, "expected_version": memory.version}
+    return store.put(memory.agent_id, memory.key, value, **kept, **options)
 
 
 def prompt_before(store: MemoryStore, message: Memory) -> Memory | None:
-    return next(filter(_is_prompt, _latest(store, message.context["session_id"], message.position)), None)
+    return next(filter(_is_prompt, latest_messages(store, message.context["session_id"], message.position)), None)
 
 
-def _latest(store: MemoryStore, session_id: str, as_of: int | None = None) -> list[Memory]:
+def latest_messages(
+    store: MemoryStore, session_id: str, as_of: int | None = None, limit: int = _LONGEST_TURN
+) -> list[Memory]:
     session = {"context.session_id": session_id}
-    return unrecorded(store).query(session, kinds=["episodic"], as_of=as_of, order_by="-created", limit=_LONGEST_TURN)
+    return unrecorded(store).query(session, kinds=["episodic"], as_of=as_of, order_by="-created", limit=limit)
 
 
 def _is_prompt(memory: Memory) -> bool:
@@ -181,8 +182,10 @@ def _is_prompt(memory: Memory) -> bool:
 
 
 def _open_turn(store: MemoryStore, session_id: str) -> Memory | None:
-    """The session's last prompt, unless it has been answered: then the present one is not stored yet."""
-    last = next((memory for memory in _latest(store, session_id) if _is_prompt(memory) or _is_reply(memory)), None)
+    """The session's last prompt. None if that has been answered, since the current one is then not stored yet."""
+    last = next(
+        (memory for memory in latest_messages(store, session_id) if _is_prompt(memory) or _is_reply(memory)), None
+    )
     return last if last and _is_prompt(last) else None
 
 

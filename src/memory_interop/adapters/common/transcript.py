@@ -3,25 +3,26 @@
 import os
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ...model.checks import check_count, check_name
 from ...model.conflicts import VersionConflict
 from ...model.errors import InvalidInput
-from ...model.messages import check_messages
+from ...model.records import digest_value
 from ...model.results import Memory
 from ...requests.writes import AddMessages, Delete, Put, Write
 from ...store.stores import MemoryStore
-from ...store.views import framework_of, in_run, unrecorded
-from .native import digest, first_framework, name_turns, native_of, stored_native, with_native, written_through
-from .pairs import paired
+from ...store.views import framework_of, in_run, last_erasure, unrecorded
+from .native import CALL_IDS, first_framework, name_turns, native_of, stored_native, with_native, written_through
+from .state import SessionState
+from .turns import overlap
 
 T = TypeVar("T")
 
 OPEN_SESSIONS = 256
-"""The transcripts that an object for many sessions keeps: each knows what it cleared, which may be saved again."""
+"""How many transcripts an object that serves many sessions caches. Each remembers what it removed and handed out."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ class Transcript(Generic[T]):
         store.require_space()
         self.session_id = check_name(session_id, "session_id")
         self.agent_id = check_name(agent_id, "agent_id")
-        store = in_run(store, agent_id, session_id)
-        self._store = unrecorded(store)
-        self._showing = store
+        self.store = in_run(store, agent_id, session_id)
+        self._quiet = unrecorded(self.store)  # for reads that show the agent nothing
+        self._state = SessionState(self._quiet, agent_id, session_id)
         self._codec = codec
         self._framework = framework_of(store)
         self._notes = self._notes_of(session_id)
@@ -74,9 +75,30 @@ class Transcript(Generic[T]):
             return entries
 
     def items(self, limit: int | None = None) -> list[T]:
-        """With no `limit`, never half of a tool call."""
+        """The latest `limit` items. With no limit, unpaired tool calls and results are left out."""
         entries = self.entries(limit)
-        return [item for _, item in (entries if limit else paired(entries, self._store, self._codec.from_memory))]
+        return [item for _, item in (entries if limit else self.paired(entries))]
+
+    def paired(self, entries: Sequence[Entry[T]]) -> list[Entry[T]]:
+        """A whole history without the tool calls that have lost their results, or the reverse, which providers refuse.
+
+        A deletion or an erasure can leave either. Text beside a dropped call stays.
+        """
+        memories = [entry.memory for entry in entries]
+        answered = {id for memory in memories if _is_result(memory) for id in _call_ids(memory)}
+        last_said = max((place for place, m in enumerate(memories) if m.text and not _is_result(m)), default=0)
+        kept, is_sent = [], dict[str, bool]()
+        for place, (memory, item) in enumerate(entries):
+            ids = _call_ids(memory)
+            if _is_result(memory):
+                if all(is_sent[id] if id in is_sent else not _lost_its_call(memory, id, self._quiet) for id in ids):
+                    kept.append(Entry(memory, item))
+                continue
+            is_whole = ids <= answered or place >= last_said  # the last calls' results may be yet to come
+            is_sent |= dict.fromkeys(ids, is_whole)
+            if is_whole or memory.text:
+                kept.append(Entry(memory, item if is_whole else self._codec.from_memory(memory)))
+        return kept
 
     def append(self, items: Iterable[T]) -> None:
         """Adds items, all or none. One that holds only recalled text is left out."""
@@ -94,7 +116,7 @@ class Transcript(Generic[T]):
             # Calls and approvals have no text, and lined up by text each would pass for an earlier one.
             spoken = [message["role"] for message in messages if message["content"]]
             has_turns = "assistant" in spoken and "user" in spoken[spoken.index("assistant") :]
-            colleagues = {**written_through(self._store), "agent_id": {"$ne": self.agent_id}}
+            colleagues = {**written_through(self._quiet), "agent_id": {"$ne": self.agent_id}}
             if has_turns and messages[0]["content"] and self._can_line_up(messages, colleagues):
                 self._commit([], messages, mode="transcript")
             else:
@@ -104,7 +126,7 @@ class Transcript(Generic[T]):
         """Makes this the whole transcript, and writes only the difference."""
         with self._lock:
             stored = self._entries(None)
-            wanted = self._as_others_left(self._messages(items), stored)
+            wanted = self._with_later_changes(self._messages(items), stored)
             if not (may_be_resent and self._take_resent(wanted, stored)):
                 self._rewrite(wanted, stored)
 
@@ -130,29 +152,22 @@ class Transcript(Generic[T]):
             self._has_read = True
 
     def _notes_of(self, session_id: str) -> str:
-        return f"transcript/{digest([self._framework, session_id])}/"
-
-    def _note(self, name: str, value: Any) -> Write:
-        context = {"session_id": self.session_id}
-        return Put(agent_id=self.agent_id, key=self._notes + name, value=value, context=context, kind="state")
+        return f"transcript/{digest_value([self._framework, session_id])}/"
 
     def _entries(self, limit: int | None, shown: bool = False) -> list[Entry[T]]:
         if limit is not None and check_count(limit, "limit") == 0:
             return []
-        # By session too, since a token for another conversation can write under any key.
-        noted = {"key_prefix": f"{self._notes}hidden/", "context.session_id": self.session_id}
-        notes = self._store.query(noted, agent_ids=[self.agent_id], kinds=["state"])
-        hidden = {id for note in notes for id in note.value}
-        ours = written_through(self._store)
+        hidden = {id for note in self._state.records(f"{self._notes}hidden/") for id in note.value}
+        ours = written_through(self._quiet)
         own = {**ours, "agent_id": self.agent_id, "context.role": {"$exists": True}}
         said = {"$not": ours, "context.role": {"$in": ["user", "assistant"]}}
-        memories = self._store.query(
+        memories = self._quiet.query(
             {"context.session_id": self.session_id, "$or": [own, {**said, "text": {"$ne": ""}}]},
             kinds=["episodic"],
             order_by="-created",
             limit=limit and limit + len(hidden),
         )
-        latest, store = [m for m in memories if m.id not in hidden][:limit], self._showing if shown else self._store
+        latest, store = [m for m in memories if m.id not in hidden][:limit], self.store if shown else self._quiet
         store.record_read("query", latest, {"context.session_id": self.session_id})
         return [Entry(memory, self._item(memory, store)) for memory in reversed(latest)]
 
@@ -161,15 +176,13 @@ class Transcript(Generic[T]):
         return self._codec.from_memory(memory) if native is None else self._codec.load(native)
 
     def _messages(self, items: Iterable[T]) -> list[dict[str, Any]]:
-        owner = self.agent_id, self.session_id
-        messages = (
-            with_native(self._codec.to_message(item), self._codec.dump(item), self._store, owner) for item in items
-        )
+        codec = self._codec
+        messages = (with_native(codec.to_message(item), codec.dump(item), self._quiet, self._state) for item in items)
         return list(filter(None, messages))
 
     def _signature(self, entry: Entry[T]) -> str:
-        native = stored_native(entry.memory, self._store)
-        return digest(self._codec.dump(entry.item) if native is None else native)
+        native = stored_native(entry.memory, self._quiet)
+        return digest_value(self._codec.dump(entry.item) if native is None else native)
 
     def _repeated(self, messages: Sequence[dict[str, Any]], may_be_retry: bool) -> int:
         """How many of one turn's first messages the transcript already has."""
@@ -177,8 +190,8 @@ class Transcript(Generic[T]):
         named = [place for place, message in enumerate(messages) if self._codec.has_id(message["native"]["item"])]
         is_turn = bool(messages) and messages[0]["role"] not in ("assistant", "tool")
         stored = [self._signature(entry) for entry in self._entries(None if named and is_turn else len(sent) + 1)]
-        repeated = next((size for size in range(len(sent), 0, -1) if stored[-size:] == sent[:size]), 0)
-        # Anyone may say the same twice, and get the same answer. A caller that has read the history adds only to it.
+        repeated = overlap(stored, sent)
+        # A repeated exchange is not always a retry, and never is if the caller has just read the history.
         has_calls = any(message["role"] == "tool" or not message["content"] for message in messages[:repeated])
         is_retry = may_be_retry and repeated > 1 and not self._read_last and (has_calls or repeated == len(stored))
         # What came before a known item was stored with it, even if it has been erased since.
@@ -192,7 +205,7 @@ class Transcript(Generic[T]):
         """
         if not self._removed.isdisjoint(map(signature_of, messages)):
             return False
-        return not self._store.count({"context.session_id": self.session_id, **strangers}, kinds=["episodic"])
+        return not self._quiet.count({"context.session_id": self.session_id, **strangers}, kinds=["episodic"])
 
     def _take_resent(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> bool:
         """Stores a list that has all of the transcript and more: it may be a copy from before an erasure."""
@@ -209,7 +222,7 @@ class Transcript(Generic[T]):
         extra = sorted(set(range(len(wanted))) - set(places))
         if not extra or (self._has_read and extra[0] >= len(places)):
             return False  # what follows a transcript that the caller has read is new
-        strangers = {"$not": {**written_through(self._store), "agent_id": self.agent_id}}
+        strangers = {"$not": {**written_through(self._quiet), "agent_id": self.agent_id}}
         if not self._can_line_up((wanted[place] for place in extra), strangers):
             return False
         # The store adds what the session never had. Of the rest, what is not live has been deleted or erased.
@@ -238,15 +251,15 @@ class Transcript(Generic[T]):
         self._commit(removed, wanted[len(kept) :], force=True)
 
     def _wrote(self, memory: Memory) -> bool:
-        """Both the message and its present version: another's correction is not this transcript's to delete."""
+        """Whether it wrote both the message and its current version. It must not delete another's correction."""
         by_own_framework = first_framework(memory) == memory.source_framework == self._framework
         return by_own_framework and memory.agent_id == self.agent_id
 
     def _deletions(self, own: Sequence[Memory], force: bool) -> list[Write]:
         return [Delete(id=memory.id, expected_version=None if force else memory.version) for memory in own]
 
-    def _as_others_left(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> list[dict[str, Any]]:
-        """The caller's copy must not undo a correction, deletion or erasure that came after it was read."""
+    def _with_later_changes(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> list[dict[str, Any]]:
+        """Applies to `wanted` the corrections, deletions and erasures that were made since the caller read it."""
         now = {entry.memory.id: entry for entry in stored}
         ids: defaultdict[str, deque[str]] = defaultdict(deque)
         for id, signature in self._handed.items():
@@ -266,22 +279,21 @@ class Transcript(Generic[T]):
         own = {m.id: m for m in removed if self._wrote(m)}
         writes = self._deletions(list(own.values()), force)
         if others := [memory.id for memory in removed if memory.id not in own]:
-            writes.append(self._note(f"hidden/{os.urandom(8).hex()}", others))
+            writes.append(Put(**self._state.item(f"{self._notes}hidden/{os.urandom(8).hex()}", others)))
         if added:
-            messages = check_messages(added)
-            writes.append(AddMessages(messages=messages, session_id=self.session_id, agent_id=self.agent_id, mode=mode))
+            writes.append(AddMessages(messages=added, session_id=self.session_id, agent_id=self.agent_id, mode=mode))
         try:
-            results = self._store.commit(writes) if writes else []
+            results = self._quiet.commit(writes) if writes else []
         except InvalidInput as error:
             if mode != "append" and type(error) is InvalidInput:
                 error.args = (f"{error} In a framework, read the history from the store, and add to that.",)
             raise
         if added:
             self._read_last = False
-            name_turns(self._showing, results[-1])
+            name_turns(self.store, results[-1])
         for memory in removed:
             self._handed.pop(memory.id, None)
-            self._removed.add(self._signature(Entry(memory, self._item(memory, self._store))))
+            self._removed.add(self._signature(Entry(memory, self._item(memory, self._quiet))))
         new = {memory.id: signature_of(memory.context) for memory in results[-1]} if added else {}
         self._handed.update(new)
         self._removed.difference_update(new.values())
@@ -289,4 +301,34 @@ class Transcript(Generic[T]):
 
 
 def signature_of(message: Mapping[str, Any]) -> str:
-    return digest(message["native"]["item"])
+    return digest_value(message["native"]["item"])
+
+
+def _is_result(memory: Memory) -> bool:
+    return memory.context.get("role") == "tool"
+
+
+def _call_ids(memory: Memory) -> set[str]:
+    """The calls that a message makes or answers. None, once a correction has replaced its native form."""
+    is_native = memory.version == 1 and memory.context.get("role") in ("assistant", "tool")
+    return set(_ids_in(memory.context.get("native"))) if is_native else set()
+
+
+def _ids_in(data: Any) -> Iterator[str]:
+    if isinstance(data, list):
+        for item in data:
+            yield from _ids_in(item)
+    elif isinstance(data, dict):
+        names = (*CALL_IDS, "id") if data.keys() & {"tool_name", "function", "arguments"} else CALL_IDS
+        if id := next((data[name] for name in names if isinstance(data.get(name), str)), None):
+            yield id
+        else:
+            yield from _ids_in(list(data.values()))
+
+
+def _lost_its_call(result: Memory, id: str, store: MemoryStore) -> bool:
+    """Whether the result once had a call. One that was added without any is kept."""
+    if last_erasure(store) > result.position:
+        return True
+    then = store.query({"context.session_id": result.context["session_id"]}, as_of=result.position)
+    return any(id in _call_ids(memory) for memory in then if not _is_result(memory))

@@ -6,23 +6,24 @@ Every call blocks, so async callers use a thread. A message is a dict with role,
 import os
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...model.checks import check_count, check_name, mended
 from ...model.filters import FilterSpec, all_of
+from ...model.records import digest_value
 from ...model.results import Memory, PromptBlock
 from ...store.stores import MemoryStore
 from ...store.views import in_run, unrecorded
-from .native import digest
 from .recall import LONGEST_PROMPT, check_recall, recall_block, without_recall
 
 Message = dict[str, Any]
 
 PROFILE_TOKENS = 300
+INSTRUCTIONS = ("system", "developer")
 
 _SPOKEN = {"context.role": {"$in": ["user", "assistant"]}, "text": {"$ne": ""}}
-_SELECTION = ("filter", "agent_ids", "kinds", "as_of")  # the options that bound the profile as they bound recall
+SELECTION = ("filter", "agent_ids", "kinds", "as_of")  # the options that bound the profile as they bound recall
 _UNNAMED = "conversation-"
 _OPEN_TURNS = 256
 _LATEST = 500  # messages; a filter has room for no more than twice that
@@ -34,14 +35,22 @@ class Notes(NamedTuple):
     profile: PromptBlock = PromptBlock()
     recalled: PromptBlock = PromptBlock()
 
+    def insertions(self, roles: Sequence[object]) -> Iterator[tuple[int, str]]:
+        """The index and the text of each note, to insert in this order into a request whose messages have `roles`."""
+        if self.recalled:
+            yield after_prompt(roles), str(self.recalled)
+        if self.profile:
+            yield next((place for place, role in enumerate(roles) if role not in INSTRUCTIONS), 0), str(self.profile)
+
 
 class Turns:
     """One automatic form's settings. It serves any number of users and conversations, from any thread."""
 
-    def __init__(self, agent_id: str, options: Mapping[str, Any]) -> None:
-        """`options` are `profile_tokens` and those of `prompt_block`."""
+    def __init__(self, agent_id: str, options: Mapping[str, Any], saves: bool = True) -> None:
+        """`options` are `profile_tokens` and those of `prompt_block`. Unless it `saves`, no message is stored."""
         recall = dict(options)
         self.agent_id = check_name(agent_id, "agent_id")
+        self.saves = saves
         self._profile_tokens = check_count(recall.pop("profile_tokens", PROFILE_TOKENS), "profile_tokens")
         self._recall = check_recall(recall)
         self._open: OrderedDict[str, Notes] = OrderedDict()
@@ -63,8 +72,8 @@ class Turns:
         forgotten. `has_history` says that the model has all of the session, whatever `said` holds. `filter`
         narrows both notes.
         """
-        said = up_to_prompt(said)
-        key = digest([store.require_space(), session_id, repr(filter), [message["content"] for message in said]])
+        said = said[: after_prompt([each["role"] for each in said])]
+        key = digest_value([store.require_space(), session_id, repr(filter), [message["content"] for message in said]])
         with self._lock:
             notes = self._open.get(key) if again else None
         if notes is None or not _are_current(store, [*notes.profile.memories, *notes.recalled.memories]):
@@ -80,8 +89,8 @@ class Turns:
         return notes
 
     def save(self, store: MemoryStore, session_id: str, said: Sequence[Message]) -> None:
-        """Stores these as new messages, but for any whose id the session has."""
-        if said:
+        """Appends the messages to the session, except those whose ids it already has."""
+        if said and self.saves:
             writer = in_run(store, self.agent_id, session_id)
             writer.add_messages(said, session_id=session_id, agent_id=self.agent_id, mode="append")
 
@@ -105,12 +114,12 @@ class Turns:
         for session_id, memories in sessions.items():
             if earlier and [memory.text for memory in memories[-len(earlier) :]] == earlier:
                 return session_id
-        return _UNNAMED + (digest(prompt_id) if prompt_id else os.urandom(12).hex())
+        return _UNNAMED + (digest_value(prompt_id) if prompt_id else os.urandom(12).hex())
 
     def _profile(self, store: MemoryStore, session_id: str | None, options: Mapping[str, Any]) -> PromptBlock:
         if not self._profile_tokens:
             return PromptBlock()
-        selection = {name: options[name] for name in _SELECTION if name in options}
+        selection = {name: options[name] for name in SELECTION if name in options}
         return store.profile(self._profile_tokens, exclude_session=session_id, **selection)
 
 
@@ -121,14 +130,21 @@ def spoken_only(messages: Iterable[Mapping[str, Any] | None]) -> list[Message]:
     return [message for message in texts if message["content"].strip()]
 
 
-def up_to_prompt(said: Sequence[Message]) -> Sequence[Message]:
-    return said[: max((place for place, each in enumerate(said, 1) if each["role"] == "user"), default=0)]
+def after_prompt(roles: Sequence[object]) -> int:
+    """The index just past the user's last message, or 0."""
+    return max((place for place, role in enumerate(roles, 1) if role == "user"), default=0)
 
 
 def this_turn(said: Sequence[Message]) -> Sequence[Message]:
     """The user's last messages in a row, and all that follows them."""
-    before = said[: len(up_to_prompt(said))]
-    return said[max((place for place, each in enumerate(before, 1) if each["role"] != "user"), default=0) :]
+    roles = [each["role"] for each in said]
+    before = roles[: after_prompt(roles)]
+    return said[max((place for place, role in enumerate(before, 1) if role != "user"), default=0) :]
+
+
+def overlap(before: Sequence[object], after: Sequence[object]) -> int:
+    """The length of the longest end of `before` that `after` starts with."""
+    return next((size for size in range(min(len(before), len(after)), 0, -1) if before[-size:] == after[:size]), 0)
 
 
 def _recalled(

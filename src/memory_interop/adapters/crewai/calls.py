@@ -1,7 +1,7 @@
 """Who is saving or recalling. CrewAI does not tell its storage, but it does carry context variables to it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from typing import NamedTuple
 from crewai.events.base_events import BaseEvent
 from crewai.events.event_bus import crewai_event_bus
 from crewai.events.event_context import get_current_parent_id
+
+from ..common.concurrency import bound
 
 
 class Saving(NamedTuple):
@@ -25,17 +27,12 @@ class Recalling(NamedTuple):
 _call: ContextVar[Saving | Recalling | None] = ContextVar("memory_interop.crewai", default=None)
 
 
-@contextmanager
-def during(call: Saving | Recalling) -> Iterator[None]:
-    token = _call.set(call)
-    try:
-        yield
-    finally:
-        _call.reset(token)
+def during(call: Saving | Recalling) -> AbstractContextManager[None]:
+    return bound(_call, call)
 
 
 def current_call() -> Saving | Recalling | None:
-    """A copied agent has a stock `Memory` round our storage, and then only CrewAI's events show a save."""
+    """A copied agent wraps our storage in a stock `Memory`, and then only CrewAI's events show that it is saving."""
     call = _call.get()
     if call is None and any(event.type == "memory_save_started" for event in _enclosing_events()):
         return Saving(None, None, False)

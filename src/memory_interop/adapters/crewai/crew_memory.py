@@ -1,6 +1,6 @@
-"""CrewAI's `Memory`, telling its storage what the stock one keeps to itself."""
+"""CrewAI's `Memory`, extended to tell its storage who is saving or recalling."""
 
-import asyncio
+import inspect
 import logging
 import re
 from concurrent.futures import Future
@@ -10,6 +10,7 @@ from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory
 from crewai.memory.utils import join_scope_paths
 
+from ..common.concurrency import threaded
 from .calls import Recalling, Saving, during, is_preparing_task
 from .storage import Storage
 
@@ -33,44 +34,21 @@ class CrewMemory(Memory):
             extracted.role = roles[0]
         return extracted
 
-    def remember(
-        self,
-        content: str,
-        scope: str | None = None,
-        categories: list[str] | None = None,
-        metadata: dict[str, Any] | None = None,
-        importance: float | None = None,
-        source: str | None = None,
-        private: bool = False,
-        agent_role: str | None = None,
-        root_scope: str | None = None,
-    ) -> MemoryRecord | None:
-        with during(Saving(agent_role, source, private)):
-            return super().remember(
-                content, scope, categories, metadata, importance, source, private, agent_role, root_scope
-            )
+    def remember(self, *args: Any, **kwargs: Any) -> MemoryRecord | None:
+        given = inspect.signature(super().remember).bind(*args, **kwargs).arguments
+        with during(_saving(given)):
+            return super().remember(**given)
 
-    def remember_many(
-        self,
-        contents: list[str],
-        scope: str | None = None,
-        categories: list[str] | None = None,
-        metadata: dict[str, Any] | None = None,
-        importance: float | None = None,
-        source: str | None = None,
-        private: bool = False,
-        agent_role: str | None = None,
-        root_scope: str | None = None,
-    ) -> list[MemoryRecord]:
-        agent_role = agent_role or getattr(contents, "role", None)
-        if not (self.read_only or categories or metadata or source or private) and importance is None:
+    def remember_many(self, *args: Any, **kwargs: Any) -> list[MemoryRecord]:
+        given = inspect.signature(super().remember_many).bind(*args, **kwargs).arguments
+        given["agent_role"] = given.get("agent_role") or getattr(given["contents"], "role", None)
+        has_details = any(map(given.get, ("categories", "metadata", "source", "private")))
+        if not (self.read_only or has_details) and given.get("importance") is None:
             # This is how a task's result is saved, and a result often repeats what was recalled for the task.
-            where = f"{self.root_scope or ''}/{scope or ''}"
-            contents = [content for content in contents if not self._storage.holds(content, where)]
-        with during(Saving(agent_role, source, private)):
-            return super().remember_many(
-                contents, scope, categories, metadata, importance, source, private, agent_role, root_scope
-            )
+            where = f"{self.root_scope or ''}/{given.get('scope') or ''}"
+            given["contents"] = [content for content in given["contents"] if not self._storage.holds(content, where)]
+        with during(_saving(given)):
+            return super().remember_many(**given)
 
     def recall(
         self,
@@ -90,20 +68,17 @@ class CrewMemory(Memory):
                 return [MemoryMatch(record=MemoryRecord(content=str(text)), score=1.0) for text in notes if text]
             return super().recall(query, scope, categories, limit, "shallow", source, include_private)
 
-    async def aextract_memories(self, content: str) -> list[str]:
-        return await asyncio.to_thread(self.extract_memories, content)
-
-    async def aremember(self, *args: Any, **kwargs: Any) -> MemoryRecord | None:
-        return await asyncio.to_thread(self.remember, *args, **kwargs)
-
-    async def aremember_many(self, *args: Any, **kwargs: Any) -> list[MemoryRecord]:
-        return await asyncio.to_thread(self.remember_many, *args, **kwargs)
-
-    async def arecall(self, *args: Any, **kwargs: Any) -> list[MemoryMatch]:
-        return await asyncio.to_thread(self.recall, *args, **kwargs)
+    aextract_memories = threaded(extract_memories)
+    aremember = threaded(remember)
+    aremember_many = threaded(remember_many)
+    arecall = threaded(recall)
 
     def _on_save_done(self, future: Future[Any]) -> None:
-        # CrewAI only emits an event, which a quiet crew shows to nobody.
+        # CrewAI only emits an event, which is not printed unless the crew is verbose.
         if not future.cancelled() and (error := future.exception()):
             _log.error("CrewAI could not save a memory: %s", error)
         super()._on_save_done(future)
+
+
+def _saving(arguments: dict[str, Any]) -> Saving:
+    return Saving(arguments.get("agent_role"), arguments.get("source"), arguments.get("private", False))

@@ -1,6 +1,5 @@
 """CrewAI's `StorageBackend`: its records as memories, and every other memory as a record that it can only read."""
 
-import asyncio
 import hashlib
 import logging
 import os
@@ -16,10 +15,11 @@ from ...model.checks import MAX_TOP_K, SEARCHED_KINDS, brief
 from ...model.errors import PermissionDenied
 from ...model.filters import FilterSpec, all_of
 from ...model.readable import readable_text, speaker_of
-from ...model.results import Hit, Memory
+from ...model.results import Memory
 from ...model.secrets import mask_secrets, mask_value
 from ...store.stores import MemoryStore
 from ...store.views import delete_all, framework_of, unrecorded
+from ..common.concurrency import threaded
 from ..common.recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
 from ..common.turns import Notes, Turns
 from .calls import Recalling, Saving, current_call, during, saving_role
@@ -39,8 +39,8 @@ _SHARED_CHARACTERS = 4000  # CrewAI puts whole records in its prompt
 def carry_texts(texts: list[str]) -> list[list[float]]:
     """Stands in for CrewAI's embedder, whose output is all that a storage sees of a query.
 
-    A digest gives each text a direction of its own, so that CrewAI drops only exact repeats from a batch. The text
-    follows, in numbers too small to turn that direction.
+    Each vector starts with a digest of its text, so that CrewAI drops only exact repeats from a batch. The text's bytes
+    follow, scaled down until they do not affect the cosine.
     """
     return [
         [byte - 127.5 for byte in hashlib.shake_128(text.encode(errors="replace")).digest(_DIGEST_BYTES)]
@@ -56,7 +56,7 @@ def _carried_text(carrier: list[float]) -> str:
 class Storage:
     """It reads the whole space, and changes only what was last written through CrewAI under its `name`."""
 
-    def __init__(self, store: MemoryStore, name: str | None, turns: Turns, root_scope: str | None, save: bool) -> None:
+    def __init__(self, store: MemoryStore, name: str | None, turns: Turns, root_scope: str | None) -> None:
         self._agent_id = turns.agent_id
         self._store = unrecorded(store)
         self._showing = store
@@ -64,7 +64,7 @@ class Storage:
         self._writer = None if name else os.urandom(8).hex()  # tells apart the memories that have no name
         self._shared_scope = join_scope_paths(root_scope, "shared")
         self._own = {**_IS_RECORD, "source_framework": framework_of(store), "context.crewai.name": self._name}
-        self.tasks = Tasks(store, turns, save, {"name": self._name, "writer": self._writer})
+        self.tasks = Tasks(store, turns, {"name": self._name, "writer": self._writer})
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -73,7 +73,7 @@ class Storage:
         agent_id = self._saving_agent()
         with self._store.batch() as batch:
             for record in records:
-                record.embedding = None  # it is a carrier, and the caller gets this record back
+                record.embedding = None  # it only carried the text, and the caller gets this record back
                 batch.put(agent_id, **self._to_put(record, self._writer))
 
     def update(self, record: MemoryRecord) -> None:
@@ -88,13 +88,9 @@ class Storage:
         record.source, record.private = memory.context["crewai"]["source"], memory.context["crewai"]["private"]
         put = self._to_put(record, memory.context["crewai"].get("writer"))
         # The caller was shown the record with its secrets masked.
-        fields, before = put["context"]["crewai"], memory.context["crewai"]["metadata"]
+        metadata, before = put["context"]["crewai"]["metadata"], memory.context["crewai"]["metadata"]
         shown = mask_value(before)
-        fields["metadata"] |= {
-            key: before[key]
-            for key, item in fields["metadata"].items()
-            if (key, item) in shown.items() and key in before
-        }
+        metadata |= {key: before[key] for key in metadata.keys() & before if (key, metadata[key]) in shown.items()}
         put["value"] = unmasked(record.content, memory.text)
         self._store.put(memory.agent_id, **put, expires_at=memory.expires_at, expected_version=memory.version)
 
@@ -110,12 +106,13 @@ class Storage:
         query = _carried_text(query_embedding)
         if limit <= 0 or not query:
             return []
-        is_saving, filter = isinstance(current_call(), Saving), all_of(self._visible(scope_prefix), _in_any(categories))
-        found = [
-            (hit, self._to_record(hit)) for hit in self._hits(query, filter, MAX_TOP_K if metadata_filter else limit)
-        ]
-        found = [(hit, record) for hit, record in found if _has_metadata(record, metadata_filter)][:limit]
-        if is_saving:
+        # A message that only repeats the query, such as an earlier run's task, is left out.
+        filter = all_of(self._visible(scope_prefix), _in_any(categories), {"$not": {"kind": "episodic", "text": query}})
+        top_k = MAX_TOP_K if metadata_filter else limit
+        hits = distinct_hits(self._store, query, top_k, filter, kinds=(*SEARCHED_KINDS, _PRIVATE_KIND))
+        records = ((hit, self._to_record(hit)) for hit in hits)
+        found = [(hit, record) for hit, record in records if _has_metadata(record, metadata_filter)][:limit]
+        if isinstance(current_call(), Saving):
             # CrewAI consolidates above a similarity that a search's score reaches only for the very same text.
             alike = [(record, max(hit.score, _likeness(query, record.content))) for hit, record in found]
             return sorted((pair for pair in alike if pair[1] >= min_score), key=lambda pair: -pair[1])
@@ -159,10 +156,8 @@ class Storage:
         mine = [memory for memory in memories if self._writer in (None, memory.context["crewai"].get("writer"))]
         delete_all(self._store, mine)
         if _under(scope_prefix) is None:
-            saved = {f"context.{TURN}.name": self._name} | (
-                {f"context.{TURN}.writer": self._writer} if self._writer else {}
-            )
-            delete_all(self._store, self._store.query(saved))
+            writer = {f"context.{TURN}.writer": self._writer} if self._writer else {}
+            delete_all(self._store, self._store.query({f"context.{TURN}.name": self._name, **writer}))
         if len(mine) < len(memories):
             _log.warning(
                 "The reset left the records that other CrewAI memories with no name saved (%d). "
@@ -203,19 +198,9 @@ class Storage:
     def count(self, scope_prefix: str | None = None) -> int:
         return self._store.count(self._visible(scope_prefix))
 
-    async def asave(self, *args: Any, **kwargs: Any) -> None:
-        await asyncio.to_thread(self.save, *args, **kwargs)
-
-    async def asearch(self, *args: Any, **kwargs: Any) -> list[tuple[MemoryRecord, float]]:
-        return await asyncio.to_thread(self.search, *args, **kwargs)
-
-    async def adelete(self, *args: Any, **kwargs: Any) -> int:
-        return await asyncio.to_thread(self.delete, *args, **kwargs)
-
-    def _hits(self, query: str, filter: FilterSpec | None, limit: int) -> list[Hit]:
-        """A message that only repeats the query, such as an earlier run's task, takes no place."""
-        filter = all_of(filter, {"$not": {"kind": "episodic", "text": query}})
-        return distinct_hits(self._store, query, limit, filter, kinds=(*SEARCHED_KINDS, _PRIVATE_KIND))
+    asave = threaded(save)
+    asearch = threaded(search)
+    adelete = threaded(delete)
 
     def _all(self, scope: str | None) -> list[MemoryRecord]:
         return [self._to_record(memory) for memory in self._store.query(self._visible(scope))]

@@ -17,10 +17,9 @@ _RESULT = "\nResult: "
 
 
 class Tasks:
-    def __init__(self, store: MemoryStore, turns: Turns, save: bool, saved_by: dict[str, Any]) -> None:
+    def __init__(self, store: MemoryStore, turns: Turns, saved_by: dict[str, Any]) -> None:
         self._store = store
         self._turns = turns
-        self._save = save
         self._saved_by = saved_by
         self._open: dict[str, str] = {}  # the session of each task that has no result yet, by its text
         self._lock = threading.Lock()
@@ -43,7 +42,7 @@ class Tasks:
         label, _, rest = report.partition(": ")
         with self._lock:
             task = max((each for each in self._open if rest.startswith(f"{each}\nAgent: ")), key=len, default=None)
-            if task is None or not self._save:
+            if task is None or not self._turns.saves:
                 return
             session_id = self._open.pop(task)
         # A task's description is the application's text, and must not pass for the user's own words. Its result is

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import Guard, importing, lazy_exports
+from ..common.extras import BuiltInAdapter, lazy_exports
 from ..common.spaces import USER_SPACE
 
 if TYPE_CHECKING:
@@ -14,23 +13,28 @@ if TYPE_CHECKING:
 __all__ = ["DeerFlowAdapter", "MemoryManager", "MemoryMiddleware", "MemoryStorage"]
 
 
-class DeerFlowAdapter(Adapter):
+class DeerFlowAdapter(BuiltInAdapter):
+    """A store for DeerFlow.
+
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "deerflow"
 
     def run_event_store(self, *, space: str = USER_SPACE) -> Any:
-        """A `RunEventStore` that keeps each user's runs in the space that the template names."""
-        with _needs_deerflow("RunEventStore"):
-            from .event_store import RunEventStore
+        """Returns a `RunEventStore`. `space` is the template that names the space of each user's events."""
+        from .event_store import RunEventStore
+
         return RunEventStore(self.store, space)
 
-
-def _needs_deerflow(name: str) -> Guard:
-    return importing(
-        f"DeerFlow's {name} needs DeerFlow 2.1, which no extra can install. "
-        "Install memory-interop into the environment of a DeerFlow checkout."
-    )
+    @classmethod
+    def install_advice(cls, feature: str) -> str:
+        return (
+            f"{feature} needs DeerFlow 2.1, which no extra can install. "
+            "Install memory-interop into the environment of a DeerFlow checkout."
+        )
 
 
 __getattr__ = lazy_exports(
-    __name__, _needs_deerflow, MemoryManager="manager", MemoryMiddleware="middleware", MemoryStorage="storage"
+    DeerFlowAdapter, MemoryManager="manager", MemoryMiddleware="middleware", MemoryStorage="storage"
 )

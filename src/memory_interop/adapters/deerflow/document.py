@@ -11,15 +11,18 @@ from ...model.conflicts import VersionConflict
 from ...model.errors import InvalidInput, NotFound
 from ...model.filters import FilterSpec, all_of
 from ...model.readable import readable_text, speaker_of
+from ...model.records import digest_value
 from ...model.results import Memory
 from ...model.secrets import mask_secrets
 from ...model.times import to_iso
 from ...recall.weights import MIN_RELEVANCE
 from ...store.stores import MemoryStore
 from ...store.views import actor_of, in_run, unrecorded
-from ..common.native import digest
 from ..common.recall import SHAREABLE, as_query, unmasked, worth_recalling
+from ..common.revisions import revise
+from ..common.spaces import USER_SPACE, SpaceTemplate
 from ..common.state import key_part
+from . import DeerFlowAdapter
 
 Json: TypeAlias = dict[str, Any]
 
@@ -31,7 +34,7 @@ _SECTIONS = {
     "history": ("recentMonths", "earlierContext", "longTermBackground"),
 }
 _FACT, _SUMMARY, _REVISION = "fact/", "summary/", "revision"
-_BASIS = "loadedFrom"  # tells a save of a correction or erasure made elsewhere, which takes no revision
+_BASIS = "loadedFrom"  # lets a save detect an outside correction or erasure, which leaves the revision as it is
 _SHARED_ID = "shared_"
 _FACT_KINDS = ("semantic", "procedural")
 _IS_OWN: FilterSpec = {f"context.{OWN}": {"$exists": True}}
@@ -44,14 +47,18 @@ class UnknownFact(NotFound, KeyError):
     """DeerFlow answers a KeyError with 'not found'."""
 
 
+def user_view(store: MemoryStore, template: SpaceTemplate, user_id: str | None) -> MemoryStore:
+    """With no sign-in, DeerFlow's user is "default"."""
+    return template.view(store, user_id="default" if user_id is None else user_id)
+
+
 class Document:
     """What one DeerFlow agent knows of one user: its own facts, the user's summaries, and what others stored."""
 
     def __init__(self, store: MemoryStore, agent_name: str | None) -> None:
         self.store = store
-        self.agent_id = (
-            OWN if agent_name in (None, "__default__") else f"{OWN}/{check_name(agent_name, 'agent_name').lower()}"
-        )
+        is_default = agent_name in (None, "__default__")
+        self.agent_id = OWN if is_default else f"{OWN}/{check_name(agent_name, 'agent_name').lower()}"
         self._actor = actor_of(store, self.agent_id)
         self._own = {**_IS_OWN, "agent_id": self.agent_id}
         self._summaries = {**_IS_OWN, "agent_id": OWN, "key_prefix": _SUMMARY}
@@ -115,8 +122,7 @@ class Document:
             context = memory.context
         value = memory.value if content is None else unmasked(_content(content), memory.text)
         if (value, context) != (memory.value, memory.context):
-            options: Json = {"expected_version": memory.version, "expires_at": memory.expires_at}
-            self.store.put(memory.agent_id, memory.key, value, context, actor=self._actor, **options)
+            revise(self.store, memory, value, context=context, actor=self._actor)
 
     def delete_fact(self, id: str) -> None:
         self.store.delete(id=self._fact(id).id, actor=self._actor)
@@ -176,13 +182,11 @@ class Document:
             id = str(fact.get("id") or f"fact_{os.urandom(8).hex()}")
             key = _FACT + key_part(id)
             # One that this space never held came in another store's export, and becomes DeerFlow's own.
-            if id.startswith(_SHARED_ID) and (self.agent_id, key) not in stored and self._once_held(id):
+            is_shared = id.startswith(_SHARED_ID) and (self.agent_id, key) not in stored
+            if is_shared and self.store.history(id=id.removeprefix(_SHARED_ID) or id):
                 continue
             fields = {name: item for name, item in fact.items() if name != "content"}
             yield key, (_content(fact.get("content")), _DEFAULTS | fields | {"id": id})
-
-    def _once_held(self, id: str) -> bool:
-        return bool(self.store.history(id=id.removeprefix(_SHARED_ID) or id))
 
     def _fact(self, id: str) -> Memory:
         look = unrecorded(self.store)
@@ -192,6 +196,17 @@ class Document:
         if memory is None or memory.kind == "state":
             raise UnknownFact(id)
         return memory
+
+
+class Documents:
+    """Opens a store with these settings, for the classes that DeerFlow builds from its configuration."""
+
+    def __init__(self, space: str = USER_SPACE, **settings: Any) -> None:
+        self._template = SpaceTemplate(space)
+        self.store = MemoryStore(space=None, **settings)
+
+    def of(self, user_id: str | None = None, agent_name: str | None = None) -> Document:
+        return Document(user_view(DeerFlowAdapter(self.store).store, self._template, user_id), agent_name)
 
 
 def _to_fact(memory: Memory) -> Json:
@@ -208,7 +223,7 @@ def _to_fact(memory: Memory) -> Json:
 
 
 def _basis(memories: Iterable[Memory]) -> str:
-    return digest(sorted((memory.id, memory.version) for memory in memories))
+    return digest_value(sorted((memory.id, memory.version) for memory in memories))
 
 
 def _fields(memory: Memory) -> Json:

@@ -15,12 +15,10 @@ from typing import Any, TypeVar
 from ...model.checks import check_count, check_name
 from ...model.conflicts import VersionConflict
 from ...model.errors import InvalidInput
-from ...model.results import Memory
 from ...store.stores import MemoryStore
 from ..common.spaces import SpaceTemplate
-from ..common.state import key_part, records, spaces_holding
-from .document import OWN, Json
-from .users import user_view
+from ..common.state import SessionState, key_part, stores_holding
+from .document import OWN, Json, user_view
 
 R = TypeVar("R")
 
@@ -54,24 +52,16 @@ class RunEvents:
         self,
         thread_id: str,
         *,
-        limit: int = 50,
-        before_seq: int | None = None,
-        after_seq: int | None = None,
-        user_id: object = None,
-    ) -> list[Json]:
-        return await self._on(thread_id, user_id, lambda stream: _page(stream.messages(), limit, before_seq, after_seq))
-
-    async def list_messages_by_run(
-        self,
-        thread_id: str,
-        run_id: str,
-        *,
+        run_id: str | None = None,
         limit: int = 50,
         before_seq: int | None = None,
         after_seq: int | None = None,
         user_id: object = None,
     ) -> list[Json]:
         return await self._on(thread_id, user_id, lambda s: _page(s.messages(run_id), limit, before_seq, after_seq))
+
+    async def list_messages_by_run(self, thread_id: str, run_id: str, **options: Any) -> list[Json]:
+        return await self.list_messages(thread_id, run_id=run_id, **options)
 
     async def list_events(
         self,
@@ -124,24 +114,19 @@ class RunEvents:
         if user_id is not None or stream.last():
             return stream
         # Recovery after a crash runs outside any request, and names only the thread.
-        spaces = spaces_holding(self._store, self._template, OWN, stream.prefix)
-        if len(spaces) > 1:
-            raise InvalidInput(f"{len(spaces)} users have run events of this thread. Pass user_id.")
-        return _Stream(self._store.space(spaces[0]), thread_id) if spaces else stream
+        stores = stores_holding(self._store, self._template, OWN, stream.prefix)
+        if len(stores) > 1:
+            raise InvalidInput(f"{len(stores)} users have run events of this thread. Pass user_id.")
+        return _Stream(stores[0], thread_id) if stores else stream
 
 
-class _Stream:
+class _Stream(SessionState):
     def __init__(self, store: MemoryStore, thread_id: str) -> None:
+        super().__init__(store, OWN, thread_id)
         self.prefix = f"run-event/{key_part(thread_id)}/"
-        self._store = store
-        self._thread_id = thread_id
 
     def last(self) -> int:
-        return next((int(record.value["seq"]) for record in self._records(first=1)), 0)
-
-    def _records(self, first: int) -> Iterator[Memory]:
-        # A token for another conversation can write under any key, but only with its own session id.
-        return records(self._store, OWN, self.prefix, {"context.session_id": self._thread_id}, first=first)
+        return next((int(record.value["seq"]) for record in self.records(self.prefix, first=1)), 0)
 
     def append(self, decide: Callable[[], Sequence[Json]]) -> list[Json]:
         """Appends what `decide` returns. It is asked again if another writer came first."""
@@ -149,10 +134,9 @@ class _Stream:
             first = self.last() + 1
             entries = [{**entry, "seq": seq} for seq, entry in enumerate(decide(), first)]
             try:
-                with self._store.batch() as batch:
+                with self.store.batch() as batch:
                     for entry in entries:
-                        key, context = f"{self.prefix}{entry['seq']:012d}", {"session_id": self._thread_id}
-                        batch.put(OWN, key, entry, context, kind="state", expected_version=0)
+                        batch.put(**self.item(f"{self.prefix}{entry['seq']:012d}", entry, expected_version=0))
             except VersionConflict:
                 continue
             return entries
@@ -170,7 +154,7 @@ class _Stream:
 
     def newest(self, run_id: str | None = None) -> Iterator[Json]:
         deleted = set()
-        for record in self._records(first=64):
+        for record in self.records(self.prefix, first=64):
             entry = record.value
             if _MARKER in entry:
                 if entry[_MARKER] in (None, run_id):
@@ -200,14 +184,8 @@ def _entry(event: Mapping[str, Any]) -> Json:
     content, metadata = json.loads(
         json.dumps([event.get("content", ""), event.get("metadata") or {}], default=str), parse_constant=str
     )
-    created_at = event.get("created_at") or datetime.now(UTC).isoformat()
-    return {
-        **names,
-        "category": event.get("category", "trace"),
-        "content": content,
-        "metadata": metadata,
-        "created_at": created_at,
-    }
+    category, created_at = event.get("category", "trace"), event.get("created_at") or datetime.now(UTC).isoformat()
+    return {**names, "category": category, "content": content, "metadata": metadata, "created_at": created_at}
 
 
 def _page(newest: Iterable[Json], limit: int, before: int | None, after: int | None) -> list[Json]:

@@ -6,11 +6,7 @@ from typing import Any
 from deerflow.agents.memory.backends.deermem.deermem.core import storage as host  # type: ignore[import-not-found, unused-ignore]
 
 from ...model.conflicts import VersionConflict
-from ...store.stores import MemoryStore
-from ..common.spaces import SpaceTemplate
-from . import DeerFlowAdapter
-from .document import Document, Json
-from .users import user_view
+from .document import Documents, Json
 
 
 class MemoryStorage(host.MemoryStorage):  # type: ignore[misc, unused-ignore]
@@ -18,11 +14,11 @@ class MemoryStorage(host.MemoryStorage):  # type: ignore[misc, unused-ignore]
 
     def __init__(self, config: Any) -> None:
         self._max_facts: int = config.max_facts
-        self._opened = MemoryStore(space=None)
+        self._documents = Documents()
 
     def load(self, agent_name: str | None = None, *, user_id: str | None = None) -> Json:
         # DeerFlow evicts facts above its cap. Shared ones take half of the free room, so as not to push out its own.
-        return self._document(user_id, agent_name).read(lambda own: max(self._max_facts - own, 0) // 2)
+        return self._documents.of(user_id, agent_name).read(lambda own: max(self._max_facts - own, 0) // 2)
 
     reload = load  # nothing is cached
 
@@ -35,13 +31,13 @@ class MemoryStorage(host.MemoryStorage):  # type: ignore[misc, unused-ignore]
         expected_revision: int | None = None,
     ) -> bool:
         try:
-            self._document(user_id, agent_name).write(memory_data, expected_revision=expected_revision)
+            self._documents.of(user_id, agent_name).write(memory_data, expected_revision=expected_revision)
         except VersionConflict:
             return False  # on which DeerFlow loads the document again, or reports the failure
         return True
 
     def clear_all(self, *, user_id: str | None = None) -> Json:
-        self._document(user_id, None).clear(every_agent=True)
+        self._documents.of(user_id, None).clear(every_agent=True)
         return self.load(user_id=user_id)
 
     def search_facts(
@@ -53,12 +49,9 @@ class MemoryStorage(host.MemoryStorage):  # type: ignore[misc, unused-ignore]
         mode: str = "hybrid",
         filters: Mapping[str, Any] | None = None,
     ) -> list[Json]:
-        documents = (self._document(scope["userId"], scope["agentName"]) for scope in scopes)
+        documents = (self._documents.of(scope["userId"], scope["agentName"]) for scope in scopes)
         facts = [fact for each in documents for fact in each.search(query, top_k, (filters or {}).get("category"))]
         return [{"fact": fact, "score": fact["score"]} for fact in sorted(facts, key=lambda f: -f["score"])[:top_k]]
 
     def close(self) -> None:
-        self._opened.close()
-
-    def _document(self, user_id: str | None, agent_name: str | None) -> Document:
-        return Document(user_view(DeerFlowAdapter(self._opened).store, SpaceTemplate(), user_id), agent_name)
+        self._documents.store.close()

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import needs
-from ..common.runs import RunTools, Users
-from ..common.spaces import USER_SPACE
+from ..common.extras import BuiltInAdapter
+from ..common.runs import Users
+from ..common.spaces import USER_SPACE, id_text
+from ..common.tools import RunTools
 from ..common.turns import Turns
-from .labels import to_label
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -19,10 +18,13 @@ if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
     from langgraph.store.base import BaseStore, TTLConfig
 
-__all__ = ["LangGraphAdapter"]
 
+class LangGraphAdapter(BuiltInAdapter):
+    """A store for LangGraph, LangChain's agents and LangMem.
 
-class LangGraphAdapter(Adapter):
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "langgraph"
 
     def middleware(
@@ -34,15 +36,20 @@ class LangGraphAdapter(Adapter):
         save: bool = True,
         **recall: Any,
     ) -> AgentMiddleware[Any, Any]:
-        """For `create_agent(middleware=[...])`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns middleware for `create_agent(middleware=[...])`.
 
-        The user's id is under `space_key` in the run's context or in `config["configurable"]`. `recall` holds
-        `profile_tokens` and options of `prompt_block`.
+        It stores each turn, and sends the model the profile and what it recalls.
+
+        Args:
+            space_key: Where the run's context, or `config["configurable"]`, has the user's id.
+            agent_id: The agent that its writes belong to.
+            space: The template that makes a space's name of the user's id.
+            save: False stores no message.
+            recall: `profile_tokens`, and options of `prompt_block`.
         """
-        with needs("LangGraphAdapter.middleware()", "langgraph"):
-            from .middleware import MemoryMiddleware
+        from .middleware import MemoryMiddleware
 
-        return MemoryMiddleware(self.store, Users(space_key, space), Turns(agent_id, recall), save)
+        return MemoryMiddleware(self.store, Users(space_key, space), Turns(agent_id, recall, save))
 
     def base_store(
         self,
@@ -53,14 +60,20 @@ class LangGraphAdapter(Adapter):
         index: Sequence[str] | None = None,
         ttl: TTLConfig | None = None,
     ) -> BaseStore:
-        """For `compile(store=...)`. With a `namespace` like `("memories", "{space}")`, that label names the space.
+        """Returns a `BaseStore` for `compile(store=...)`.
 
-        `shared=False` leaves other frameworks' memories out. `index` has the paths of the fields that search reads.
+        Args:
+            namespace: Labels such as `("memories", "{space}")`, of which that one names the space. With none, every
+                namespace is in the adapter's space.
+            agent_id: Stores with different ids keep separate items.
+            shared: False leaves out other frameworks' memories.
+            index: The paths of the fields that search reads. By default the whole value.
+            ttl: LangGraph's `{"default_ttl": minutes, "refresh_on_read": True}`.
         """
-        with needs("LangGraphAdapter.base_store()", "langgraph"):
-            from .store import Store
+        from .namespaces import Router
+        from .store import Store
 
-        return Store(self.store, namespace, agent_id, shared, index, ttl)
+        return Store(Router(self.store, namespace), agent_id, shared, index, ttl)
 
     def checkpointer(
         self,
@@ -71,14 +84,18 @@ class LangGraphAdapter(Adapter):
         expose: Iterable[str] | bool | None = None,
         serde: SerializerProtocol | None = None,
     ) -> BaseCheckpointSaver[int]:
-        """For `compile(checkpointer=...)`. `config["configurable"][space_key]` is the user id in the `space` template.
+        """Returns a checkpointer for `compile(checkpointer=...)`.
 
-        `expose` names the channels that other agents can read: by default all, or none if `serde` encrypts.
+        Args:
+            space_key: Where `config["configurable"]` has the user's id. With none, the adapter's space is used.
+            agent_id: Checkpointers with different ids keep separate threads.
+            space: The template that makes a space's name of the user's id.
+            expose: The channels that other agents can recall. By default all, or none if `serde` encrypts.
+            serde: By default a serializer that builds only safe types and data classes that have been imported.
         """
-        with needs("LangGraphAdapter.checkpointer()", "langgraph"):
-            from .saver import Saver
+        from .saver import Saver
 
-        return Saver(self.store, space_key, space, agent_id, expose, serde)
+        return Saver(self.store, Users(space_key, space), agent_id, expose, serde)
 
     def tools(
         self,
@@ -88,15 +105,16 @@ class LangGraphAdapter(Adapter):
         space: str = USER_SPACE,
         fixed: bool = False,
     ) -> list[BaseTool]:
-        """Tools with which a model remembers, searches, corrects and forgets.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for an agent or a `ToolNode`.
 
-        They follow the user that the middleware or the checkpointer names, or else their own `space_key`.
-        With `fixed`, they stay in this adapter's space for every user.
+        Args:
+            agent_id: The agent that its writes belong to.
+            space_key: With `space`, as for `middleware`. By default they follow the middleware or the checkpointer.
+            fixed: Keeps them in this adapter's space, whoever the run's user is.
         """
-        with needs("LangGraphAdapter.tools()", "langgraph"):
-            from langchain_core.tools import StructuredTool
+        from langchain_core.tools import StructuredTool
 
-            from .runs import current_run
+        from .runs import current_run
 
         users = Users(space_key, space)
         tools = RunTools(self.store, agent_id, fixed).plain(lambda _: current_run(users, fixed=fixed))
@@ -106,4 +124,5 @@ class LangGraphAdapter(Adapter):
     @staticmethod
     def label(id: object) -> str:
         """Any id, such as an e-mail address, as a legal namespace label. As `"{space}"`, it names that id's space."""
-        return to_label(id)
+        label = id_text(id, "The id").replace("%", "%25").replace(".", "%2E")
+        return "%2A" if label == "*" else label  # alone, it is a wildcard

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from langgraph.store.base import get_text_at_path
+from pydantic_core import to_jsonable_python
 
-from ...model.checks import brief, check_names
+from ...model.checks import brief, check_json, check_names
 from ...model.errors import InvalidInput
 from ...model.filters import FilterSpec, check_filter
 from ...model.readable import readable_text, speaker_of
@@ -20,6 +21,18 @@ CHANNEL = "langgraph_channel"
 _KIND = "Memory"  # LangMem's default schema, whose one field is `content`
 _FIELDS = {"source_framework": "source_framework", "agent_id": "agent_id", "content.content": "text"}
 _ALWAYS: FilterSpec = {"version": {"$exists": True}}
+
+
+def stored_value(value: Any) -> dict[str, Any]:
+    """Times, UUIDs and models become JSON, as in LangGraph's own database stores."""
+    try:
+        plain = to_jsonable_python(dict(value) if isinstance(value, Mapping) else value)
+    except ValueError as error:
+        raise InvalidInput(f"The item's value has no JSON form: {error}.") from None
+    if not isinstance(plain, dict):
+        raise InvalidInput(f"An item's value must be a dict, not {brief(value)}.")
+    mended: dict[str, Any] = check_json(plain, "The item's value", mend=True)
+    return mended
 
 
 def shared_value(memory: Memory) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from ...model.checks import brief
 from ...model.errors import InvalidInput
 from ...store.stores import MemoryStore
 from ...store.views import in_space
-from .labels import from_label, to_label
+from . import LangGraphAdapter
 
 Namespace: TypeAlias = tuple[str, ...]
 
@@ -18,7 +18,7 @@ _HOME: Namespace = ("memories",)
 
 
 class BadNamespace(InvalidInput, InvalidNamespaceError):
-    """Either family's handlers catch it."""
+    """Both our errors' handlers and LangGraph's catch it."""
 
 
 class Router:
@@ -26,6 +26,7 @@ class Router:
 
     def __init__(self, store: MemoryStore, template: Sequence[str] | None) -> None:
         self._store = store
+        self.is_per_user = template is not None
         if template is None:
             store.require_space()
             self._template, self._slot = _HOME, None
@@ -54,7 +55,7 @@ class Router:
 
     def home(self, store: MemoryStore) -> Namespace:
         """Where a space's memories from other frameworks are listed."""
-        return tuple(to_label(store.require_space()) if label == _SPACE else label for label in self._template)
+        return tuple(LangGraphAdapter.label(store.space_name) if label == _SPACE else label for label in self._template)
 
     def stores_matching(self, conditions: Sequence[MatchCondition]) -> Iterator[MemoryStore]:
         if self._slot is None:
@@ -63,6 +64,12 @@ class Router:
         paths = [path for kind, path in conditions if kind == "prefix" and len(path) > self._slot]
         named = [path[self._slot] for path in paths if path[self._slot] != "*"]
         yield from map(self._store.space, filter(None, [from_label(named[0])] if named else self._store.spaces()))
+
+
+def from_label(label: str) -> str | None:
+    """The reverse of `LangGraphAdapter.label`. None if no id gives this label, so two labels never name one space."""
+    id = "*" if label == "%2A" else label.replace("%2E", ".").replace("%25", "%")
+    return id if LangGraphAdapter.label(id) == label else None
 
 
 def check_labels(namespace: Sequence[str]) -> Namespace:

@@ -16,12 +16,13 @@ from ...model.readable import without_blobs
 from ...model.results import Memory
 from ...model.texts import text_of
 from ..common.copies import LARGE
-from ..common.langchain import content_of, is_message, spoken
+from ..common.langchain import all_spoken, content_of, is_message, spoken
 from ..common.revisions import name_turn
 from ..common.state import key_part
 from ..common.tools import FOUND, saved_ids
+from ..common.turns import overlap
 from .items import CHANNEL
-from .references import MESSAGES
+from .references import MESSAGES, shown
 from .thread import Thread, delta_channels, run_of
 from .values import Reference
 
@@ -55,22 +56,12 @@ def show_checkpoint(
             continue
         elif _is_conversation(value):
             known = thread.values.kept(before.get(name), references[name])
-            earlier = _whole(thread.values.load(before[name])) if not known and name in before else []
-            if not _is_conversation(earlier):
-                earlier = []
+            old: Any = _whole(thread.values.load(before[name])) if not known and name in before else None
+            earlier = old if _is_conversation(old) else []
             channel.show_edits(earlier, value)
             channel.show_messages(value, known, earlier if parent else None)
         else:
             channel.show_value(value)
-
-
-def shown(thread: Thread, runs: set[str] | None = None) -> list[Memory]:
-    memories = thread.store.query(
-        {"context.session_id": thread.id, f"context.{CHANNEL}": {"$exists": True}},
-        agent_ids=[thread.agent_id],
-        kinds=["episodic", "working"],
-    )
-    return [memory for memory in memories if runs is None or memory.context.get("run_id") in runs]
 
 
 def show_copy(source: Thread, target: Thread) -> None:
@@ -82,10 +73,9 @@ def show_copy(source: Thread, target: Thread) -> None:
             "id": memory.context.get("message_id"),
             "timestamp": memory.valid_from,
         }
-        for memory in shown(source)
-        if memory.kind == "episodic"
+        for memory in shown(source, kinds=["episodic"])
     ]
-    target.store.add_messages(said, session_id=target.id, agent_id=target.agent_id, mode="append")
+    target.store.add_messages(said, session_id=target.session_id, agent_id=target.agent_id, mode="append")
 
 
 class _Channel:
@@ -94,11 +84,11 @@ class _Channel:
         self._store = thread.store
         self._agent_id = thread.agent_id
         self._name = name
-        self._context = {"session_id": thread.id, CHANNEL: name} | ({"run_id": run} if run else {})
+        self._context = {"session_id": thread.session_id, CHANNEL: name} | ({"run_id": run} if run else {})
 
     def show_value(self, value: Any) -> None:
         """Writes only what has changed. An empty value removes it."""
-        key = f"{key_part(self._thread.id)}/{key_part(self._name)}"
+        key = f"{key_part(self._thread.session_id)}/{key_part(self._name)}"
         pages = {key if number == 1 else f"{key}/{number}": page for number, page in enumerate(_pages(value), 1)}
         own = {"key_prefix": key, f"context.{CHANNEL}": self._name}
         stored = {m.key: m.value for m in self._store.query(own, agent_ids=[self._agent_id], kinds=["working"])}
@@ -117,11 +107,11 @@ class _Channel:
         if earlier and not all(message["id"] for message in said):
             copies = self._thread.values.references.copies
             # A run that is under way still holds what has been erased meanwhile.
-            said = [m for m in _added(_said(earlier), said) if all(map(copies.get, m.get(COPIES, ())))]
+            said = [m for m in _added(all_spoken(earlier), said) if all(map(copies.get, m.get(COPIES, ())))]
         if said:
             self._store.add_messages(
                 said,
-                session_id=self._thread.id,
+                session_id=self._thread.session_id,
                 agent_id=self._agent_id,
                 mode="transcript" if earlier is None else "append",
                 context=self._context,
@@ -130,7 +120,7 @@ class _Channel:
 
     def show_edits(self, before: Any, after: Sequence[Any]) -> None:
         """A message that the graph rewrote, to redact it for example, is corrected here too."""
-        old = {m["id"]: m["content"] for m in _said(before) if m["id"]}
+        old = {m["id"]: m["content"] for m in all_spoken(before) if m["id"]}
         if not old:
             return
         changed = (m for m in after if (now := spoken(m)) and old.get(now["id"], now["content"]) != now["content"])
@@ -158,7 +148,7 @@ class _Channel:
                 continue
             asked = next((m for m in reversed(messages[:place]) if getattr(m, "type", None) == "human"), None)
             if prompt := spoken(asked):
-                turn = {"context.session_id": self._thread.id, "context.message_id": prompt["id"]}
+                turn = {"context.session_id": self._thread.session_id, "context.message_id": prompt["id"]}
                 for memory in self._store.query({**turn, "text": prompt["content"][:LARGE]}, kinds=["episodic"])[-1:]:
                     name_turn(self._store, saved_ids(content)[0], memory)
 
@@ -176,14 +166,10 @@ def _whole(value: Any) -> Any:
     return value.value if isinstance(value, _DeltaSnapshot) else value
 
 
-def _said(messages: Iterable[Any]) -> list[dict[str, Any]]:
-    return list(filter(None, map(spoken, messages)))
-
-
 def _added(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """What a list has gained. It may also have lost its start, or have been rewritten."""
     old, new = ([(m["role"], m["content"], m["id"]) for m in messages] for messages in (before, after))
-    if kept := next((size for size in range(min(len(old), len(new)), 0, -1) if old[-size:] == new[:size]), 0):
+    if kept := overlap(old, new):
         return after[kept:]
     added, left = [], Counter(old)
     for message, mark in zip(after, new, strict=True):

@@ -9,7 +9,7 @@ import dataclasses
 import json
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -20,11 +20,12 @@ from pydantic import BaseModel
 from ...model.checks import MAX_NESTING, mended, to_json
 from ...model.copies import ERASED, FACT, MESSAGE, ORIGINALS
 from ...model.messages import BLOCK_END, BLOCK_START
-from ...store.stores import MemoryStore
+from ...model.records import digest_value
+from ...model.results import Memory
 from ...store.views import get_readable
 from ..common.copies import LARGE, OUR_TOOLS, SAVING_TOOLS, Copies, marker, names_in, with_copies, without_saved_text
 from ..common.langchain import content_of, spoken
-from ..common.native import digest
+from ..common.state import SessionState
 from ..common.tools import fold_results, unfold_results
 from .items import CHANNEL, is_shared_value, shared_value
 from .namespaces import to_key
@@ -38,7 +39,7 @@ MESSAGES = "messages"  # the channel in which LangGraph takes a bare text for th
 class Names:
     """The copies that a thread's run has read or made, by a digest of their value. It outlives a call.
 
-    A run that saves a text again so refers to the same copy, even if that has been erased meanwhile.
+    A run that saves a text again reuses its copy's name, so that it cannot restore a copy that was erased meanwhile.
     """
 
     def __init__(self) -> None:
@@ -47,13 +48,11 @@ class Names:
 
 
 class References:
-    """Serves one call. Unless the serializer `is_plain`, only what our tools save is kept outside it."""
+    """Lasts for one call. `is_plain` is false for an encrypting serializer: then only what our tools save is copied."""
 
-    def __init__(self, store: MemoryStore, agent_id: str, thread_id: str, names: Names, is_plain: bool) -> None:
-        self.copies = Copies(store, agent_id, thread_id)
-        self._store = store
-        self._agent_id = agent_id
-        self._thread_id = thread_id
+    def __init__(self, session: SessionState, names: Names, is_plain: bool) -> None:
+        self.copies = Copies(session)
+        self._session = session
         self._names = names
         self._is_plain = is_plain
         self._seen: dict[str, str] = {}
@@ -64,7 +63,7 @@ class References:
         made: dict[str, str] = {}
 
         def keep(kind: str, value: Any, context: Mapping[str, Any] | None = None, **options: Any) -> str:
-            key = kind + digest(value)
+            key = kind + digest_value(value)
             if key not in self._names.known and key not in made:
                 made[key] = self.copies.add(kind, value, context, **options)
             return self._names.known.get(key) or made[key]
@@ -139,7 +138,7 @@ class References:
     def _copy(self, name: str) -> Any:
         if (value := self.copies.get(name)) is None:
             return None
-        self._seen[name[0] + digest(value)] = name
+        self._seen[name[0] + digest_value(value)] = name
         if name[0] != MESSAGE:
             return value
         # Some providers repeat a tool call among the parts of the message.
@@ -154,19 +153,24 @@ class References:
         if items := _search_items(part):
             now = (self._shared_now(item) if _is_shared(item) else item for item in items)
             return to_json(list(filter(None, now)))
-        unfolded = unfold_results(part, self._store)
+        unfolded = unfold_results(part, self._session.store)
         return part if unfolded == part else unfolded
 
     def _shared_now(self, item: dict[str, Any]) -> dict[str, Any] | None:
-        memory = get_readable(self._store, UUID(item["key"]).hex)
+        memory = get_readable(self._session.store, UUID(item["key"]).hex)
         return {**item, "value": shared_value(memory)} if memory else None
 
     def _live_messages(self) -> dict[str, str]:
         if self._live is None:
-            shown = {"context.session_id": self._thread_id, f"context.{CHANNEL}": {"$exists": True}}
-            memories = self._store.query(shown, agent_ids=[self._agent_id], kinds=["episodic"])
+            memories = shown(self._session, kinds=["episodic"])
             self._live = {str(memory.context.get("message_id")): memory.text for memory in memories}
         return self._live
+
+
+def shown(thread: SessionState, kinds: Sequence[str] = ("episodic", "working")) -> list[Memory]:
+    """The ordinary memories that expose a thread's channels."""
+    own = {"context.session_id": thread.session_id, f"context.{CHANNEL}": {"$exists": True}}
+    return thread.store.query(own, agent_ids=[thread.agent_id], kinds=kinds)
 
 
 def _name_alone(content: Any) -> str | None:

@@ -28,15 +28,15 @@ def current_run(users: Users, *, fixed: bool = False) -> Run:
     named = one_space(
         users.space(_EXAMPLE, runtime.context, asked),
         outer.space if outer.per_user else None,
-        saver._store_for(config).space_name if saver and saver._space_key else None,
+        saver.store_for(config).space_name if saver and saver.users.key else None,
     )
-    if named is None and not fixed and isinstance(runtime.store, Store) and runtime.store._router._slot is not None:
+    if named is None and not fixed and isinstance(runtime.store, Store) and runtime.store.router.is_per_user:
         raise InvalidInput(
             "This graph's store keeps each user apart, and nothing tells the memory's tools or middleware who the "
             "user is. Give them space_key='user_id', or the key under which the run has the user's id."
         )
     if named is None:
-        return Run(outer.space or (saver._store.space_name if saver else None), False, thread)
+        return Run(outer.space or (saver.store.space_name if saver else None), False, thread)
     return Run(named, True, thread)
 
 

@@ -6,7 +6,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -21,15 +21,17 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-from ...model.checks import brief, check_name, check_names, optional_name
+from ...model.checks import brief, check_name, check_names
 from ...model.errors import InvalidInput
 from ...model.results import Memory
 from ...store.stores import MemoryStore
 from ...store.views import delete_all, in_run, in_space, unrecorded
-from ..common.spaces import USER_SPACE, SpaceTemplate, id_text
-from ..common.state import records, spaces_holding
-from .readable import show_checkpoint, show_copy, shown
-from .references import Names
+from ..common.concurrency import threaded
+from ..common.runs import Users
+from ..common.spaces import id_text
+from ..common.state import records, stores_holding
+from .readable import show_checkpoint, show_copy
+from .references import Names, shown
 from .serializer import DataSerializer
 from .thread import CHECKPOINTS, Thread, checkpoints_of
 
@@ -41,12 +43,6 @@ class _OwnedId(str):
 
     user: object = None
 
-    @classmethod
-    def of(cls, id: str, user: object) -> Self:
-        owned = cls(id)
-        owned.user = user
-        return owned
-
     def __str__(self) -> str:
         return self
 
@@ -55,25 +51,21 @@ class Saver(BaseCheckpointSaver[int]):
     def __init__(
         self,
         store: MemoryStore,
-        space_key: str | None,
-        space: str,
+        users: Users,
         agent_id: str,
         expose: Iterable[str] | bool | None,
         serde: SerializerProtocol | None,
     ) -> None:
         super().__init__(serde=serde or DataSerializer())
-        self._store = store
+        self.store = store
+        self.users = users
         self._names = functools.lru_cache(_RUNNING_THREADS)(lambda space, thread_id: Names())
-        self._space_key = optional_name(space_key, "space_key")
-        self._template = SpaceTemplate(space)
         self._agent_id = check_name(agent_id, "agent_id")
-        if space_key is None:
-            if space != USER_SPACE:
-                raise InvalidInput("A space template needs space_key. For one fixed space, use adapter.space(name).")
+        if users.key is None:
             store.require_space()
         if expose is None:
             expose = not isinstance(serde, EncryptedSerializer)
-        self._exposed = None if expose is True else check_names(expose or (), "expose")
+        self.exposed = None if expose is True else check_names(expose or (), "expose")
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread = self._thread(config)
@@ -92,11 +84,8 @@ class Saver(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         config, last = config or {}, _place(before or {})[1]
-        fitting = (
-            self._tuple(config, thread, record)
-            for thread, record in self._candidates(config, last)
-            if (last is None or record.value["id"] < last) and _fits(thread, record, filter)
-        )
+        earlier = (each for each in self._candidates(config, last) if last is None or each[1].value["id"] < last)
+        fitting = (self._tuple(config, thread, record) for thread, record in earlier if _fits(thread, record, filter))
         yield from islice(fitting, None if limit is None else max(limit, 0))
 
     def put(
@@ -112,8 +101,8 @@ class Saver(BaseCheckpointSaver[int]):
         references = thread.references(parent, checkpoint, new_versions)
         record = thread.record_of(namespace, parent_id, checkpoint, references, metadata)
         if not namespace:
-            # First, because the next step shows only what it adds to this checkpoint.
-            show_checkpoint(thread, parent, checkpoint, references, metadata, self._exposed)
+            # Before the commit: the next step exposes only what it adds to this checkpoint, so a failure would lose it.
+            show_checkpoint(thread, parent, checkpoint, references, metadata, self.exposed)
         thread.commit(*record)
         return self._config(config, thread, namespace, checkpoint["id"])
 
@@ -140,80 +129,43 @@ class Saver(BaseCheckpointSaver[int]):
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         runs = set(map(str, _listed(run_ids)))
-        threads = [
-            self._open(store, id)
-            for store in (self._stores_holding(CHECKPOINTS) if runs else ())
-            for id in {
-                r.context["session_id"]
-                for r in records(store, self._agent_id, CHECKPOINTS)
-                if _is_in_its_thread(r) and r.value["run"] in runs
-            }
-        ]
+        threads = []
+        for store in self._stores_holding(CHECKPOINTS) if runs else ():
+            stored = filter(_is_in_its_thread, records(store, self._agent_id, CHECKPOINTS))
+            ids = {record.context["session_id"] for record in stored if record.value["run"] in runs}
+            threads += [self._open(store, id) for id in ids]
         for thread, written in [(thread, thread.written_by(runs)) for thread in threads]:
-            delete_all(thread.store, written + shown(thread, runs))
+            delete_all(thread.store, written + [m for m in shown(thread) if m.context.get("run_id") in runs])
             if latest := thread.find("", None):
                 checkpoint, metadata = thread.checkpoint(latest), thread.metadata(latest)
-                show_checkpoint(thread, None, checkpoint, latest.value["channels"], metadata, self._exposed)
+                show_checkpoint(thread, None, checkpoint, latest.value["channels"], metadata, self.exposed)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         if source := self._located(source_thread_id):
-            target = self._open(
-                in_space(self._store, source.store.require_space()), id_text(target_thread_id, "thread_id")
-            )
+            store = in_space(self.store, source.store.require_space())
+            target = self._open(store, id_text(target_thread_id, "thread_id"))
             source.copy_to(target)
             show_copy(source, target)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        """Whole numbers, since a version names no value here. A thread copied from another saver keeps its text."""
+        """Whole numbers, since values are not stored by version. A thread from another saver keeps text versions."""
         if isinstance(current, str):
             return f"{int(current.partition('.')[0]) + 1:032}"
         return super().get_next_version(current, channel)
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+    aget_tuple = threaded(get_tuple)
+    aput = threaded(put)
+    aput_writes = threaded(put_writes)
+    aget_delta_channel_history = threaded(get_delta_channel_history)
+    adelete_thread = threaded(delete_thread)
+    aprune = threaded(prune)
+    adelete_for_runs = threaded(delete_for_runs)
+    acopy_thread = threaded(copy_thread)
 
-    async def alist(
-        self,
-        config: RunnableConfig | None,
-        *,
-        filter: dict[str, Any] | None = None,
-        before: RunnableConfig | None = None,
-        limit: int | None = None,
-    ) -> AsyncIterator[CheckpointTuple]:
-        listing = self.list(config, filter=filter, before=before, limit=limit)
+    async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
+        listing = self.list(config, **options)
         while found := await asyncio.to_thread(lambda: next(listing, None)):
             yield found
-
-    async def aput(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
-
-    async def aput_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
-    ) -> None:
-        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
-
-    async def aget_delta_channel_history(
-        self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
-
-    async def adelete_thread(self, thread_id: str) -> None:
-        await asyncio.to_thread(self.delete_thread, thread_id)
-
-    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
-
-    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await asyncio.to_thread(self.delete_for_runs, run_ids)
-
-    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
 
     def _candidates(self, config: RunnableConfig, before: str | None) -> Iterator[tuple[Thread, Memory]]:
         """The checkpoints that a config covers, newest first."""
@@ -224,7 +176,7 @@ class Saver(BaseCheckpointSaver[int]):
             found = [thread.find(namespace, id)] if id else thread.checkpoints(namespace, before)
             yield from ((thread, record) for record in found if record)
             return
-        store = self._store_for(config)
+        store = self.store_for(config)
         every = asked.get("thread_id") is None
         stored = records(store, self._agent_id, CHECKPOINTS) if every else self._thread(config).checkpoints()
         for record in sorted(filter(_is_in_its_thread, stored), key=lambda r: r.value["id"], reverse=True):
@@ -242,28 +194,29 @@ class Saver(BaseCheckpointSaver[int]):
         )
 
     def _config(self, asked: RunnableConfig, thread: Thread, namespace: str, id: str) -> RunnableConfig:
-        place: dict[str, Any] = {"thread_id": thread.id, "checkpoint_ns": namespace, "checkpoint_id": id}
-        if self._space_key:
-            user = self._user(asked)
-            place |= {"thread_id": _OwnedId.of(thread.id, user), self._space_key: user}
+        place: dict[str, Any] = {"thread_id": thread.session_id, "checkpoint_ns": namespace, "checkpoint_id": id}
+        if self.users.key:
+            owned = _OwnedId(thread.session_id)
+            owned.user = self._user(asked)
+            place |= {"thread_id": owned, self.users.key: owned.user}
         return {"configurable": place}
 
     def _user(self, config: RunnableConfig) -> object:
         asked = config.get("configurable", {})
-        user = asked.get(self._space_key or "", getattr(asked.get("thread_id"), "user", None))
+        user = asked.get(self.users.key or "", getattr(asked.get("thread_id"), "user", None))
         if user is None:
             raise InvalidInput(
                 f"This checkpointer keeps each user apart, and the config names none. "
-                f"Add it: {{'configurable': {{'thread_id': ..., {self._space_key!r}: ...}}}}."
+                f"Add it: {{'configurable': {{'thread_id': ..., {self.users.key!r}: ...}}}}."
             )
         return user
 
-    def _store_for(self, config: RunnableConfig) -> MemoryStore:
-        return self._template.view(self._store, user_id=self._user(config)) if self._space_key else self._store
+    def store_for(self, config: RunnableConfig) -> MemoryStore:
+        return self.users.template.view(self.store, user_id=self._user(config)) if self.users.key else self.store
 
     def _thread(self, config: RunnableConfig) -> Thread:
         id = id_text(config.get("configurable", {}).get("thread_id"), "thread_id")
-        return self._open(self._store_for(config), id)
+        return self._open(self.store_for(config), id)
 
     def _open(self, store: MemoryStore, id: str) -> Thread:
         view = unrecorded(in_run(store, self._agent_id, id))
@@ -271,7 +224,7 @@ class Saver(BaseCheckpointSaver[int]):
 
     def _located(self, thread_id: str) -> Thread | None:
         """For the calls in which LangGraph passes no config."""
-        if self._space_key and isinstance(thread_id, _OwnedId):
+        if self.users.key and isinstance(thread_id, _OwnedId):
             return self._thread({"configurable": {"thread_id": thread_id}})
         id = id_text(thread_id, "thread_id")
         stores = self._stores_holding(checkpoints_of(id))
@@ -282,9 +235,9 @@ class Saver(BaseCheckpointSaver[int]):
         return self._open(stores[0], id) if stores else None
 
     def _stores_holding(self, prefix: str) -> Sequence[MemoryStore]:
-        if self._space_key is None:
-            return [self._store]
-        return [self._store.space(name) for name in spaces_holding(self._store, self._template, self._agent_id, prefix)]
+        if self.users.key is None:
+            return [self.store]
+        return stores_holding(self.store, self.users.template, self._agent_id, prefix)
 
 
 def _place(config: RunnableConfig) -> tuple[str, str | None]:

@@ -21,18 +21,8 @@ from langgraph.store.base import (
     SearchOp,
     TTLConfig,
 )
-from pydantic_core import to_jsonable_python
 
-from ...model.checks import (
-    MAX_TOP_K,
-    SEARCHED_KINDS,
-    brief,
-    check_count,
-    check_json,
-    check_name,
-    check_names,
-    check_number,
-)
+from ...model.checks import MAX_TOP_K, SEARCHED_KINDS, brief, check_count, check_name, check_names, check_number
 from ...model.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from ...model.filters import FilterSpec, all_of, check_filter
 from ...model.readable import TOOL_ROLES, is_tool_output
@@ -44,7 +34,7 @@ from ...store.stores import MemoryStore
 from ...store.views import get_readable, in_run, unrecorded
 from ..common.recall import SHAREABLE, as_query, worth_recalling
 from ..common.state import records
-from .items import CHANNEL, own_filter, searched_texts, shared_filter, shared_value
+from .items import CHANNEL, own_filter, searched_texts, shared_filter, shared_value, stored_value
 from .namespaces import BadNamespace, Namespace, Router, check_labels, from_key, key_prefix, matches, to_key
 
 _ITEM = "langgraph_item"  # in an item's context, which a correction from elsewhere keeps
@@ -59,18 +49,12 @@ class Store(BaseStore):
     supports_ttl = True
 
     def __init__(
-        self,
-        store: MemoryStore,
-        namespace: Sequence[str] | None,
-        agent_id: str,
-        shared: bool,
-        index: Sequence[str] | None,
-        ttl: TTLConfig | None,
+        self, router: Router, agent_id: str, shared: bool, index: Sequence[str] | None, ttl: TTLConfig | None
     ) -> None:
         if ttl is not None and not isinstance(ttl, Mapping):
             raise InvalidInput(f"ttl must be a dict like {{'default_ttl': minutes}}, not {brief(ttl)}.")
         self.ttl_config = ttl
-        self._router = Router(store, namespace)
+        self.router = router
         self._agent_id = check_name(agent_id, "agent_id")
         self._shared = shared
         self._index = check_names(index, "index")
@@ -82,7 +66,9 @@ class Store(BaseStore):
         stores = {}
         for op in ops:
             if isinstance(op, PutOp):
-                store = self._store_of_item(op.namespace)
+                if not op.namespace:
+                    raise BadNamespace("An item's namespace needs at least one label.")
+                store = self.router.store_for(op.namespace, whole=True)
                 stores[store.require_space()] = store
                 puts[store.require_space()][to_key(op.namespace, op.key)] = op
         results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
@@ -105,28 +91,23 @@ class Store(BaseStore):
             return self._namespaces(op)
         raise InvalidInput(f"A batch takes LangGraph's operations, not {brief(op)}.")
 
-    def _store_of_item(self, namespace: Namespace) -> MemoryStore:
-        if not namespace:
-            raise BadNamespace("An item's namespace needs at least one label.")
-        return self._router.store_for(namespace, whole=True)
-
     def _put(self, store: MemoryStore, batch: Batch, op: PutOp) -> None:
         key, covered = to_key(op.namespace, op.key), self._shared_memory(unrecorded(store), op.key)
-        # Erasing a memory then takes what LangGraph made of it too.
+        # So that erasing the memory also erases what LangGraph derived from it.
         source: dict[str, Any] = {"derived_from": covered} if covered and covered.space == store.require_space() else {}
         if covered:
             batch.put(self._agent_id, _HIDDEN + covered.id, covered.version, kind="state", **source)
         if op.value is None:
             batch.delete(self._agent_id, key)
             return
-        value = _plain(op.value)
+        value = stored_value(op.value)
         ttl = None if op.ttl is None else 60 * check_number(op.ttl, "ttl")
         texts = [] if op.index is False else searched_texts(value, self._index if op.index is None else op.index)
         context = {_ITEM: {"ttl": ttl} | ({"index": list(op.index)} if op.index else {})}
         batch.put(self._agent_id, key, value, context, kind="semantic", text="\n".join(texts), ttl=ttl, **source)
 
     def _get(self, op: GetOp) -> Item | None:
-        store = self._router.store_for(op.namespace, whole=True)
+        store = self.router.store_for(op.namespace, whole=True)
         look = unrecorded(store)
         memory = look.get(self._agent_id, to_key(op.namespace, op.key)) or self._shared_memory(look, op.key)
         if memory is None:
@@ -138,9 +119,9 @@ class Store(BaseStore):
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix = tuple(op.namespace_prefix)
-        store = self._router.store_for(op.namespace_prefix, whole=False)
+        store = self.router.store_for(op.namespace_prefix, whole=False)
         start = check_count(op.offset, "offset")
-        end, query, home = start + check_count(op.limit, "limit"), as_query(op.query or ""), self._router.home(store)
+        end, query, home = start + check_count(op.limit, "limit"), as_query(op.query or ""), self.router.home(store)
         covers_home = home[: len(prefix)] == prefix
         filter: FilterSpec = {"$and": [self._own(store, prefix), *own_filter(op.filter)]}
         hidden: set[tuple[str, int]] = set()
@@ -157,9 +138,8 @@ class Store(BaseStore):
             )
         else:
             found = unrecorded(store).query(filter, kinds=SEARCHED_KINDS, order_by="-updated", limit=end + len(hidden))
-        page = [m for m in found if (m.id, m.version) not in hidden and not is_tool_output(m.value, m.context)][
-            start:end
-        ]
+        visible = [m for m in found if (m.id, m.version) not in hidden and not is_tool_output(m.value, m.context)]
+        page = visible[start:end]
         if query and len(found) == MAX_TOP_K and end > MAX_TOP_K:
             raise LimitExceeded(f"A query ranks at most {MAX_TOP_K:,} items. Use a smaller offset and limit.")
         self._in_thread(store).record_read("search" if query else "query", page, query or op.filter)
@@ -167,7 +147,7 @@ class Store(BaseStore):
             _refresh(store, memory)
         place = home if covers_home else prefix
         items = [SearchItem(**_fields(store, memory, place)) for memory in page]
-        for item in items if op.query is not None else ():  # a model's search, where a listing is a program's
+        for item in items if op.query is not None else ():  # a model reads a search; only programs list
             item.value = mask_value(item.value)
         if query:
             for item, score in zip(items, self._scores(store, query, page), strict=True):
@@ -205,11 +185,11 @@ class Store(BaseStore):
         found: set[Namespace] = set()
         fixed = next((path for kind, path in conditions if kind == "prefix"), ())
         fixed = fixed[: fixed.index("*")] if "*" in fixed else fixed
-        for store in map(unrecorded, self._router.stores_matching(conditions)):
+        for store in map(unrecorded, self.router.stores_matching(conditions)):
             items = store.query(self._own(store, fixed), kinds=SEARCHED_KINDS)
             found.update(from_key(memory.key)[0] for memory in items)
             if self._shared and store.query(_is_shared(store), kinds=SEARCHED_KINDS, limit=1):
-                found.add(self._router.home(store))
+                found.add(self.router.home(store))
         fitting = {name[: op.max_depth] for name in found if all(matches(name, each) for each in conditions)}
         return sorted(fitting)[check_count(op.offset, "offset") :][: check_count(op.limit, "limit")]
 
@@ -263,18 +243,6 @@ def _fields(store: MemoryStore, memory: Memory, shared_namespace: Namespace) -> 
 
 def _refresh(store: MemoryStore, memory: Memory) -> None:
     if _is_item(store, memory) and (ttl := memory.context[_ITEM]["ttl"]):
-        # A read stands even if the item has just gone, or the reader may not write.
+        # The read succeeds even if the item has just gone, or the reader may not write.
         with suppress(NotFound, PermissionDenied):
             store.touch(id=memory.id, ttl=ttl)
-
-
-def _plain(value: Any) -> dict[str, Any]:
-    """Times, UUIDs and models become JSON, as in LangGraph's own database stores."""
-    try:
-        plain = to_jsonable_python(dict(value) if isinstance(value, Mapping) else value)
-    except ValueError as error:
-        raise InvalidInput(f"The item's value has no JSON form: {error}.") from None
-    if not isinstance(plain, dict):
-        raise InvalidInput(f"An item's value must be a dict, not {brief(value)}.")
-    mended: dict[str, Any] = check_json(plain, "The item's value", mend=True)
-    return mended

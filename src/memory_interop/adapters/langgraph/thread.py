@@ -4,8 +4,6 @@ checkpoint/<thread>/<namespace>/<id>         a checkpoint, with references to it
 writes/<thread>/<namespace>/<id>/<task>      one task's pending writes
 value/<thread>/...                           what those refer to
 copy/...                                     the texts that are kept out of them (see references.py)
-
-Only a record with the thread's session counts: a token for another conversation can write under any of these keys.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,14 +16,14 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from ...model.checks import brief
 from ...model.copies import FACT, MESSAGE, PART, copy_key
 from ...model.errors import InvalidInput
-from ...model.filters import FilterSpec
 from ...model.results import Memory
 from ...store.stores import MemoryStore
-from ..common.state import key_part, records, session_record
+from ..common.state import SessionState, key_part
 from .references import Names, References
-from .values import Reference, Values
+from .values import CONTEXT, Reference, Values
 
 CHECKPOINTS = "checkpoint/"
+_KINDS = ("checkpoint", "writes", "value")
 
 
 def checkpoints_of(thread_id: str) -> str:
@@ -37,29 +35,30 @@ def delta_channels(metadata: Mapping[str, Any]) -> Iterable[str]:
     return metadata.get("counters_since_delta_snapshot") or ()
 
 
-class Thread:
-    """Serves one call."""
+class Thread(SessionState):
+    """One thread, opened for one call of the checkpointer."""
 
     def __init__(self, store: MemoryStore, agent_id: str, id: str, serde: SerializerProtocol, names: Names) -> None:
-        self.id = id
-        self.store = store
-        self.agent_id = agent_id
-        self._part = key_part(id)
-        references = References(store, agent_id, id, names, isinstance(serde, JsonPlusSerializer))
-        self.values = Values(store, agent_id, id, f"value/{self._part}/", serde, references)
+        super().__init__(store, agent_id, id)
+        references = References(self, names, isinstance(serde, JsonPlusSerializer))
+        self.values = Values(self, self.prefix("value"), serde, references)
+
+    def prefix(self, kind: str) -> str:
+        """The start of the keys of this thread's "checkpoint", "writes" or "value" records."""
+        return f"{kind}/{key_part(self.session_id)}/"
 
     def find(self, namespace: str, id: str | None) -> Memory | None:
         """With no id, the latest."""
         if id is None:
             return next(self.checkpoints(namespace), None)
-        return session_record(self.store, self.agent_id, self.id, self._checkpoints(namespace) + id)
+        return self.get(self._checkpoints(namespace) + id)
 
     def checkpoints(self, namespace: str | None = None, before: str | None = None) -> Iterator[Memory]:
         """Newest first within a namespace."""
         if namespace is None:
-            return self._records(checkpoints_of(self.id))
+            return self.records(checkpoints_of(self.session_id))
         prefix = self._checkpoints(namespace)
-        return self._records(prefix, {"key": {"$lt": prefix + before}} if before else None, first=1)
+        return self.records(prefix, {"key": {"$lt": prefix + before}} if before else None, first=1)
 
     def checkpoint(self, record: Memory) -> Checkpoint:
         checkpoint: Checkpoint = self.values.unpack(record.value["checkpoint"])
@@ -121,11 +120,10 @@ class Thread:
 
     def commit(self, key: str, value: Any, **options: Any) -> None:
         """Stores a record together with the new values that it refers to."""
-        context = self.values.context
         with self.store.batch() as batch:
             for name, item in self.values.unsaved.items():
-                batch.put(self.agent_id, name, item, context, kind="state")
-            batch.put(self.agent_id, key, value, context, kind="state", **options)
+                batch.put(**self.item(name, item, CONTEXT))
+            batch.put(**self.item(key, value, CONTEXT, **options))
 
     def delta_history(self, record: Memory | None, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
         histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
@@ -139,29 +137,16 @@ class Thread:
         return histories
 
     def copy_to(self, target: "Thread") -> None:
-        def twins() -> Iterator[dict[str, Any]]:
-            # Checkpoints are read first and written last, so that whatever one needs is there before it.
-            listed = [(kind, list(self._all(kind))) for kind in ("checkpoint", "writes", "value")]
-            for name, record in self._copies(PART, FACT, MESSAGE):
-                yield twin(record, copy_key(target.id, name))
-            for kind, originals in reversed(listed):
-                for record in reversed(originals):
-                    yield twin(record, f"{kind}/{target._part}/{record.key.split('/', 2)[2]}")
-
-        def twin(record: Memory, key: str) -> dict[str, Any]:
-            content = {"value": record.value, "text": record.text, "kind": "state"}
-            return {
-                "agent_id": self.agent_id,
-                "key": key,
-                "context": record.context | {"session_id": target.id},
-                **content,
-            }
-
-        target.store.put_many(twins())
+        # Checkpoints are read first and written last, so that whatever one needs is there before it.
+        listed = [(kind, list(self.records(self.prefix(kind)))) for kind in _KINDS]
+        keyed = [(copy_key(target.session_id, name), record) for name, record in self._copies(PART, FACT, MESSAGE)]
+        for kind, originals in reversed(listed):
+            keyed += [(target.prefix(kind) + record.key.split("/", 2)[2], record) for record in reversed(originals)]
+        target.store.put_many(target.item(key, record.value, record.context, text=record.text) for key, record in keyed)
 
     def everything(self) -> list[Memory]:
-        """The copies of facts stay, since a fact's erasure finds only those that are live."""
-        own = [record for kind in ("checkpoint", "writes", "value") for record in self._all(kind)]
+        """All that deleting the thread removes. Copies of facts stay, because erasing a fact finds only live copies."""
+        own = [record for kind in _KINDS for record in self.records(self.prefix(kind))]
         return own + [record for _, record in self._copies(MESSAGE, PART)]
 
     def outdated(self) -> list[Memory]:
@@ -178,7 +163,7 @@ class Thread:
         for record in theirs:
             if record.id in needed:
                 raise InvalidInput(
-                    f"Later checkpoints of the thread {brief(self.id)} rebuild a DeltaChannel from the run "
+                    f"Later checkpoints of the thread {brief(self.session_id)} rebuild a DeltaChannel from the run "
                     f"{brief(record.value['run'])}. Delete the later runs with it."
                 )
         return self._with_writes(theirs)
@@ -211,33 +196,25 @@ class Thread:
         return self.values.unpack(record.value["checkpoint"])["channel_versions"]
 
     def _tasks(self, record: Memory) -> Iterator[Memory]:
-        return self._records(self._writes(record.value["namespace"], record.value["id"]))
-
-    def _all(self, kind: str) -> Iterator[Memory]:
-        return self._records(f"{kind}/{self._part}/")
+        return self.records(self._writes(record.value["namespace"], record.value["id"]))
 
     def _copies(self, *kinds: str) -> list[tuple[str, Memory]]:
         return [named for kind in kinds for named in self.values.references.copies.stored(kind)]
 
-    def _records(self, prefix: str, filter: FilterSpec | None = None, **options: Any) -> Iterator[Memory]:
-        return records(self.store, self.agent_id, prefix, {**(filter or {}), "context.session_id": self.id}, **options)
-
     def _merged_writes(self, current: Memory, incoming: dict[str, Any]) -> dict[str, Any]:
-        return _merged_writes(current, incoming) if current.context.get("session_id") == self.id else incoming
+        """A repeated write is ignored, but an error, interrupt or resume (a negative index) replaces the last."""
+        if current.context.get("session_id") != self.session_id:
+            return incoming
+        stored = {write[0]: write for write in current.value["writes"]}
+        stored |= {write[0]: write for write in incoming["writes"] if write[0] < 0 or write[0] not in stored}
+        return {**incoming, "path": incoming["path"] or current.value["path"], "writes": list(stored.values())}
 
     def _checkpoints(self, namespace: str) -> str:
-        return f"{checkpoints_of(self.id)}{key_part(namespace)}/"
+        return f"{checkpoints_of(self.session_id)}{key_part(namespace)}/"
 
     def _writes(self, namespace: str, id: str) -> str:
-        return f"writes/{self._part}/{key_part(namespace)}/{key_part(id)}/"
+        return f"{self.prefix('writes')}{key_part(namespace)}/{key_part(id)}/"
 
 
 def run_of(metadata: Mapping[str, Any]) -> str | None:
     return None if metadata.get("run_id") is None else str(metadata["run_id"])
-
-
-def _merged_writes(current: Memory, incoming: dict[str, Any]) -> dict[str, Any]:
-    """A repeated write is ignored, but an error, interrupt or resume (a negative index) replaces the last."""
-    stored = {write[0]: write for write in current.value["writes"]}
-    stored |= {write[0]: write for write in incoming["writes"] if write[0] < 0 or write[0] not in stored}
-    return {**incoming, "path": incoming["path"] or current.value["path"], "writes": list(stored.values())}

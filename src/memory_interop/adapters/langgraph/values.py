@@ -23,12 +23,13 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from ...model.copies import APART
 from ...model.errors import NotFound
-from ...model.results import Memory
-from ...store.stores import MemoryStore
-from ..common.state import records, session_record
+from ..common.state import SessionState
 from .references import References
 
 Reference: TypeAlias = dict[str, Any]
+
+CONTEXT = {APART: True}
+"""On every record of a thread: its messages are in copies, and not in the record."""
 
 _INLINE_BYTES = 256
 _PIECE_BYTES = 1024 * 1024
@@ -37,23 +38,12 @@ _MOST_FIELDS = 64
 
 
 class Values:
-    """Serves one call. `unsaved` has the new records by key, which the caller commits with what refers to them."""
+    """Lasts for one call. `unsaved` has the new records by key, which the caller commits with what refers to them."""
 
-    def __init__(
-        self,
-        store: MemoryStore,
-        agent_id: str,
-        thread_id: str,
-        prefix: str,
-        serde: SerializerProtocol,
-        references: References,
-    ) -> None:
-        self.context = {"session_id": thread_id, APART: True}
+    def __init__(self, session: SessionState, prefix: str, serde: SerializerProtocol, references: References) -> None:
         self.references = references
-        self._thread_id = thread_id
         self.unsaved: dict[str, Any] = {}
-        self._store = store
-        self._agent_id = agent_id
+        self._session = session
         self._prefix = prefix
         self._serde = serde
         self._read: dict[str, Any] = {}
@@ -87,7 +77,7 @@ class Values:
         if len(packed[1]) <= _INLINE_BYTES:
             return {"inline": packed}
         name = _digest(*(part.encode() for part in packed))
-        if session_record(self._store, self._agent_id, self._thread_id, self._prefix + name) is None:
+        if self._session.get(self._prefix + name) is None:
             self.unsaved[self._prefix + name] = self._split(packed)
         return {"blob": name}
 
@@ -112,22 +102,19 @@ class Values:
             return None
         own = {self._prefix + name: length for length, name in enumerate(names, 1)}
         families = reversed(dict.fromkeys(map(_family, names)))
-        stored = (r for each in families for r in self._records(each, first=2))
+        stored = (r for each in families for r in self._session.records(self._prefix + each, first=2))
         start = next((own[record.key] for record in stored if record.key in own), 0)
         size = 0
         for end in range(start + 1, len(items) + 1):
             size += sizes[end - 1]
             if size >= _PIECE_BYTES or end == len(items):
-                piece = {
-                    "after": names[start - 1] if start else None,
-                    "items": self._split(self.pack(items[start:end])),
-                }
-                self.unsaved[self._prefix + names[end - 1]] = piece
+                after, packed = names[start - 1] if start else None, self._split(self.pack(items[start:end]))
+                self.unsaved[self._prefix + names[end - 1]] = {"after": after, "items": packed}
                 start, size = end, 0
         return str(names[-1])
 
     def _starts(self, items: list[Any]) -> Iterator[tuple[str, int]]:
-        """The name of each start of a list, and the size of its last item."""
+        """For each prefix of a list: its name, and the size of its last item."""
         family = chain = ""
         for length, item in enumerate(items, 1):
             type, data = self._serde.dumps_typed(item)
@@ -144,8 +131,8 @@ class Values:
         for start in range(0, len(data), _PART_CHARACTERS):
             part = data[start : start + _PART_CHARACTERS]
             names.append(f"part/{_digest(part.encode())}")
-            if session_record(self._store, self._agent_id, self._thread_id, self._prefix + names[-1]) is None:
-                self._store.put(self._agent_id, self._prefix + names[-1], ["part", part], self.context, kind="state")
+            if self._session.get(self._prefix + names[-1]) is None:
+                self._session.store.put(**self._session.item(self._prefix + names[-1], ["part", part], CONTEXT))
         return {"type": type, "parts": names}
 
     def _joined(self, stored: Any) -> Any:
@@ -153,15 +140,11 @@ class Values:
             stored = [stored["type"], "".join(self._record(name, name)[1] for name in stored["parts"])]
         return self.unpack(stored)
 
-    def _records(self, start: str, **options: Any) -> Iterator[Memory]:
-        own = {"context.session_id": self._thread_id}
-        return records(self._store, self._agent_id, self._prefix + start, own, **options)
-
     def _record(self, name: str, among: str) -> Any:
         """Reads all that starts with `among` at once, since a chain is followed to its start."""
         key = self._prefix + name
         if key not in self._read:
-            self._read.update((r.key, r.value) for r in self._records(among))
+            self._read.update((r.key, r.value) for r in self._session.records(self._prefix + among))
         if key not in self._read:
             raise NotFound(f"A checkpoint needs the value {key!r}, which was deleted or erased. Delete its thread.")
         return self._read[key]

@@ -7,20 +7,20 @@ from typing import Any, Self
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock
 
-from ...model.checks import check_name
 from ...model.errors import InvalidInput
-from ...model.results import Page
+from ...model.records import digest_value
 from ...store.stores import MemoryStore
-from ...store.views import framework_of, unrecorded
-from ..common.native import digest, first_framework
+from ...store.views import framework_of
+from ..common.concurrency import threaded
+from ..common.native import first_framework
 from ..common.recall import is_recall
-from ..common.turns import Notes, Turns, spoken_only
+from ..common.revisions import latest_messages
+from ..common.turns import Notes, Turns, overlap, spoken_only
 from .codec import to_message, without_memory_blocks
 
 
 class RecallBlock(BaseMemoryBlock[str]):
     _store: MemoryStore
-    _agent_id: str
     _turns: Turns
     _head: int | None = None
     _seen: tuple[str, list[str]] = ("", [])  # the last session, and digests of its history as it was last shown
@@ -29,23 +29,26 @@ class RecallBlock(BaseMemoryBlock[str]):
         super().__init__(name=name, description="What this and other agents have stored about the question.")
         store.require_space()
         self._store = store
-        self._agent_id = check_name(agent_id, "agent_id")
         self._turns = Turns(agent_id, {"max_tokens": max_tokens, "profile_tokens": profile_tokens})
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         return self.model_copy()
 
-    async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> str:
-        return str(
-            (await asyncio.to_thread(self.notes, _plain(messages or []), block_kwargs.get("session_id"))).recalled
-        )
+    @property
+    def store(self) -> MemoryStore:
+        return self._store
 
-    async def _aput(self, messages: list[ChatMessage]) -> None:
+    @threaded
+    def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> str:
+        return str(self.notes(messages, block_kwargs.get("session_id")).recalled)
+
+    @threaded
+    def _aput(self, messages: list[ChatMessage]) -> None:
         if messages:
-            session_id = messages[0].additional_kwargs.get("session_id") or "default"
-            await asyncio.to_thread(self._capture, _plain(messages), session_id, False)
+            self._capture(_plain(messages), messages[0].additional_kwargs.get("session_id") or "default", False)
 
-    def notes(self, history: list[dict[str, Any]], session_id: str | None) -> Notes:
+    def notes(self, messages: list[ChatMessage] | None, session_id: str | None) -> Notes:
+        history = _plain(messages or [])
         if len(history) > 1 and history[-1] == history[-2] and history[-1]["role"] == "user":
             history = history[:-1]  # after a tool's result, an agent shows its blocks the prompt again
         if session_id:
@@ -60,8 +63,8 @@ class RecallBlock(BaseMemoryBlock[str]):
     def _capture(self, history: list[dict[str, Any]], session_id: str, is_latest: bool) -> None:
         """`history` is a window on the conversation: the latest one, or what has overflowed."""
         said = spoken_only(history)
-        now, seen = list(map(digest, said)), self._seen[1] if self._seen[0] == session_id else []
-        known = next((size for size in range(len(seen), 0, -1) if seen[-size:] == now[:size]), 0)
+        now, seen = list(map(digest_value, said)), self._seen[1] if self._seen[0] == session_id else []
+        known = overlap(seen, now)
         if said and (is_latest or not set(now) <= set(seen)) and known < len(said):
             self._store_new(said, known, session_id, 2 * len(history))
         if is_latest:
@@ -69,7 +72,7 @@ class RecallBlock(BaseMemoryBlock[str]):
 
     def _store_new(self, said: list[dict[str, Any]], known: int, session_id: str, window: int) -> None:
         # Our chat store keeps each message natively, and before its first it shows only what others said.
-        stored, own = self._latest(session_id, window), framework_of(self._store)
+        stored, own = latest_messages(self._store, session_id, limit=window), framework_of(self._store)
         theirs = {memory.text for memory in stored if first_framework(memory) != own}
         by_chat_store = any(first_framework(m) == own and "native" in m.context for m in stored)
         if by_chat_store or all(message["content"] in theirs for message in said):
@@ -77,13 +80,9 @@ class RecallBlock(BaseMemoryBlock[str]):
         if known:
             self._turns.save(self._store, session_id, said[known:])
             return
-        # Where the store cannot tell, it is a resend: this block is seeing a history that was there before it.
+        # If the store cannot tell new messages from resent ones, they are resent: the history predates this block.
         with suppress(InvalidInput):
-            self._store.add_messages(said, session_id=session_id, agent_id=self._agent_id)
-
-    def _latest(self, session_id: str, limit: int) -> Page:
-        wanted = {"context.session_id": session_id}
-        return unrecorded(self._store).query(wanted, kinds=["episodic"], order_by="-created", limit=limit)
+            self._store.add_messages(said, session_id=session_id, agent_id=self._turns.agent_id)
 
 
 class ProfileBlock(BaseMemoryBlock[list[ChatMessage]]):
@@ -99,7 +98,7 @@ class ProfileBlock(BaseMemoryBlock[list[ChatMessage]]):
         return self.model_copy()
 
     async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> list[ChatMessage]:
-        notes = await asyncio.to_thread(self._recall.notes, _plain(messages or []), block_kwargs.get("session_id"))
+        notes = await asyncio.to_thread(self._recall.notes, messages, block_kwargs.get("session_id"))
         return [ChatMessage(role="user", content=str(notes.profile))] if notes.profile and messages else []
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
@@ -107,8 +106,5 @@ class ProfileBlock(BaseMemoryBlock[list[ChatMessage]]):
 
 
 def _plain(messages: list[ChatMessage]) -> list[dict[str, Any]]:
-    return [
-        to_message(message)
-        for message in map(without_memory_blocks, messages)
-        if message and not is_recall(message.content)
-    ]
+    bare = filter(None, map(without_memory_blocks, messages))
+    return [to_message(message) for message in bare if not is_recall(message.content)]

@@ -11,10 +11,8 @@ from agents.tool_context import ToolContext
 
 from ...store.stores import MemoryStore
 from ..common.runs import Run, Users, is_same_store, one_space, view_for
-from ..common.turns import Message, Turns, this_turn
+from ..common.turns import INSTRUCTIONS, Message, Turns, after_prompt, this_turn
 from .runs import USER_EXAMPLE, Context, asked_in, said_in, session_holding, state_of
-
-_INSTRUCTIONS = ("system", "developer")
 
 _found: ContextVar[str | None] = ContextVar("memory_interop.openai_agents.found", default=None)
 """The session that the filter chose for an unnamed conversation. The SDK calls the hooks right after the filter."""
@@ -24,10 +22,9 @@ class MemoryFilter:
     """`run` has the session that the caller named. `first` is the caller's own filter."""
 
     def __init__(
-        self, store: MemoryStore, run: Run, users: Users, turns: Turns, save: bool, first: CallModelInputFilter | None
+        self, store: MemoryStore, run: Run, users: Users, turns: Turns, first: CallModelInputFilter | None
     ) -> None:
         self.turns = turns
-        self.save = save
         self._store = store
         self._run = run
         self._users = users
@@ -36,25 +33,21 @@ class MemoryFilter:
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
         given = self._first(data) if self._first else data.model_data
         given = await given if inspect.isawaitable(given) else given
-        items, (view, run) = list(given.input), self.place(data.context)
+        items, (view, run) = list(given.input), self.locate(data.context)
         roles = [dict(item).get("role") for item in items]
         if not any(roles):
             return given  # the provider keeps the history, and has the notes from the turn's first step
-        said, end = said_in(items), _after_prompt(items)
-        again = _is_step(items)
+        said, again = said_in(items), _is_step(items)
         session_id, found = run.session_id or session_holding(said, run.space), None
-        if session_id is None and self.save:
+        if session_id is None and self.turns.saves:
             session_id = found = await asyncio.to_thread(self.turns.find_session, view, said, is_saved=again)
         _found.set(found)
         notes = await asyncio.to_thread(self.turns.notes, view, session_id, said, again=again)
-        if notes.recalled:
-            items.insert(end, {"role": "user", "content": str(notes.recalled)})
-        if notes.profile:
-            start = next((place for place, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
-            items.insert(start, {"role": "user", "content": str(notes.profile)})
+        for place, text in notes.insertions(roles):
+            items.insert(place, {"role": "user", "content": text})
         return ModelInputData(items, given.instructions)
 
-    def place(self, context: object) -> tuple[MemoryStore, Run]:
+    def locate(self, context: object) -> tuple[MemoryStore, Run]:
         run = self._run.of_user(self._users.space(USER_EXAMPLE, context))
         view = view_for(self._store, run)
         return view, run._replace(space=view.space_name)
@@ -83,7 +76,7 @@ class MemoryHooks(RunHooks[Any]):
         await self._also.on_llm_end(context, agent, response)
 
     def _start(self, context: Context, items: list[TResponseInputItem]) -> None:
-        state, (view, run) = state_of(context), self._filter.place(context.context)
+        state, (view, run) = state_of(context), self._filter.locate(context.context)
         one_space(run.space, state.run.space)
         if not self._stores(context):
             return
@@ -99,14 +92,14 @@ class MemoryHooks(RunHooks[Any]):
 
     def _capture(self, context: Context, said: list[Message]) -> None:
         if self._stores(context):
-            view = self._filter.place(context.context)[0]
+            view = self._filter.locate(context.context)[0]
             self._filter.turns.save(view, str(state_of(context).run.session_id), said)
 
     def _stores(self, context: Context) -> bool:
-        session = state_of(context).session
-        is_kept = session is not None and is_same_store(session.store, self._filter.place(context.context)[0])
-        # The prompt of an agent that a tool runs is a model's, and must not pass for the user's.
-        return self._filter.save and not is_kept and not isinstance(context, ToolContext)
+        kept = state_of(context).store
+        is_kept = kept is not None and is_same_store(kept, self._filter.locate(context.context)[0])
+        # When a tool runs an agent, a model wrote the prompt, so it is not stored as the user's.
+        return not is_kept and not isinstance(context, ToolContext)
 
 
 def run_of(context: Context, users: Users) -> Run:
@@ -114,15 +107,12 @@ def run_of(context: Context, users: Users) -> Run:
     run = state_of(context).run
     filter = getattr(getattr(context, "run_config", None), "call_model_input_filter", None)
     if isinstance(filter, MemoryFilter):
-        named = filter.place(context.context)[1]
+        named = filter.locate(context.context)[1]
         run = Run(one_space(named.space, run.space), named.per_user, run.session_id or named.session_id)
     return run.of_user(users.space(USER_EXAMPLE, context.context))
 
 
-def _after_prompt(items: list[Any]) -> int:
-    return max((place for place, item in enumerate(items, 1) if item.get("role") == "user"), default=0)
-
-
 def _is_step(items: list[Any]) -> bool:
     """Whether the model has already answered the user's last message, with a tool call for example."""
-    return any(item.get("role") not in _INSTRUCTIONS for item in items[_after_prompt(items) :])
+    roles = [item.get("role") for item in items]
+    return any(role not in INSTRUCTIONS for role in roles[after_prompt(roles) :])

@@ -5,14 +5,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from agents import RunContextWrapper, TResponseInputItem
+from agents import RunContextWrapper
 from agents.tool_context import ToolContext
 
 from ...model.messages import message_text
 from ...store.stores import MemoryStore
 from ..common.runs import Run
 from ..common.turns import Message, spoken_only
-from .session import SharedSession
 
 Context = RunContextWrapper[Any]
 
@@ -22,7 +21,7 @@ USER_EXAMPLE = "context={KEY: ...}"
 @dataclass
 class RunState:
     run: Run = field(default_factory=Run)
-    session: "RunSession | None" = None
+    store: MemoryStore | None = None  # that of the run's session, if it is ours
     asked: list[str] = field(default_factory=list)  # the user's messages that the session has given or taken
     captured: list[str] = field(default_factory=list)  # those of the turn that the hooks have stored
 
@@ -59,37 +58,14 @@ def asked_in(said: list[Message]) -> list[str]:
     return [message["content"] for message in said if message["role"] == "user"]
 
 
-class RunSession(SharedSession):
-    """A session that tells the run where it is kept. The SDK passes `wrapper` only if all four methods take it."""
-
-    def __init__(self, store: MemoryStore, *args: Any) -> None:
-        super().__init__(store, *args)
-        self.store = store
-
-    async def get_items(self, limit: int | None = None, *, wrapper: Context | None = None) -> list[TResponseInputItem]:
-        items = await super().get_items(limit)
-        if state := self._join(wrapper):
-            state.asked = asked_in(said_in(items))
-        return items
-
-    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Context | None = None) -> None:
-        await super().add_items(items)
-        if state := self._join(wrapper):
-            state.asked += asked_in(said_in(items))
-
-    async def pop_item(self, *, wrapper: Context | None = None) -> TResponseInputItem | None:
-        return await super().pop_item()
-
-    async def clear_session(self, *, wrapper: Context | None = None) -> None:
-        await super().clear_session()
-
-    def _join(self, context: Context | None) -> RunState | None:
-        if context is None:
-            return None
-        state = state_of(context)
-        if state.session is not self:
-            if isinstance(context, ToolContext) and state.run.space:
-                return None  # the session of an agent that a tool runs
-            state.session, state.run = self, Run(self.store.space_name, False, self.session_id)
-        _latest.set(state)
-        return state
+def join(context: Context | None, store: MemoryStore, session_id: str) -> RunState | None:
+    """Tells the run where its session is kept. Returns its state, unless the session is not the top-level run's."""
+    if context is None:
+        return None
+    state = state_of(context)
+    if state.store is not store:
+        if isinstance(context, ToolContext) and state.run.space:
+            return None  # the session of an agent that a tool runs
+        state.store, state.run = store, Run(store.space_name, False, session_id)
+    _latest.set(state)
+    return state

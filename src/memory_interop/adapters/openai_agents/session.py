@@ -12,8 +12,8 @@ from ...model.errors import InvalidInput
 from ...model.messages import message_text
 from ...model.results import Memory
 from ...store.stores import MemoryStore
-from ..common.pairs import paired
 from ..common.transcript import Codec, Transcript
+from .runs import Context, asked_in, join, said_in
 
 
 def _to_message(item: Any) -> dict[str, Any]:
@@ -39,33 +39,38 @@ _CODEC = Codec[TResponseInputItem](lambda item: item, lambda item: item, _to_mes
 
 
 class SharedSession(SessionABC):
-    """A session kept in a memory-interop store."""
+    """A session kept in a memory-interop store. The SDK passes `wrapper` only if all four methods take it."""
 
     def __init__(
         self, store: MemoryStore, session_id: str, agent_id: str, settings: SessionSettings | dict[str, Any] | None
     ) -> None:
         self._transcript = Transcript(store, session_id, _CODEC, agent_id)
+        self.store = store.view()  # a view of its own, by which a run's state tells sessions apart
         self.session_id = session_id
         self.session_settings = SessionSettings().resolve(settings)
-        self._store = store
         self._windowed_get_items = self.get_items  # so that the runner asks where the history was cut
 
-    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+    async def get_items(self, limit: int | None = None, *, wrapper: Context | None = None) -> list[TResponseInputItem]:
         window = self._take_history_window()  # None unless the runner is reading the model's input
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
         if window is not None:
             window.limit = limit
         limit = None if isinstance(limit, int) and limit < 0 else limit  # as in the SDK's SQLiteSession
-        return await asyncio.to_thread(self._items, limit, window is not None)
+        items = await asyncio.to_thread(self._items, limit, window is not None)
+        if state := join(wrapper, self.store, self.session_id):
+            state.asked = asked_in(said_in(items))
+        return items
 
-    async def add_items(self, items: list[TResponseInputItem]) -> None:
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Context | None = None) -> None:
         await await_session_mutation(asyncio.to_thread(self._transcript.merge, items))
+        if state := join(wrapper, self.store, self.session_id):
+            state.asked += asked_in(said_in(items))
 
-    async def pop_item(self) -> TResponseInputItem | None:
+    async def pop_item(self, *, wrapper: Context | None = None) -> TResponseInputItem | None:
         return await await_session_mutation(asyncio.to_thread(self._transcript.pop))
 
-    async def clear_session(self) -> None:
+    async def clear_session(self, *, wrapper: Context | None = None) -> None:
         await await_session_mutation(asyncio.to_thread(self._transcript.clear))
 
     def _items(self, limit: int | None, is_input: bool) -> list[TResponseInputItem]:
@@ -73,7 +78,7 @@ class SharedSession(SessionABC):
         if not is_input:
             return [item for _, item in entries]
         # The runner leaves out a lone call itself, and a lone result if the history was cut.
-        whole = {memory.id for memory, _ in paired(entries, self._store, _from_memory)}
+        whole = {memory.id for memory, _ in self._transcript.paired(entries)}
         items: list[Any] = [i for m, i in entries if limit or m.id in whole or m.context["role"] != "tool"]
         return _without_lone_reasoning(items)
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...model.errors import InvalidInput
-from ..base import Adapter
-from ..common.extras import needs
+from ..common.extras import BuiltInAdapter
 from ..common.spaces import USER_SPACE, SpaceTemplate
 from ..common.turns import PROFILE_TOKENS, Turns
 
@@ -15,10 +14,13 @@ if TYPE_CHECKING:
     from pydantic_ai import RunContext
     from pydantic_ai_harness.memory import Memory, MemoryStore
 
-__all__ = ["PydanticAIAdapter"]
 
+class PydanticAIAdapter(BuiltInAdapter):
+    """A store for Pydantic AI and its harness.
 
-class PydanticAIAdapter(Adapter):
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "pydantic_ai"
 
     def memory(
@@ -30,14 +32,19 @@ class PydanticAIAdapter(Adapter):
         profile_tokens: int = PROFILE_TOKENS,
         **options: Any,
     ) -> Memory[Any]:
-        """For `Agent(capabilities=[...])`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns the harness's `Memory` capability, for `Agent(capabilities=[...])`.
 
-        It is the harness's `Memory`, with its options. `namespace` is a user's id, or a function from the run to one.
-        Without it the adapter's space is used.
+        It stores each turn, and sends the model the profile and what it recalls.
+
+        Args:
+            namespace: A user's id, or a function from the run to one. With none, the adapter's space is used.
+            space: The template that makes a space's name of the user's id.
+            save: False stores no message.
+            profile_tokens: The profile's budget. 0 sends none.
+            options: Those of the harness's `Memory`, except `store` and `store_resolver`.
         """
-        with needs("PydanticAIAdapter.memory()", "pydantic-ai"):
-            from .capability import RecallingMemory
-            from .file_store import FileStore
+        from .capability import RecallingMemory
+        from .file_store import FileStore
 
         if options.keys() & {"store", "store_resolver"}:
             raise InvalidInput("The adapter is the store. To choose a user for each run, pass a function as namespace.")
@@ -52,12 +59,14 @@ class PydanticAIAdapter(Adapter):
             view.require_space()
             options["store"] = FileStore(view, None)
         memory = RecallingMemory(**options)
-        memory.turns, memory.save = Turns(memory.agent_name, {"profile_tokens": profile_tokens}), save
+        memory.turns = Turns(memory.agent_name, {"profile_tokens": profile_tokens}, save)
         return memory
 
     def memory_store(self, *, space: str = USER_SPACE) -> MemoryStore:
-        """For the harness's `Memory(store)`. Its `namespace` is a user's id; with none, the adapter's space serves."""
-        with needs("PydanticAIAdapter.memory_store()", "pydantic-ai"):
-            from .file_store import FileStore
+        """Returns a file store for the harness's `Memory(store, namespace=...)`.
+
+        The namespace is the user's id in the `space` template. With no namespace, the adapter's space is used.
+        """
+        from .file_store import FileStore
 
         return FileStore(self.store, space)

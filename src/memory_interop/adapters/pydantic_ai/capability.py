@@ -18,8 +18,7 @@ from .notebook import Notebook
 
 
 class RecallingMemory(Memory[Any]):
-    turns: Turns  # these two are set by the adapter
-    save: bool
+    turns: Turns  # set by the adapter
     _has_started = False  # on the copy that each run makes
 
     async def prepare_model_request(
@@ -27,9 +26,7 @@ class RecallingMemory(Memory[Any]):
     ) -> ModelRequestContext:
         """The hook whose changes are for one request alone, and which comes after the harness has added its part."""
         messages: list[Any] = list(request_context.messages)
-        prompts = [
-            place for place, each in enumerate(messages) if isinstance(each, ModelRequest) and _prompt_text(each)
-        ]
+        prompts = [place for place, each in enumerate(messages) if _prompt_text(each)]
         if not prompts:
             return request_context
         if not self._has_started:
@@ -41,9 +38,8 @@ class RecallingMemory(Memory[Any]):
             messages[prompts[-1]] = replace(last, parts=[*last.parts, UserPromptPart(recalled)])
         if profile:
             parts = list(messages[prompts[0]].parts)
-            parts.insert(
-                next(p for p, part in enumerate(parts) if isinstance(part, UserPromptPart)), UserPromptPart(profile)
-            )
+            start = next(place for place, part in enumerate(parts) if isinstance(part, UserPromptPart))
+            parts.insert(start, UserPromptPart(profile))
             messages[prompts[0]] = replace(messages[prompts[0]], parts=parts)
         return replace(request_context, messages=messages)
 
@@ -56,8 +52,7 @@ class RecallingMemory(Memory[Any]):
     @durable_operation("capture")
     async def _capture(self, ctx: RunContext[Any], said: list[Message]) -> None:
         try:
-            if self.save:
-                await asyncio.to_thread(self.turns.save, self._notebook(ctx).store, str(ctx.conversation_id), said)
+            await asyncio.to_thread(self.turns.save, self._notebook(ctx).store, str(ctx.conversation_id), said)
         except MemoryInteropError as error:
             if self.injection_errors == "raise":
                 raise
@@ -97,8 +92,8 @@ def _said(messages: Sequence[ModelMessage], run_id: str | None = None) -> list[M
     return [{**each, "id": f"{run_id}/{place}"} for place, each in enumerate(said)]
 
 
-def _prompt_text(request: ModelRequest) -> str:
-    contents = [part.content for part in request.parts if isinstance(part, UserPromptPart)]
+def _prompt_text(message: ModelMessage) -> str:
+    contents = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
     items = [item for content in contents for item in ([content] if isinstance(content, str) else content)]
     texts = [item.content if isinstance(item, TextContent) else item for item in items]
     return "\n".join(text for text in texts if isinstance(text, str))

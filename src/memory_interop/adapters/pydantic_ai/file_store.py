@@ -17,9 +17,10 @@ from pydantic_ai_harness.memory._store import encode_metadata, validate_store_pa
 from ...model.checks import brief, check_count, check_text
 from ...model.errors import InvalidInput
 from ...model.readable import readable_text
+from ...model.records import digest_value
 from ...store.stores import MemoryStore
 from ...store.views import in_space
-from ..common.native import digest
+from ..common.concurrency import threaded
 from ..common.recall import MaskMoved
 from ..common.spaces import USER_SPACE, SpaceTemplate
 from ..common.tools import result_line
@@ -53,7 +54,7 @@ class FileStore:
         check_count(max_chars, "max_chars", 1)
         if name == SHARED_FILE:
             text = await asyncio.to_thread(notebook.shared)
-            return MemoryFile(text[:max_chars], digest(text), None, len(text) > max_chars) if text else None
+            return MemoryFile(text[:max_chars], digest_value(text), None, len(text) > max_chars) if text else None
         file = await asyncio.to_thread(notebook.read, name)
         return file and replace(file, content=file.content[:max_chars], truncated=len(file.content) > max_chars)
 
@@ -64,9 +65,7 @@ class FileStore:
     async def write(
         self, path: str, content: str, *, expected_version: str | None, operation: MemoryOperation | None = None
     ) -> MemoryMutation:
-        return await self.write_with_metadata(
-            path, content, expected_version=expected_version, metadata=None, operation=operation
-        )
+        return await self._change(path, check_text(content, "The content"), expected_version, None, operation)
 
     async def write_with_metadata(
         self,
@@ -85,9 +84,23 @@ class FileStore:
     ) -> MemoryMutation:
         return await self._change(path, None, expected_version, None, operation)
 
-    async def list_paths(self, prefix: str = "", *, limit: int) -> list[str]:
+    @threaded
+    def list_paths(self, prefix: str = "", *, limit: int) -> list[str]:
         validate_store_prefix(prefix)
-        return (await asyncio.to_thread(self._paths, prefix))[: check_count(limit, "limit", 1)]
+        folders = {} if self._store.space_name is None else {"": self._store}
+        if self._template:
+            for space, user_id in self._template.users(self._store).items():
+                folder = f"{user_id}/"
+                named = prefix.startswith(folder) or (folder.startswith(prefix) and space != self._store.space_name)
+                if named and _is_path(user_id):
+                    folders[folder] = in_space(self._store, space)
+        paths = (
+            f"{folder}{agent}/{name}"
+            for folder, view in folders.items()
+            for agent in agents_with_files(view)
+            for name in Notebook(view, agent).names()
+        )
+        return sorted(path for path in paths if path.startswith(prefix))[: check_count(limit, "limit", 1)]
 
     async def list_child_paths(self, prefix: str, *, limit: int) -> list[str]:
         validate_store_prefix(prefix)
@@ -140,26 +153,10 @@ class FileStore:
         except MaskMoved as error:
             raise ModelRetry(str(error)) from None
         if operation:
-            self._operation_spaces[operation.id] = notebook.space
+            self._operation_spaces[operation.id] = notebook.store.require_space()
             if len(self._operation_spaces) > _REMEMBERED_OPERATIONS:
                 del self._operation_spaces[next(iter(self._operation_spaces))]
         return mutation
-
-    def _paths(self, prefix: str) -> list[str]:
-        folders = {} if self._store.space_name is None else {"": self._store}
-        if self._template:
-            for space, user_id in self._template.users(self._store).items():
-                folder = f"{user_id}/"
-                named = prefix.startswith(folder) or (folder.startswith(prefix) and space != self._store.space_name)
-                if named and _is_path(user_id):
-                    folders[folder] = in_space(self._store, space)
-        paths = (
-            f"{folder}{agent}/{name}"
-            for folder, view in folders.items()
-            for agent in agents_with_files(view)
-            for name in Notebook(view, agent).names()
-        )
-        return sorted(path for path in paths if path.startswith(prefix))
 
 
 def _is_path(text: str) -> bool:

@@ -33,7 +33,7 @@ def split_notes(content: str) -> tuple[list[Note], str]:
             closing = re.compile(rf"\n[ \t]*{fence[0]}[^\n]*").search(content, end)
             end = closing.end() if closing else end
         elif key := _PRIVATE_KEY.match(content, start):
-            end = key.end()  # apart, its lines would not be known for a secret
+            end = key.end()  # one note, since masking would not recognise its separate lines
         else:
             while wrapped := _WRAPPED.match(content, end):
                 end = wrapped.end()

@@ -23,12 +23,12 @@ from ...model.checks import MAX_FILTER_TERMS, MAX_TOP_K, brief
 from ...model.conflicts import VersionConflict
 from ...model.errors import NotFound
 from ...model.filters import FilterSpec
+from ...model.records import digest_value
 from ...model.results import Hit, Memory
 from ...model.secrets import mask_secrets
 from ...store.batch import Batch
 from ...store.stores import MemoryStore
 from ...store.views import framework_of, unrecorded
-from ..common.native import digest
 from ..common.recall import recall_block, recall_hits, unmasked
 from ..common.turns import Message, Notes, Turns
 from .markdown import Note, split_notes
@@ -52,7 +52,7 @@ class _File(NamedTuple):
 
 class Notebook:
     def __init__(self, store: MemoryStore, agent_id: str) -> None:
-        self.space = store.require_space()
+        self._space = store.require_space()
         self.store = store
         self._agent_id = agent_id
 
@@ -78,7 +78,7 @@ class Notebook:
     ) -> MemoryMutation:
         """Writes the file, or deletes it if `content` is None."""
         file = self._load(name, unrecorded(self.store))
-        # After the read: if a rival's run of this operation moved the version, its receipt is there by now.
+        # After the read: if a concurrent run of this operation changed the version, its receipt exists by now.
         if operation and (earlier := find_receipt(self.store, operation)):
             return earlier
         conflict = MemoryConflictError(f"The memory file {brief(name)} has changed. Read it again.")
@@ -94,12 +94,8 @@ class Notebook:
                 if content is None:
                     batch.delete(self._agent_id, _FILES + name, expected_version=expected)
                 else:
-                    outline = {
-                        "notes": places,
-                        "end": end,
-                        "version": version,
-                        "metadata": dict(metadata or {}) or None,
-                    }
+                    outline: dict[str, Any] = {"notes": places, "end": end, "version": version}
+                    outline["metadata"] = dict(metadata or {}) or None
                     outline["operation_id"] = operation.id if operation else None
                     batch.put(self._agent_id, _FILES + name, outline, kind="state", expected_version=expected)
                 if operation:
@@ -116,7 +112,7 @@ class Notebook:
     def search(self, query: str, limit: int) -> list[tuple[str | None, Hit]]:
         """Hits, each with the name of its file, or None if it is not from this notebook."""
         hits = recall_hits(self.store, query, min(limit, MAX_TOP_K))
-        own = self.space, self._agent_id, True
+        own = self._space, self._agent_id, True
         return [
             (hit.key.split("/")[2] if (hit.space, hit.agent_id, hit.key.startswith(_NOTES)) == own else None, hit)
             for hit in hits
@@ -126,18 +122,15 @@ class Notebook:
         """Without the main file, which the harness shows by itself."""
         return turns.notes(self.store, session_id, said, again=again, filter=self._outside(f"{_NOTES}{MAIN_FILE}/"))
 
-    def shared(self) -> str:
+    def shared(self, limit: int = _SHARED_MEMORIES) -> str:
         """The newest of what others have stored."""
-        return self._newest(self.store, _SHARED_MEMORIES)
+        return str(recall_block(self.store, None, max_tokens=_SHARED_TOKENS, top_k=limit, filter=self._outside(_NOTES)))
 
     def has_shared(self) -> bool:
-        return bool(self._newest(unrecorded(self.store), 1))
-
-    def _newest(self, store: MemoryStore, limit: int) -> str:
-        return str(recall_block(store, None, max_tokens=_SHARED_TOKENS, top_k=limit, filter=self._outside(_NOTES)))
+        return bool(Notebook(unrecorded(self.store), self._agent_id).shared(1))
 
     def _outside(self, key_prefix: str) -> FilterSpec:
-        return {"$not": {"space": self.space, "agent_id": self._agent_id, "key_prefix": key_prefix}}
+        return {"$not": {"space": self._space, "agent_id": self._agent_id, "key_prefix": key_prefix}}
 
     def _load(self, name: str, store: MemoryStore) -> _File | None:
         outline = self.store.get(self._agent_id, _FILES + name)
@@ -149,7 +142,7 @@ class Notebook:
                 # Others change a note without touching the outline, and the version must show that too.
                 changes = [[key, by_key[key].version if key in by_key else 0] for _, key, _ in places]
                 untouched = changes == [[key, version] for _, key, version in places]
-                version = outline.value["version"] + ("" if untouched else f"-{digest(changes)}")
+                version = outline.value["version"] + ("" if untouched else f"-{digest_value(changes)}")
                 return _File(outline, [(lead, by_key[key]) for lead, key, _ in places if key in by_key], version)
         return None
 
@@ -181,13 +174,8 @@ class Notebook:
         """It is a hash of the content, so it is kept apart from the receipt, to be erased with that content."""
         if len(touched) <= MAX_FILTER_TERMS:
             with suppress(NotFound):  # erased already
-                self.store.put(
-                    *_receipt(operation, "/fingerprint"),
-                    operation.fingerprint,
-                    kind="state",
-                    ttl=_RECEIPT_LIFE,
-                    derived_from=touched,
-                )
+                address = _receipt(operation, "/fingerprint")
+                self.store.put(*address, operation.fingerprint, kind="state", ttl=_RECEIPT_LIFE, derived_from=touched)
 
 
 def find_receipt(store: MemoryStore, operation: MemoryOperation) -> MemoryMutation | None:
@@ -204,7 +192,7 @@ def agents_with_files(store: MemoryStore) -> set[str]:
 
 
 def _receipt(operation: MemoryOperation, part: str = "") -> tuple[str, str]:
-    return "pydantic_ai", f"{_RECEIPTS}{digest(operation.id)}{part}"
+    return "pydantic_ai", f"{_RECEIPTS}{digest_value(operation.id)}{part}"
 
 
 def _content(file: _File) -> str:

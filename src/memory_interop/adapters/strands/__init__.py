@@ -5,9 +5,8 @@ from __future__ import annotations
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from ..base import Adapter
-from ..common.extras import needs
-from ..common.runs import RunTools
+from ..common.extras import BuiltInAdapter
+from ..common.tools import RunTools
 from ..common.turns import Turns
 
 if TYPE_CHECKING:
@@ -17,23 +16,31 @@ if TYPE_CHECKING:
 
     from .memory_store import Store
 
-__all__ = ["StrandsAdapter"]
 
+class StrandsAdapter(BuiltInAdapter):
+    """A store for Strands. An agent holds one conversation, so make its objects from `adapter.space(user_id)`.
 
-class StrandsAdapter(Adapter):
+    Each method raises FrameworkMissing if the framework is not installed, and InvalidInput for a wrong argument.
+    """
+
     framework = "strands"
 
     def plugin(
         self, session_id: str | None = None, *, agent_id: str = "default", save: bool = True, **recall: Any
     ) -> Plugin:
-        """For `Agent(plugins=[...])`: stores each turn, and sends the model the profile and what it recalls.
+        """Returns a plugin for `Agent(plugins=[...])`.
 
-        The session is by default the agent's. `recall` holds `profile_tokens` and options of `prompt_block`.
+        It stores each turn, and sends the model the profile and what it recalls.
+
+        Args:
+            session_id: By default the agent's.
+            agent_id: The agent that its writes belong to.
+            save: False stores no message.
+            recall: `profile_tokens`, and options of `prompt_block`.
         """
-        with needs("StrandsAdapter.plugin()", "strands"):
-            from .plugin import MemoryPlugin
+        from .plugin import MemoryPlugin
 
-        return MemoryPlugin(self.store, session_id, Turns(agent_id, recall), save)
+        return MemoryPlugin(self.store, session_id, Turns(agent_id, recall, save))
 
     def memory_store(
         self,
@@ -46,24 +53,30 @@ class StrandsAdapter(Adapter):
         writable: bool = True,
         extraction: ExtractionConfig | bool = True,
     ) -> Store:
-        """For `MemoryManager([...])`. It saves the messages of every turn, unless `extraction` says otherwise.
+        """Returns a store for Strands' `MemoryManager([...])`.
 
-        Without a `session_id`, each agent that is given this store starts a new session.
+        Args:
+            session_id: By default each agent that is given this store starts a new session.
+            agent_id: The agent that its writes belong to.
+            name: With `description`, `max_search_results` and `writable`, as in Strands.
+            extraction: True saves every turn, and False none. A config sets the trigger, filter or extractor.
         """
-        with needs("StrandsAdapter.memory_store()", "strands"):
-            from .memory_store import Store
+        from .memory_store import Store
 
         return Store(self.store, session_id, agent_id, name, description, max_search_results, writable, extraction)
 
     def tools(self, *, agent_id: str = "default", fixed: bool = False) -> list[AgentTool]:
-        """`remember`, `search_memory`, `correct_memory` and `forget_memory`, in place of the manager's own tools.
+        """Returns the tools remember, search_memory, correct_memory and forget_memory, for `Agent(tools=...)`.
 
-        They follow the agent's plugin or store. With `fixed`, they stay in this adapter's space.
+        They use the space and the session of the agent's plugin or store, and replace the memory manager's own tools.
+
+        Args:
+            agent_id: The agent that its writes belong to.
+            fixed: Keeps them in this adapter's space, whoever the run's user is.
         """
-        with needs("StrandsAdapter.tools()", "strands"):
-            from strands import ToolContext, tool
+        from strands import ToolContext, tool
 
-            from .plugin import run_of
+        from .plugin import run_of
 
         context = Parameter("tool_context", Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
         return [tool(context=True)(each) for each in RunTools(self.store, agent_id, fixed).threaded(run_of, context)]

@@ -47,10 +47,8 @@ def _to_message(message: Message) -> dict[str, Any]:
 
 
 def _from_memory(memory: Memory) -> Message:
-    return {
-        "role": "assistant" if memory.context["role"] == "assistant" else "user",
-        "content": [{"text": memory.text}],
-    }
+    is_reply = memory.context["role"] == "assistant"
+    return {"role": "assistant" if is_reply else "user", "content": [{"text": memory.text}]}
 
 
 CODEC: Codec[Message] = Codec(_dump, decode_bytes_values, _to_message, _from_memory)

@@ -24,13 +24,12 @@ _runs: WeakKeyDictionary[Any, Run] = WeakKeyDictionary()  # by agent
 class MemoryPlugin(Plugin):
     name = "memory_interop"
 
-    def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns, save: bool) -> None:
+    def __init__(self, store: MemoryStore, session_id: str | None, turns: Turns) -> None:
         super().__init__()
         store.require_space()
         self._store = store
         self._session_id = optional_name(session_id, "session_id")
         self._turns = turns
-        self._save = save
 
     def init_agent(self, agent: Agent) -> None:
         waiting: list[Message] = []
@@ -49,7 +48,7 @@ class MemoryPlugin(Plugin):
         agent.add_hook(capture, AfterInvocationEvent)
 
     def _capture(self, agent: Any, messages: list[Message]) -> None:
-        if messages and self._save and self._saving_store(agent) is None:
+        if messages and self._turns.saves and self._saving_store(agent) is None:
             ids: list[str | None] = [each.get("tracking_id") for each in messages]
             save_messages(self._store, self._turns.agent_id, self._session(agent), messages, ids)
 
@@ -77,7 +76,7 @@ class MemoryPlugin(Plugin):
     def _saving_store(self, agent: Any) -> Store | None:
         """The store of the agent's memory manager, if that already saves its messages here."""
         saving = (each for each in _stores(agent) if each.extraction)
-        return next((each for each in saving if is_same_store(each._store.sync, self._store)), None)
+        return next((each for each in saving if is_same_store(each.store, self._store)), None)
 
 
 def run_of(context: ToolContext | None) -> Run:
@@ -85,7 +84,7 @@ def run_of(context: ToolContext | None) -> Run:
     if context is None:
         return Run()
     if len(stores := _stores(context.agent)) == 1 and (stores[0].extraction or context.agent not in _runs):
-        return Run(stores[0]._store.sync.space_name, False, stores[0].session_id)
+        return Run(stores[0].store.space_name, False, stores[0].session_id)
     return _runs.get(context.agent, Run())
 
 

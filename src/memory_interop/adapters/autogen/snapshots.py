@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from ...model.results import Memory
-from ...requests.writes import Delete, Write
-from .transcript import T, Transcript, signature_of
+from ...requests.writes import Delete, Put, Write
+from ..common.transcript import T, Transcript, signature_of
 
 _ORIGIN = "restored_from"  # in the context of a loaded copy: the id of the message that was first saved
 _DROPPED = "dropped"
@@ -36,22 +36,22 @@ class RestorableTranscript(Transcript[T]):
                     continue
                 origin = same.popleft()
                 id = copies.get(origin, origin)
-                memory = self._store.get(id=id)
-                if memory is None and (events := self._store.history(id=id)):
+                memory = self._quiet.get(id=id)
+                if memory is None and (events := self._quiet.history(id=id)):
                     first, last = events[0], [event for event in events if event.operation != "redact"][-1]
                     if last.operation != "delete" or id not in dropped(first.agent_id, first.context.get("session_id")):
                         continue
-                    memory = self._store.get(id=id, as_of=last.position - 1)
+                    memory = self._quiet.get(id=id, as_of=last.position - 1)
                     if memory is None:
                         continue
-                now = self._messages([self._item(memory, self._store)]) if memory and memory.version > 1 else [message]
+                now = self._messages([self._item(memory, self._quiet)]) if memory and memory.version > 1 else [message]
                 # With this id the store refuses a second copy, if the first has been deleted or erased.
                 wanted += [{**each, "id": id, _ORIGIN: origin} for each in now]
             self._rewrite(wanted, stored)
 
     def _dropped(self, agent_id: str, session_id: str) -> dict[str, str]:
         """The origins of what a transcript has itself deleted, by id, oldest first."""
-        events = self._store.history(agent_id, self._notes_of(session_id) + _DROPPED)
+        events = self._quiet.history(agent_id, self._notes_of(session_id) + _DROPPED)
         own = (event for event in events if event.context.get("session_id") == session_id)  # another's could be planted
         return {id: origin for event in own for id, origin in event.value or ()}
 
@@ -62,7 +62,7 @@ class RestorableTranscript(Transcript[T]):
         note = [[memory.id, _origin(memory)] for memory in own]
         return [
             *super()._deletions(own, force),
-            self._note(_DROPPED, note),
+            Put(**self._state.item(self._notes + _DROPPED, note)),
             Delete(agent_id=self.agent_id, key=self._notes + _DROPPED),
         ]
 
