@@ -1,6 +1,7 @@
 """The adapter inside the real DeerFlow, which no registry has, so pytest collects this file only when it is named.
 
-Run it with the Python of a DeerFlow checkout, with that checkout's `backend` folder on PYTHONPATH.
+Run it with the Python of a DeerFlow checkout, with that checkout's `backend` folder on PYTHONPATH. That folder and
+the environment's site-packages each have a `tests` package, which would hide ours: use a copy without them.
 """
 
 import asyncio

@@ -126,6 +126,15 @@ def test_a_missing_framework_names_its_extra(store):
     assert isinstance(raised.value, ImportError)
 
 
+def test_a_subclass_keeps_its_own_import_errors(store):
+    class Own(adapters.StrandsAdapter):
+        def extension(self):
+            import_module("acme_missing")
+
+    with pytest.raises(ModuleNotFoundError):
+        Own(store).extension()
+
+
 def test_a_message_with_no_text_is_not_recalled(store):
     texts = ["", "The dog is called Biscuit", ""]
     store.add_messages([{"role": "assistant", "content": text} for text in texts], session_id="s", mode="append")

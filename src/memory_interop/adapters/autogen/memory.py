@@ -51,7 +51,7 @@ class SharedMemory(Memory, Component[SharedMemoryConfig]):
         self._store = store
         self._name = optional_name(agent_id, "agent_id")
         self._agent_id = self._name or "default"
-        self._added: set[str] = set()  # keys, which tell apart the memories that have no agent_id
+        self._added: set[str] = set()  # the keys that this object added, for `clear` when it has no agent_id
         self._recall = check_recall(recall)
         self._turns = Turns(self._agent_id, {**recall, "profile_tokens": 0})
         # An agent may have several of these, and each replaces only its own block.

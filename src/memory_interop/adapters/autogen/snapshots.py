@@ -52,7 +52,7 @@ class RestorableTranscript(Transcript[T]):
     def _dropped(self, agent_id: str, session_id: str) -> dict[str, str]:
         """The origins of what a transcript has itself deleted, by id, oldest first."""
         events = self._quiet.history(agent_id, self._notes_of(session_id) + _DROPPED)
-        own = (event for event in events if event.context.get("session_id") == session_id)  # another's could be planted
+        own = (event for event in events if event.context.get("session_id") == session_id)  # see SessionState
         return {id: origin for event in own for id, origin in event.value or ()}
 
     def _deletions(self, own: Sequence[Memory], force: bool) -> list[Write]:

@@ -14,8 +14,7 @@ from ...store.stores import MemoryStore
 from ..common.runs import Run, is_same_store, view_for
 from ..common.turns import Message, Turns, spoken_only, this_turn
 from .codec import CODEC
-from .requests import AWAITED, before_model, splice
-from .session_memory import SessionMemory
+from .session_memory import AWAITED, SessionMemory, before_model, splice
 
 _RUN = "memory_interop"  # in a run's context, which its tools inherit
 _TEMPORARY = "tempMessage"  # in the meta of an agent's own reminders

@@ -2,18 +2,20 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
 
 from beeai_framework.backend import AnyMessage, ChatModelStartEvent
-from beeai_framework.context import storage
-from beeai_framework.emitter import EventMeta
+from beeai_framework.context import RunContext, storage
+from beeai_framework.emitter import EmitterOptions, EventMeta
 from beeai_framework.memory import BaseMemory, UnconstrainedMemory
 
 from ...model.records import digest_value
 from ...store.stores import MemoryStore
 from ..common.transcript import Entry, Transcript
 from .codec import CODEC
-from .requests import before_model, splice
+
+AWAITED = EmitterOptions(match_nested=True, is_blocking=True)
 
 
 class SessionMemory(BaseMemory):
@@ -22,7 +24,7 @@ class SessionMemory(BaseMemory):
     def __init__(self, store: MemoryStore, session_id: str, agent_id: str) -> None:
         self.transcript = Transcript(store, session_id, CODEC, agent_id)
         self._entries: list[Entry[AnyMessage]] = []
-        self._reset_waits = False
+        self._is_reset_pending = False
         self._lock = threading.Lock()
         self._head = 0  # when the copy was read
         self._watched: str | None = None  # the last run that took the copy
@@ -31,28 +33,28 @@ class SessionMemory(BaseMemory):
     @property
     def messages(self) -> list[AnyMessage]:
         self._watch_run()
-        return [] if self._reset_waits else [entry.item for entry in self._entries]
+        return [] if self._is_reset_pending else [entry.item for entry in self._entries]
 
     async def add(self, message: AnyMessage, index: int | None = None) -> None:
         await self.add_many([message], index)
 
     async def add_many(self, messages: Iterable[AnyMessage], start: int | None = None) -> None:
         added = list(messages)
-        rewriting, self._reset_waits = self._reset_waits, False
+        rewriting, self._is_reset_pending = self._is_reset_pending, False
         await asyncio.to_thread(self._add, added, start, rewriting)
 
     async def delete(self, message: AnyMessage) -> bool:
-        return not self._reset_waits and await asyncio.to_thread(self._delete, message)
+        return not self._is_reset_pending and await asyncio.to_thread(self._delete, message)
 
     def reset(self) -> None:
-        self._reset_waits = True
+        self._is_reset_pending = True
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
             self._finish_reset()
         else:
             # An agent's `add_many` starts before the loop's next turn, and takes the reset into its own write.
-            loop.call_soon(lambda: self._reset_waits and loop.run_in_executor(None, self._finish_reset))
+            loop.call_soon(lambda: self._is_reset_pending and loop.run_in_executor(None, self._finish_reset))
 
     async def refresh(self) -> None:
         """Reads the session again, to see what others have since added, corrected or erased."""
@@ -114,9 +116,9 @@ class SessionMemory(BaseMemory):
 
     def _finish_reset(self) -> None:
         with self._lock:
-            if self._reset_waits:
+            if self._is_reset_pending:
                 self.transcript.clear()
-                self._entries, self._reset_waits = [], False
+                self._entries, self._is_reset_pending = [], False
 
     def _read(self, given: Sequence[AnyMessage] = ()) -> None:
         """BeeAI compares messages by identity, so each that is unchanged stays the same object."""
@@ -124,3 +126,23 @@ class SessionMemory(BaseMemory):
         self._head = self.transcript.store.head()
         entries = self.transcript.paired(self.transcript.entries())
         self._entries = [Entry(memory, known.get(digest_value(CODEC.dump(item)), item)) for memory, item in entries]
+
+
+def before_model(ctx: RunContext, change: Callable[[ChatModelStartEvent, EventMeta], Awaitable[None]]) -> None:
+    """Awaits `change` before each of the run's own model calls, but not those of the agents that it runs."""
+
+    def is_own_model(event: EventMeta) -> bool:
+        is_start = event.name == "start" and event.data_type is ChatModelStartEvent
+        return is_start and event.trace is not None and event.trace.parent_run_id == ctx.run_id
+
+    ctx.emitter.on(is_own_model, change, AWAITED)
+
+
+def splice(event: ChatModelStartEvent, start: int, end: int, messages: Sequence[AnyMessage]) -> None:
+    """Replaces a slice of the messages that the model is about to be sent. The agent's memory stays as it is."""
+    request = event.input
+    request.messages = [*request.messages[:start], *messages, *request.messages[end:]]
+    points: list[Any] = getattr(request, "cache_control_injection_points", None) or []
+    for point in points:  # they name messages by their place
+        if point.get("index", -1) >= start:
+            point["index"] = max(point["index"] + len(messages) - (end - start), 0)

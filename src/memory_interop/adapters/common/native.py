@@ -72,7 +72,7 @@ def append_messages(session: SessionState, messages: Iterable[tuple[Mapping[str,
 
 
 def name_turns(store: MemoryStore, messages: Sequence[Memory]) -> None:
-    """Links what the tools' results among these new messages saved or found to their turn.
+    """For each tool result among new messages: links the facts that it saved to their turn, and records what it found.
 
     A tool may not know its session, and may run before the turn is stored.
     """
@@ -131,7 +131,7 @@ def as_json(data: Any) -> Any:
 
 
 def _is_large(native: Any) -> bool:
-    with suppress(RecursionError):  # the checks that follow say what is wrong with it
+    with suppress(RecursionError):  # check_json then reports the nesting
         return sum(map(len, texts_in(native))) > LARGE
     return False
 

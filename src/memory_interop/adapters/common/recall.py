@@ -45,7 +45,7 @@ def recall_hits(store: MemoryStore, query: str, limit: int) -> Hits:
 
 
 def distinct_hits(store: MemoryStore, query: str, limit: int, filter: FilterSpec | None, **options: Any) -> Hits:
-    """An unrecorded search in which a message that was said many times takes one place."""
+    """An unrecorded search that returns a repeated message only once."""
     found, said = Hits(), set[str]()
     for attempt in range(_SEARCHES):
         seen = [{"id": {"$in": [hit.id for hit in found]}}, {"kind": "episodic", "text": {"$in": sorted(said)}}]

@@ -108,12 +108,12 @@ class Transcript(Generic[T]):
     def merge(self, items: Iterable[T], *, may_be_retry: bool = True) -> None:
         """`append`, for a caller that may send earlier messages again. Those add nothing.
 
-        It raises `InvalidInput` for several turns that cannot be told from a resend. A turn that a model has just
-        answered is no retry, whatever it repeats.
+        It raises `InvalidInput` for several turns that cannot be told from a resend. Pass `may_be_retry=False` for a
+        turn that a model has just answered, which is new even if it repeats the last.
         """
         with self._lock:
             messages = self._messages(items)
-            # Calls and approvals have no text, and lined up by text each would pass for an earlier one.
+            # Calls and approvals have no text, so a comparison by text would take each for an earlier one.
             spoken = [message["role"] for message in messages if message["content"]]
             has_turns = "assistant" in spoken and "user" in spoken[spoken.index("assistant") :]
             colleagues = {**written_through(self._quiet), "agent_id": {"$ne": self.agent_id}}
@@ -199,16 +199,16 @@ class Transcript(Generic[T]):
         return max([repeated if is_retry or any(place < repeated for place in named) else 0, *known])
 
     def _can_line_up(self, messages: Iterable[dict[str, Any]], strangers: Mapping[str, Any]) -> bool:
-        """Whether to let the store skip what the session has, or had before a deletion or an erasure.
+        """Whether the store may skip the messages that the session has, or had before a deletion or an erasure.
 
-        It goes by text alone, so it would take the messages of `strangers` for these.
+        It compares only text, so not if the session has messages that fit the filter `strangers`.
         """
         if not self._removed.isdisjoint(map(signature_of, messages)):
             return False
         return not self._quiet.count({"context.session_id": self.session_id, **strangers}, kinds=["episodic"])
 
     def _take_resent(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> bool:
-        """Stores a list that has all of the transcript and more: it may be a copy from before an erasure."""
+        """Stores a superset of the transcript, which may be a copy from before an erasure. False if it is no resend."""
         sent, places = list(map(signature_of, wanted)), list[int]()
         corrected: dict[int, list[dict[str, Any]]] = defaultdict(list)  # by the place that they come before
         for entry in stored:

@@ -37,10 +37,11 @@ class Notes(NamedTuple):
 
     def insertions(self, roles: Sequence[object]) -> Iterator[tuple[int, str]]:
         """The index and the text of each note, to insert in this order into a request whose messages have `roles`."""
+        start = next((place for place, role in enumerate(roles) if role not in INSTRUCTIONS), 0)
         if self.recalled:
-            yield after_prompt(roles), str(self.recalled)
+            yield after_prompt(roles) or start, str(self.recalled)
         if self.profile:
-            yield next((place for place, role in enumerate(roles) if role not in INSTRUCTIONS), 0), str(self.profile)
+            yield start, str(self.profile)
 
 
 class Turns:

@@ -27,7 +27,7 @@ class CrewMemory(Memory):
 
     def extract_memories(self, content: str) -> list[str]:
         if not self.read_only:
-            self._storage.tasks.finish(content)
+            self._storage.finish_task(content)
         extracted = _Extracted(super().extract_memories(content))
         # `Agent.kickoff` names its role only here, and passes this list on. A second match would be the user's text.
         if extracted and content.startswith("Input: ") and len(roles := _KICKOFF_ROLE.findall(content)) == 1:
@@ -64,7 +64,7 @@ class CrewMemory(Memory):
         with during(Recalling(source, include_private)):
             if is_preparing_task():
                 self.drain_writes()
-                notes = self._storage.notes(query, join_scope_paths(self.root_scope, scope), categories)
+                notes = self._storage.start_task(query, join_scope_paths(self.root_scope, scope), categories)
                 return [MemoryMatch(record=MemoryRecord(content=str(text)), score=1.0) for text in notes if text]
             return super().recall(query, scope, categories, limit, "shallow", source, include_private)
 

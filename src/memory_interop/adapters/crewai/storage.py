@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import threading
 from collections import Counter
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
@@ -21,13 +22,14 @@ from ...store.stores import MemoryStore
 from ...store.views import delete_all, framework_of, unrecorded
 from ..common.concurrency import threaded
 from ..common.recall import SHAREABLE, as_query, distinct_hits, shortened, unmasked
-from ..common.turns import Notes, Turns
+from ..common.turns import Notes, Turns, spoken_only
 from .calls import Recalling, Saving, current_call, during, saving_role
-from .tasks import TURN, Tasks
 
 _log = logging.getLogger("memory_interop")
 _KEY_PREFIX = "crewai/"
 _UNNAMED = "default"
+_TURN = "crewai_turn"  # in the context of a task's messages: the memory that saved them
+_OPEN_TASKS = 256
 _IS_RECORD = {"key_prefix": _KEY_PREFIX, "context.crewai.scope": {"$exists": True}}
 _PRIVATE_KIND = "document"  # which the other frameworks' recall does not search
 _DIGEST_BYTES = 64
@@ -57,14 +59,15 @@ class Storage:
     """It reads the whole space, and changes only what was last written through CrewAI under its `name`."""
 
     def __init__(self, store: MemoryStore, name: str | None, turns: Turns, root_scope: str | None) -> None:
-        self._agent_id = turns.agent_id
+        self._turns = turns
         self._store = unrecorded(store)
         self._showing = store
         self._name = name or _UNNAMED
         self._writer = None if name else os.urandom(8).hex()  # tells apart the memories that have no name
         self._shared_scope = join_scope_paths(root_scope, "shared")
         self._own = {**_IS_RECORD, "source_framework": framework_of(store), "context.crewai.name": self._name}
-        self.tasks = Tasks(store, turns, {"name": self._name, "writer": self._writer})
+        self._open_tasks: dict[str, str] = {}  # the session of each task that has no result yet, by its text
+        self._lock = threading.Lock()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -120,12 +123,37 @@ class Storage:
         self._showing.record_read("search", [hit for hit, _ in found], query)
         return [(record, hit.score) for hit, record in found]
 
-    def notes(self, task: str, scope: str, categories: list[str] | None) -> Notes:
-        is_scoped = normalize_scope_path(scope or "/") != "/" or bool(categories)
-        return self.tasks.start(task, all_of(self._visible(scope), _in_any(categories)), is_scoped)
+    def start_task(self, task: str, scope: str, categories: list[str] | None) -> Notes:
+        """The profile and recall for a task. Messages have no scope, so a scoped task neither recalls nor saves any."""
+        session_id, visible = os.urandom(16).hex(), all_of(self._visible(scope), _in_any(categories))
+        if _under(scope) is None and not categories:
+            visible = {"$or": [visible, {f"context.{_TURN}": {"$exists": True}}]}
+            with self._lock:
+                self._open_tasks[task] = session_id
+                if len(self._open_tasks) > _OPEN_TASKS:
+                    del self._open_tasks[next(iter(self._open_tasks))]
+        new = all_of(visible, {"$not": {"kind": "episodic", "text": as_query(task)}})  # not an earlier run of it
+        said = spoken_only([{"role": "user", "content": task}])
+        return self._turns.notes(self._showing, session_id, said, filter=new)
+
+    def finish_task(self, report: str) -> None:
+        """Stores a task as a message. `report` is "Task: ..." or "Input: ...", then the agent and the result."""
+        label, _, rest = report.partition(": ")
+        with self._lock:
+            reported = (each for each in self._open_tasks if rest.startswith(f"{each}\nAgent: "))
+            if (task := max(reported, key=len, default=None)) is None:
+                return
+            session_id = self._open_tasks.pop(task)
+        # A task's description is the application's text, so it gets a speaker other than the user. Its result is kept
+        # only as the records that CrewAI extracts: a second copy would outlive their correction.
+        said = spoken_only([{"role": "user", "content": task, "name": "task" if label == "Task" else None}])
+        if label != "Task":
+            said += spoken_only([{"role": "assistant", "content": rest[len(task) :].partition("\nResult: ")[2]}])
+        saved_by = {"name": self._name, "writer": self._writer}
+        self._turns.save(self._showing, session_id, [{**each, _TURN: saved_by} for each in said])
 
     def holds(self, content: str, scope: str) -> bool:
-        """Whether a recall in that scope could give these very words."""
+        """Whether a recall in that scope could return exactly this text."""
         with during(Recalling(None, False)):
             filter = self._visible(scope)
         query = as_query(content)
@@ -156,8 +184,8 @@ class Storage:
         mine = [memory for memory in memories if self._writer in (None, memory.context["crewai"].get("writer"))]
         delete_all(self._store, mine)
         if _under(scope_prefix) is None:
-            writer = {f"context.{TURN}.writer": self._writer} if self._writer else {}
-            delete_all(self._store, self._store.query({f"context.{TURN}.name": self._name, **writer}))
+            writer = {f"context.{_TURN}.writer": self._writer} if self._writer else {}
+            delete_all(self._store, self._store.query({f"context.{_TURN}.name": self._name, **writer}))
         if len(mine) < len(memories):
             _log.warning(
                 "The reset left the records that other CrewAI memories with no name saved (%d). "
@@ -221,7 +249,7 @@ class Storage:
         return {**alike, "$or": mine} if self._writer else alike
 
     def _saving_agent(self) -> str:
-        return saving_role() or self._agent_id
+        return saving_role() or self._turns.agent_id
 
     def _visible(self, scope: str | None) -> FilterSpec | None:
         call = current_call()
@@ -233,7 +261,7 @@ class Storage:
             privacy = {"$or": [{"context.crewai.private": False}, *mine]}
         records = all_of(_IS_RECORD, _under(scope), privacy)
         shared = {
-            "$and": [{"$not": _IS_RECORD}, {f"context.{TURN}": {"$exists": False}}, SHAREABLE],
+            "$and": [{"$not": _IS_RECORD}, {f"context.{_TURN}": {"$exists": False}}, SHAREABLE],
             "kind": {"$in": SEARCHED_KINDS},
         }
         path = normalize_scope_path(scope or "/")

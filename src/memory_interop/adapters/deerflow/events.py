@@ -1,8 +1,8 @@
 """DeerFlow's run events, a stream a thread. It needs no import of DeerFlow.
 
 An entry is written under its number only if the log has none there, so writers in any number of processes agree on one
-gapless sequence. A deletion is one more entry, which hides those before it. Reads go from the newest back, and so meet
-a marker before what it hides.
+gapless sequence. A deletion is one more entry, which hides those before it. Reads go from the newest back, and so reach
+that entry before those that it hides.
 """
 
 import asyncio

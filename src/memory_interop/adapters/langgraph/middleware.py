@@ -99,7 +99,7 @@ class MemoryMiddleware(NotesMiddleware):
 
 
 def roles_of(messages: Sequence[AnyMessage]) -> list[str]:
-    return ["user" if isinstance(each, HumanMessage) else each.type for each in messages]
+    return ["user" if isinstance(each, HumanMessage) else getattr(each, "type", "") for each in messages]
 
 
 def _said(messages: Sequence[AnyMessage]) -> list[Message]:

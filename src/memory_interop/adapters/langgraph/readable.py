@@ -102,7 +102,7 @@ class _Channel:
                     batch.put(self._agent_id, key, page, context, kind="working", text=text)
 
     def show_messages(self, messages: Sequence[Any], known: int = 0, earlier: Sequence[Any] | None = None) -> None:
-        """The first `known` were shown before, and so were the `earlier`. With None, the store finds out which were."""
+        """Stores the messages but the first `known` and the `earlier` ones. With None, the store finds the new ones."""
         said = self._said(messages[known:])
         if earlier and not all(message["id"] for message in said):
             copies = self._thread.values.references.copies

@@ -33,7 +33,7 @@ from ..common.state import records, stores_holding
 from .readable import show_checkpoint, show_copy
 from .references import Names, shown
 from .serializer import DataSerializer
-from .thread import CHECKPOINTS, Thread, checkpoints_of
+from .thread import CHECKPOINTS, Place, Thread, checkpoints_of
 
 _RUNNING_THREADS = 4096
 
@@ -99,7 +99,7 @@ class Saver(BaseCheckpointSaver[int]):
         parent = thread.find(namespace, parent_id) if parent_id else None
         metadata = get_checkpoint_metadata(config, metadata)
         references = thread.references(parent, checkpoint, new_versions)
-        record = thread.record_of(namespace, parent_id, checkpoint, references, metadata)
+        record = thread.record_of(_place(config), checkpoint, references, metadata)
         if not namespace:
             # Before the commit: the next step exposes only what it adds to this checkpoint, so a failure would lose it.
             show_checkpoint(thread, parent, checkpoint, references, metadata, self.exposed)
@@ -240,7 +240,7 @@ class Saver(BaseCheckpointSaver[int]):
         return stores_holding(self.store, self.users.template, self._agent_id, prefix)
 
 
-def _place(config: RunnableConfig) -> tuple[str, str | None]:
+def _place(config: RunnableConfig) -> Place:
     asked = config.get("configurable", {})
     return asked.get("checkpoint_ns") or "", str(asked["checkpoint_id"]) if asked.get("checkpoint_id") else None
 

@@ -7,7 +7,7 @@ copy/...                                     the texts that are kept out of them
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, DeltaChannelHistory, PendingWrite
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -21,6 +21,9 @@ from ...store.stores import MemoryStore
 from ..common.state import SessionState, key_part
 from .references import Names, References
 from .values import CONTEXT, Reference, Values
+
+Place: TypeAlias = tuple[str, str | None]
+"""A namespace, and perhaps a checkpoint's id in it."""
 
 CHECKPOINTS = "checkpoint/"
 _KINDS = ("checkpoint", "writes", "value")
@@ -92,14 +95,10 @@ class Thread(SessionState):
         return kept | {name: self.values.save(value, name) for name, value in values.items() if name not in kept}
 
     def record_of(
-        self,
-        namespace: str,
-        parent_id: str | None,
-        checkpoint: Checkpoint,
-        references: dict[str, Reference],
-        metadata: Mapping[str, Any],
+        self, place: Place, checkpoint: Checkpoint, references: dict[str, Reference], metadata: Mapping[str, Any]
     ) -> tuple[str, dict[str, Any]]:
-        """The key and the value that store a checkpoint."""
+        """The key and the value that store a checkpoint. `place` is its parent's."""
+        namespace, parent_id = place
         return self._checkpoints(namespace) + checkpoint["id"], {
             "namespace": namespace,
             "id": checkpoint["id"],

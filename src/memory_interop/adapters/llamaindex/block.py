@@ -52,10 +52,10 @@ class RecallBlock(BaseMemoryBlock[str]):
         if len(history) > 1 and history[-1] == history[-2] and history[-1]["role"] == "user":
             history = history[:-1]  # after a tool's result, an agent shows its blocks the prompt again
         if session_id:
-            # Whole turns only: a last user message may be a question that is not yet, or is already, in the history.
+            # Only answered turns: a trailing user message may or may not be in the history yet.
             replies = [place for place, message in enumerate(history, 1) if message["role"] == "assistant"]
             self._capture(history[: max(replies, default=0)], session_id, True)
-        # An agent asks again at each step with the same history, and after its reply. Nothing else tells a new turn.
+        # An agent asks again at each step with the same history, and after its reply. Neither is a new turn.
         head, said = self._store.head(), spoken_only(history)
         again, self._head = head == self._head or (bool(history) and history[-1]["role"] != "user"), head
         return self._turns.notes(self._store, session_id, said, again=again)

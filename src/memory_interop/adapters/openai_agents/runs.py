@@ -42,7 +42,7 @@ def state_of(context: Context) -> RunState:
 def session_holding(said: list[Message], space: str | None) -> str | None:
     """The id of the session that gave this history. For the filter, which has no run to ask.
 
-    The task's latest session may be an earlier run's, so it is never trusted to name a space.
+    The asyncio task's latest session may be an earlier run's, so its space and messages must match.
     """
     state = _latest.get()
     if state and state.run.space == space and asked_in(said)[: len(state.asked)] == state.asked:
