@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ...model.checks import check_count, check_name
 from ...model.conflicts import VersionConflict
 from ...model.errors import InvalidInput
+from ...model.messages import check_messages
 from ...model.records import digest_value
 from ...model.results import Memory
 from ...requests.writes import AddMessages, Delete, Put, Write
@@ -281,7 +282,8 @@ class Transcript(Generic[T]):
         if others := [memory.id for memory in removed if memory.id not in own]:
             writes.append(Put(**self._state.item(f"{self._notes}hidden/{os.urandom(8).hex()}", others)))
         if added:
-            writes.append(AddMessages(messages=added, session_id=self.session_id, agent_id=self.agent_id, mode=mode))
+            messages = check_messages(added)
+            writes.append(AddMessages(messages=messages, session_id=self.session_id, agent_id=self.agent_id, mode=mode))
         try:
             results = self._quiet.commit(writes) if writes else []
         except InvalidInput as error:
