@@ -8,14 +8,14 @@ from memory_interop.audit import knew, revert, trace
 from memory_interop.learning import lessons, record_outcome
 from memory_interop.server.access import Grant
 from memory_interop.server.mcp.scopes import Scopes
-from memory_interop.server.routes import audit, learning
+from memory_interop.server.routes import functions
 from memory_interop.store.views import reads_by
 from tests.audit import test_revert, test_trace
 from tests.learning import test_distill, test_documents, test_forgetting, test_lessons
 from tests.learning.scripted import completion, say
 from tests.server.mcp.test_tools import Tools
 
-MODELS = {route.path: route.response_model for routes in (audit, learning) for route in routes.router.routes}
+MODELS = {route.path: route.response_model for route in functions.router.routes}
 
 
 @pytest.fixture
@@ -99,7 +99,8 @@ def test_the_learning_routes(store, server, post, service, monkeypatch):
     assert post("distill", session_id="s")["added"][0]["text"] == "one"
     service.answer = lambda _: completion(test_lessons.drawn("back up"))
     (lesson,) = post("learn", task="migrate", trajectory=["tried"], success=False)["lessons"]
-    post("lesson-uses", used=[lesson["id"]], success=True)
+    post("lesson-uses", used=[lesson["id"]], success=True, acting_as="a")
+    assert knew(store, "a") == []
     assert post("lessons", task="migrate", acting_as="a")["lessons"][0]["successes"] == 1
     assert [memory.id for memory in knew(store, "a")] == [lesson["id"]]
     post("outcomes", decision="add a replica", outcome="outage", relation="prevented")
@@ -109,10 +110,27 @@ def test_the_learning_routes(store, server, post, service, monkeypatch):
     assert post("documents", source="guide", text="")["removed"] == 1
 
 
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("documents", {"source": "guide", "text": "one", "path": "guide.md"}),
+        ("learn", {"task": "migrate", "trajectory": "tried", "llm": "litellm:other"}),
+        ("distill", {"session_id": "s", "attempts": 100}),
+        ("retention", {"all_spaces": True}),
+        ("retention", {"rules": [{"kind": "working", "max_count": 1, "space": "*"}]}),
+    ],
+)
+def test_a_route_refuses_the_arguments_that_the_server_decides(server, path, body):
+    response = server.http().post(f"/v1/{path}?space=default", json=body)
+    assert response.status_code == 400
+    assert "Extra inputs" in response.json()["detail"]
+
+
 def test_the_mcp_tools(store):
     record_outcome(store, "add a replica", "outage", "prevented")
     tools = Tools(Scopes(store.acting_as("editor", "run"), "shop", "editor"), learning=True)
     assert len(tools.listed()) == 13
+    assert "memory's id" in tools.listed()["trace"].input_schema["properties"]["id"]["description"]
     assert "record_outcome" not in Tools(Scopes(store), learning=True, read_only=True).listed()
     cause = tools("record_outcome", decision="skip the tests", outcome="outage")
     found = tools("why", outcome="outage")

@@ -14,10 +14,11 @@ from ..store.pages import state_after
 RUN_PREFIX = "revert-"  # of the run_id that marks compensating events
 
 
-class Undoing:
-    """A "point" counts the memory's events: at point 0 it did not exist yet.
+class Compensation:
+    """The plan for undoing the `unwanted` writes to one memory.
 
-    It goes back from the present through the `unwanted` writes, and stops at the first change that another made.
+    It goes back from the present, and stops at the first change that is not unwanted. A "point" is a number of the
+    memory's events: at point 0 it did not exist yet.
     """
 
     def __init__(self, history: Sequence[Event], unwanted: Collection[int], now: int) -> None:
@@ -30,14 +31,15 @@ class Undoing:
         for event in history:
             self._states.append(state_after(self._states[-1], event))
         self.undone: list[Event] = []
-        self.stuck: list[Event] = []  # unwanted, but beneath the change `kept`
+        self.blocked: list[Event] = []  # unwanted, but followed by the change `kept`
         self.kept: Event | None = None
         self._was_reverted = False
         self._target = self._go_back(unwanted)
         self.present, self.target = self._live(len(history)), self._live(self._target)
+        self.writes = self._writes()
 
-    def writes(self) -> list[Reinstate]:
-        """They also put right what `valid_at` says of the time for which a wrong version stood."""
+    def _writes(self) -> list[Reinstate]:
+        """The compensating writes. They also correct what `valid_at` returns for a wrong version's time."""
         reinstate = partial(Reinstate, id=self._history[-1].id, seen=self._seen)
         if self.target is None:
             return [reinstate(source=0)] if self.present else []
@@ -55,7 +57,7 @@ class Undoing:
                     reinstate(source=right.position, valid_from=to_datetime(time), expires_at=optional_datetime(until))
                 )
                 standing, is_copy = right, True
-        # Undoing a write that changed nothing is logged too, or it would stay in the way of the writes beneath it.
+        # Compensation a write that changed nothing is logged too, or it would stay in the way of the writes beneath it.
         is_unlogged = self.undone and not writes and not self._was_reverted
         if self.present and not is_copy and (self.present.current_until != until or is_unlogged):
             writes.append(reinstate(source=self.present.current, expires_at=optional_datetime(until)))
@@ -75,7 +77,7 @@ class Undoing:
                 point, self._was_reverted = earlier, True
             else:
                 self.kept = event
-                self.stuck = [event for event in self._history[:point] if event.position in unwanted]
+                self.blocked = [event for event in self._history[:point] if event.position in unwanted]
                 break
         return target
 
@@ -85,14 +87,14 @@ class Undoing:
         if not run_id.startswith(RUN_PREFIX):
             return None
         start = next(place for place, event in enumerate(self._history) if event.run_id == run_id)
-        left = self._looks(point)
-        return next((earlier for earlier in range(start - 1, -1, -1) if self._looks(earlier) == left), None)
+        left = self._visible_state(point)
+        return next((earlier for earlier in range(start - 1, -1, -1) if self._visible_state(earlier) == left), None)
 
     def _live(self, point: int) -> Record | None:
         state = self._states[point]
         return state if state and state.is_live(self._now) else None
 
-    def _looks(self, point: int) -> tuple[str, int | None] | None:
+    def _visible_state(self, point: int) -> tuple[str, int | None] | None:
         state = self._live(point)
         return state and (_content(self._events[state.current]), state.current_until)
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from ..model.checks import check_name, optional_name
 from ..model.json_form import JsonForm
@@ -40,7 +39,10 @@ class Known(Memory):
 def reads(
     store: AnyStore, agent_id: str | None = None, *, run_id: str | None = None, as_of: AsOf | None = None
 ) -> Iterator[Reading]:
-    """The read records of this space, oldest first."""
+    """Yields the read records of this space, oldest first: all, or those of `agent_id` and `run_id` up to `as_of`.
+
+    Raises InvalidInput if `as_of` is a position past the head.
+    """
     store = sync_store(store)
     run, moment = optional_name(run_id, "run_id"), check_as_of(as_of)
     store.run(GetMoment(as_of=moment))  # refuses a position past the head
@@ -55,7 +57,15 @@ def reads(
 
 
 def knew(store: AnyStore, agent_id: str, *, as_of: AsOf | None = None, run_id: str | None = None) -> list[Known]:
-    """The versions that an agent had been shown by then, through `acting_as`, in the order that it first saw them."""
+    """Returns the versions that an agent had been shown, in the order that it first saw them.
+
+    It knows only of recorded reads, and raises as `reads` does.
+
+    Args:
+        agent_id: As the log names it. Through a token that is `SUBJECT as NAME`.
+        as_of: Only reads up to this position or time.
+        run_id: Only reads in this run.
+    """
     store = sync_store(store)
     sightings: dict[tuple[str, int], list[Sighting]] = defaultdict(list)
     for reading in reads(store, check_name(agent_id, "agent_id"), run_id=run_id, as_of=as_of):
@@ -76,5 +86,4 @@ def forget_reads(store: AnyStore, *, before: Time | None = None) -> int:
 
 
 def _known(memory: Memory, sightings: tuple[Sighting, ...]) -> Known:
-    fields: dict[str, Any] = {name: getattr(memory, name) for name in Memory.__match_args__}
-    return Known(**fields, sightings=sightings)
+    return Known(**{name: getattr(memory, name) for name in Memory.__match_args__}, sightings=sightings)

@@ -67,15 +67,19 @@ class Trace(JsonForm):
 
     @property
     def agents(self) -> tuple[str, ...]:
-        """All who wrote it, were shown it or wrote in its wake."""
+        """All who wrote it, were shown it or wrote something that it affected."""
         writers = [step.event.actor for step in self.affected]
         return tuple(dict.fromkeys([e.actor for e in self.origin] + [e.agent_id for e in self.shown_to] + writers))
 
 
 def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int | None = None) -> Trace:
-    """Traces one version, or every version if `memory` is an id. It looks for effects in the store's space.
+    """Returns where a memory came from, who was shown it, and what they wrote afterwards.
 
-    A memory from an `also_read` space can be traced here too, to find what it did in this one.
+    It traces that version, or every version if `memory` is an id, unless `version` names one. It looks for effects in
+    the store's space, also those of a memory from an `also_read` space.
+
+    Raises:
+        NotFound: There is no such memory or version, or it was erased.
     """
     store = sync_store(store)
     home = memory.space if isinstance(memory, Memory | Event) else store.require_space()
@@ -85,10 +89,10 @@ def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int |
     if not origin:
         named = f"version {wanted} of the memory" if wanted else "memory with the id"
         raise NotFound(f"The space {home!r} has no {named} {brief(id)}, or it was erased. Check the id and the space.")
-    spread = _Spread(store, origin)
-    shown_to = sorted(spread.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
+    effects = _Effects(store, origin)
+    shown_to = sorted(effects.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
     sources, unrecorded = _sources(store.space(home), origin), _unrecorded(store, origin)
-    return Trace(origin, tuple(sources), tuple(shown_to), tuple(spread.affected), tuple(unrecorded))
+    return Trace(origin, tuple(sources), tuple(shown_to), tuple(effects.affected), tuple(unrecorded))
 
 
 def _unrecorded(store: MemoryStore, origin: tuple[Event, ...]) -> Iterator[str]:
@@ -96,7 +100,7 @@ def _unrecorded(store: MemoryStore, origin: tuple[Event, ...]) -> Iterator[str]:
     if not store.run(ListReads()):
         yield f"No reads are recorded in this space, so only declared links are known, and not who was shown it. {how}"
         return
-    last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_swayed(event)}
+    last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_influenced(event)}
     for (actor, run_id), event in last_writes.items():
         reads = all_reads(store.space(event.space), agent_id=actor)
         if not any(reading.run_id == run_id and reading.position < event.position for reading in reads):
@@ -104,7 +108,7 @@ def _unrecorded(store: MemoryStore, origin: tuple[Event, ...]) -> Iterator[str]:
             yield f"No read by {actor!r}{run} is recorded before it wrote this, so sources may be missing. {how}"
 
 
-def _can_be_swayed(event: Event) -> bool:
+def _can_be_influenced(event: Event) -> bool:
     """What an agent was shown does not decide a user's words."""
     is_users = event.context.get("role") in USER_ROLES and not is_tool_output(event.value, event.context)
     return not (event.kind == "episodic" and event.version == 1 and is_users)
@@ -138,13 +142,13 @@ def _sources(store: MemoryStore, origin: tuple[Event, ...]) -> list[Step]:
     def behind(event: Event, link: Link) -> Iterator[tuple[str, Ref]]:
         if link == "derived":
             yield from ((event.space, ref) for ref in event.derived_from)
-        elif event.space == store.space_name and _can_be_swayed(event):
+        elif event.space == store.space_name and _can_be_influenced(event):
             readings = unfollowed_reads(event.actor)[event.run_id]
             while readings and readings[0].position < event.position:
                 yield from ((shown.space, Ref(shown.id, shown.version)) for shown in readings.popleft().shown)
 
     found: dict[Ref, tuple[Event, Step | None]] = {_ref(event): (event, None) for event in origin}
-    # What is declared all the way is found first, so that it is never reported as mere exposure.
+    # Declared links are followed first, so that a declared source is never reported as mere exposure.
     passes: tuple[tuple[Link, ...], ...] = (("derived",), ("derived", "exposed"))
     for links in passes:
         queue = list(found.values())
@@ -157,8 +161,8 @@ def _sources(store: MemoryStore, origin: tuple[Event, ...]) -> list[Step]:
     return sorted((step for _, step in found.values() if step), key=lambda step: (step.depth, not step.declared))
 
 
-class _Spread:
-    """One pass along the log: nothing can be shown, or derived from, before it is written."""
+class _Effects:
+    """Finds all effects in one pass over the log, since an effect always comes after its cause."""
 
     def __init__(self, store: MemoryStore, origin: tuple[Event, ...]) -> None:
         self._store = store
@@ -191,7 +195,7 @@ class _Spread:
         if derived:
             return min(derived, key=lambda step: (not step.declared, step.depth))
         position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
-        if not (ref and position < event.position and _can_be_swayed(event)) or event.kind == "state":
+        if not (ref and position < event.position and _can_be_influenced(event)) or event.kind == "state":
             return None  # a checkpoint only repeats other writes
         if event.operation == "delete" and all(v.kind == "state" for v in _versions(self._store, event.id)):
             return None

@@ -19,7 +19,8 @@ from ..requests.events import GetMoment
 from ..requests.reads import GetVersions
 from ..store.pages import events_between
 from ..store.stores import AnyStore, MemoryStore, sync_store
-from .compensation import RUN_PREFIX, Undoing
+from ..store.views import actor_of, stamped
+from .compensation import RUN_PREFIX, Compensation
 from .provenance import Trace
 
 _ATTEMPTS = 20
@@ -58,32 +59,41 @@ def revert(
     trace: Trace | None = None,
     dry_run: bool = False,
 ) -> Reversal:
-    """Undoes the writes that fit all that is given. With `trace`: the traced versions and all that they affected.
+    """Undoes the writes that fit all that is given, in one commit, and returns what it did.
 
-    It leaves checkpoints alone. Its events have the actor `revert`, or that of an `acting_as` view.
+    It keeps others' later changes, and leaves checkpoints alone. Its events have the actor `revert`, or that of an
+    `acting_as` view.
+
+    Args:
+        actor: One name or several, as the log has them.
+        after: Only writes after this position or time.
+        run_id: Only writes of this run.
+        trace: Only the traced versions and all that they affected.
+        dry_run: Only reports what would change.
+
+    Raises:
+        InvalidInput: None of `actor`, `run_id` and `trace` is given.
+        VersionConflict: The memories kept changing. Nothing was reverted.
     """
     store = sync_store(store)
     start = store.run(GetMoment(as_of=check_as_of(after, "after") or 0)).position
     is_chosen = _choice(store.require_space(), actor, run_id, trace)
-    stamp = store.scope.stamp._replace(
-        actor=store.scope.stamp.actor or "revert", run_id=RUN_PREFIX + os.urandom(8).hex()
-    )
+    reverting = stamped(store, actor=actor_of(store, "revert"), run_id=RUN_PREFIX + os.urandom(8).hex())
     for _ in range(_ATTEMPTS):
-        undoings, erased = _plan(store, start, is_chosen)
-        planned = [(undoing, writes) for undoing in undoings if (writes := undoing.writes())]
-        writes = [write for _, its_writes in planned for write in its_writes]
-        changes = [Change(*(_version(store, state) for state in (u.present, u.target))) for u, _ in planned]
+        plans, erased = _plan(store, start, is_chosen)
+        writes = [write for plan in plans for write in plan.writes]
+        changes = [Change(_version(store, plan.present), _version(store, plan.target)) for plan in plans if plan.writes]
         if writes and not dry_run:
             try:
-                store.view(scope=store.scope._replace(stamp=stamp)).commit(writes)
+                reverting.commit(writes)
             except VersionConflict:
                 continue  # another wrote meanwhile, and that change must be kept too
         return Reversal(
-            tuple(sorted((event for u in undoings for event in u.undone), key=lambda event: event.position)),
+            tuple(sorted((event for plan in plans for event in plan.undone), key=lambda event: event.position)),
             tuple(changes),
-            tuple(Conflict(tuple(u.stuck), u.kept) for u in undoings if u.kept),
+            tuple(Conflict(tuple(plan.blocked), plan.kept) for plan in plans if plan.kept),
             tuple(erased),
-            stamp.run_id if writes and not dry_run else None,
+            reverting.scope.stamp.run_id if writes and not dry_run else None,
             bool(dry_run),
         )
     raise VersionConflict("These memories keep changing, so nothing was reverted. Stop their writers, and try again.")
@@ -95,8 +105,8 @@ def _choice(space: str, actor: object, run_id: object, trace: Trace | None) -> C
         raise InvalidInput("revert needs to know whose writes to undo. Give an actor, a run_id or a trace.")
     if not isinstance(trace, Trace | None):
         raise InvalidInput(f"trace must be what trace() returned, not {brief(trace)}.")
-    traced = {event.position for event in (_spoilt(trace) if trace else ()) if event.space == space}
-    # Undoing the distiller's progress with the rest of a run would have the same facts distilled again.
+    traced = {event.position for event in (_writes_to_undo(trace) if trace else ()) if event.space == space}
+    # Compensation the distiller's progress with the rest of a run would have the same facts distilled again.
     return lambda event: (
         (event.agent_id != PROGRESS_AGENT if actors is None else event.actor in actors)
         and run in (None, event.run_id)
@@ -104,7 +114,7 @@ def _choice(space: str, actor: object, run_id: object, trace: Trace | None) -> C
     )
 
 
-def _spoilt(trace: Trace) -> Iterator[Event]:
+def _writes_to_undo(trace: Trace) -> Iterator[Event]:
     """A rewrite inherits `derived_from`. If another made it, that is a correction to keep, not a further effect."""
     yield from trace.origin
     writers: dict[object, str] = {}
@@ -131,7 +141,7 @@ def _tool_traffic(events: Iterable[Event]) -> set[int]:
     return found
 
 
-def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) -> tuple[list[Undoing], list[str]]:
+def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) -> tuple[list[Compensation], list[str]]:
     head, now = store.run(GetMoment())
     unwanted: dict[str, set[int]] = defaultdict(set)
     erased = []
@@ -140,17 +150,17 @@ def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) ->
             erased.append(event.id)
         elif not event.erased and event.operation != REDACT:
             unwanted[event.id].add(event.position)
-    undoings = []
+    plans = []
     for id, positions in unwanted.items():
         history = store.history(id=id)
-        # What the same writer has added since the walk is not another's change.
+        # What the chosen writer added while the log was being read is unwanted too.
         positions.update(event.position for event in history if event.position > head and is_chosen(event))
         # Checkpoints make sense only together, so a thread with some taken back would be broken.
         if not any(map(_is_checkpoint, history)) and any(
             event.position in positions and not event.erased for event in history
         ):
-            undoings.append(Undoing(history, positions, now))
-    return undoings, erased
+            plans.append(Compensation(history, positions, now))
+    return plans, erased
 
 
 def _is_checkpoint(event: Event) -> bool:

@@ -60,7 +60,15 @@ class Stats(JsonForm):
 def stats(
     store: AnyStore, *, interval: Interval = "day", kinds: Iterable[str] | None = None, as_of: AsOf | None = None
 ) -> Stats:
-    """Counts every kind but `state`, unless `kinds` says otherwise. An erased memory counts only as an erasure."""
+    """Counts writes, corrections, expiries and retained memories: over time, by agent and by framework.
+
+    An erased memory counts only as an erasure. Raises InvalidInput for an unknown interval or kind.
+
+    Args:
+        interval: The length of each period, in UTC.
+        kinds: By default all but `state`.
+        as_of: Only events up to this position or time.
+    """
     store = sync_store(store)
     if interval not in get_args(Interval):
         raise InvalidInput(f"interval must be hour, day, week or month, not {brief(interval)}.")

@@ -1,4 +1,4 @@
-"""Work that is done again and again on a thread of its own."""
+"""The base of the workers that run periodically on a thread."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -8,14 +8,14 @@ from typing import Self
 from ..model.checks import brief
 from ..model.errors import InvalidInput
 from ..model.times import SECOND, Duration, check_ttl
-from ..store.stores import MemoryStore
+from ..store.stores import AnyStore, MemoryStore, sync_store
 from .models import logger
 
 OnError = Callable[[Exception], None]
 
 
 def micros(duration: object, what: str) -> int:
-    """A length of time above zero: seconds, or a timedelta."""
+    """Checks a duration above zero, in seconds or as a timedelta, and returns it in microseconds."""
     try:
         return check_ttl(0 if duration is None else duration) or 0
     except InvalidInput:
@@ -26,10 +26,12 @@ def spaces_of(store: MemoryStore, all_spaces: bool) -> list[str]:
     return store.spaces() if all_spaces or store.space_name is None else [store.space_name]
 
 
-class Background(ABC):
+class Worker(ABC):
     """A failure goes to `on_error`, or else to the log `memory_interop.learning`, and the work goes on."""
 
-    def __init__(self, interval: Duration, on_error: OnError | None) -> None:
+    def __init__(self, store: AnyStore, all_spaces: bool, interval: Duration, on_error: OnError | None) -> None:
+        self._store = sync_store(store)
+        self._all_spaces = all_spaces
         self._interval = min(micros(interval, "interval") / SECOND, threading.TIMEOUT_MAX)
         self._on_error = on_error
         self._stopping = threading.Event()
@@ -40,6 +42,7 @@ class Background(ABC):
         """Does what is due now, on the caller's thread."""
 
     def start(self) -> Self:
+        """Starts the thread, unless it is running, and returns this worker. `with` does so too."""
         if self._thread is None or self._stopping.is_set():
             self.stop()
             self._thread = threading.Thread(target=self._run, name=type(self).__name__, daemon=True)
@@ -47,7 +50,7 @@ class Background(ABC):
         return self
 
     def stop(self) -> None:
-        """Waits for the piece of work in hand. What is left is found again at the next start."""
+        """Ends the thread after its current session or space. The next start does the remaining work."""
         self._stopping.set()
         if self._thread is threading.current_thread():  # from `on_error`, so there is nothing to wait for
             return

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -40,8 +41,9 @@ _ASKS_TO_SAVE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Distilled(JsonForm):
-    """`backfilled` facts were said before the known one came to hold, so they only joined its history.
+    """What `distill` made of `turns` messages. `skipped` facts were known already.
 
+    `backfilled` facts are older than the known fact that they would supersede, so they only joined its history.
     `errors` describes each malformed answer that was retried. `busy`: another worker has the remaining turns.
     """
 
@@ -64,19 +66,30 @@ def distill(
     attempts: int = 3,
     lease: Duration = 600,
 ) -> Distilled:
-    """Adds, supersedes or skips each fact in the messages that have not been distilled yet.
+    """Turns a session's new messages into facts, each of which is added, supersedes a known one or is skipped.
 
-    New facts belong to `agent_id`, by default that of their messages. No lock is held while the model works.
+    Returns what it stored. No lock is held while the model works.
+
+    Args:
+        llm: A model's name or URL, an `OpenAICompatible`, or a function of messages. By default the configured one.
+        capture: "all", or "explicit" for only what a user asks to have saved. By default as configured.
+        agent_id: Whose the new facts are. By default their messages' agent.
+        attempts: How often the model is asked for a well-formed answer.
+        lease: How long other workers leave the session alone, unless this process dies.
+
+    Raises:
+        BackendUnavailable: The model failed. `MalformedOutput` if it gave no usable answer.
+        VersionConflict: The messages or facts kept changing while the model read them.
     """
     store = unrecorded(sync_store(store))
-    run = _Run(
+    run = _Distillation(
         stamped(store.space(store.require_space()), actor=ACTOR, run_id=f"distill-{os.urandom(8).hex()}"),
         check_name(session_id, "session_id"),
         Model(llm, attempts),
         capture_policy(capture),
         optional_name(agent_id, "agent_id"),
     )
-    return run.to_the_end(micros(lease, "lease"))
+    return run.finish(micros(lease, "lease"))
 
 
 def is_captured(message: Memory | Event, capture: str) -> bool:
@@ -94,7 +107,7 @@ def is_captured(message: Memory | Event, capture: str) -> bool:
     return role not in INSTRUCTION_ROLES
 
 
-class _Run:
+class _Distillation:
     def __init__(self, store: MemoryStore, session_id: str, model: Model, capture: str, agent_id: str | None) -> None:
         self._store = store
         self._session_id = session_id
@@ -102,18 +115,15 @@ class _Run:
         self._capture = capture
         self._agent_id = agent_id
         self._turns = 0
-        self._added: list[Memory] = []
-        self._superseded: list[Memory] = []
-        self._backfilled: list[Memory] = []
+        self._stored: dict[str, tuple[Memory, ...]] = defaultdict(tuple)  # by their field of `Distilled`
         self._skipped: list[str] = []
 
-    def to_the_end(self, lease: int) -> Distilled:
-        head, restarts, busy = self._store.head(), 0, False
-        while not busy:
+    def finish(self, lease: int) -> Distilled:
+        head, restarts = self._store.head(), 0
+        while True:
             seen, progress = self._store.head(), Progress(self._store, self._session_id)
-            if not (messages := self._next_messages(progress.position, head)):
-                break
-            if busy := not progress.claim(lease):
+            messages = self._next_messages(progress.position, head)
+            if not messages or not progress.claim(lease):
                 break
             try:
                 self._distill(messages, progress, seen)
@@ -123,8 +133,8 @@ class _Run:
                 # What the model was shown has been changed or erased since, so its answers no longer hold.
                 if not isinstance(error, VersionConflict | NotFound) or (restarts := restarts + 1) > _RESTARTS:
                     raise
-        stored = tuple(self._added), tuple(self._superseded), tuple(self._backfilled)
-        return Distilled(self._turns, *stored, tuple(self._skipped), tuple(self._model.errors), busy)
+        skipped, errors = tuple(self._skipped), tuple(self._model.errors)
+        return Distilled(turns=self._turns, skipped=skipped, errors=errors, busy=bool(messages), **self._stored)
 
     def _next_messages(self, after: int, head: int) -> list[Memory]:
         new = {"context.session_id": self._session_id, "position": {"$gt": after, "$lte": head}}
@@ -149,8 +159,8 @@ class _Run:
             raise VersionConflict("The session's messages keep changing while the model reads them. Try again.")
         results = self._store.commit([*puts, progress.moved_to(messages[-1].position)])
         for put, (memory,) in zip(puts, results, strict=False):
-            versions = self._superseded if put.expected_version else self._backfilled
-            (versions if put.id else self._added).append(memory)
+            outcome = "superseded" if put.expected_version else "backfilled" if put.id else "added"
+            self._stored[outcome] += (memory,)
         self._skipped += skipped
         self._turns += len(messages)
 
@@ -172,6 +182,6 @@ class _Run:
         put = partial(Put, value=fact.text, derived_from=fact.sources, valid_from=said.valid_from)
         if old is None:
             return put(agent_id=self._agent_id or said.agent_id, key=os.urandom(8).hex(), context={"type": "fact"})
-        # What was said before the known fact came to hold is a back-fill, and leaves that fact standing.
+        # What was said before the known fact came to hold is a back-fill, and that fact stays current.
         expected = old.version if said.valid_from >= old.valid_from else None
         return put(id=old.id, expected_version=expected)

@@ -13,9 +13,9 @@ from ..model.results import Event
 from ..model.times import SECOND, Duration, to_micros
 from ..requests.events import GetMoment
 from ..store.pages import events_between
-from ..store.stores import AnyStore, sync_store
+from ..store.stores import AnyStore
 from ..store.views import now_of
-from .background import Background, OnError, micros, spaces_of
+from .background import OnError, Worker, micros, spaces_of
 from .distillation import Distilled, distill, is_captured
 from .models import Llm, Model
 from .settings import capture_policy, setting
@@ -31,10 +31,18 @@ class _Session:
     not_before: int = 0
 
 
-class Distiller(Background):
+class Distiller(Worker):
     """`with Distiller(store, llm=...):` distils in the background. A turn is one captured message.
 
-    It keeps nothing of its own: on starting it reads from the log what is left to do. Any number may run at once.
+    Its progress is in the log, so it may be restarted, and any number may run at once. The arguments that are not
+    listed are `distill`'s. A wrong one raises InvalidInput.
+
+    Args:
+        every: A session is due after this many new turns. By default the config file's, or 10.
+        idle: A session is also due this long after its last turn. By default the config file's, or 300 seconds.
+        all_spaces: Covers every space, not only the store's.
+        interval: The time between looks for due sessions.
+        on_error: Is called with each failure. By default they go to the logger `memory_interop.learning`.
     """
 
     def __init__(
@@ -52,22 +60,20 @@ class Distiller(Background):
         attempts: int = 3,
         lease: Duration = 600,
     ) -> None:
-        super().__init__(interval, on_error)
+        super().__init__(store, all_spaces, interval, on_error)
         Model(llm, attempts)  # a wrong setting fails here, not later on the thread
         micros(lease, "lease")
         optional_name(agent_id, "agent_id")
-        self._store = sync_store(store)
         self._every = check_count(setting("every", every), "every", 1)
         self._idle = micros(setting("idle", idle), "idle")
         self._capture = capture_policy(capture)
-        self._all_spaces = all_spaces
         self._options: dict[str, Any] = {"llm": llm, "agent_id": agent_id, "attempts": attempts, "lease": lease}
         self._read: dict[str, int] = {}
         self._sessions: dict[str, dict[str, _Session]] = defaultdict(dict)
         self._working = threading.Lock()
 
     def run_once(self, *, flush: bool = False) -> dict[tuple[str, str], Distilled]:
-        """Distils the sessions that are due, or with `flush` all that have new turns. By space and session."""
+        """Distils the due sessions, or with `flush` all with new turns. Returns the results by space and session."""
         done = {}
         with self._working:
             for space in spaces_of(self._store, self._all_spaces):
@@ -96,7 +102,7 @@ class Distiller(Background):
         head, now = (view := self._store.space(space)).run(GetMoment())
         for event in events_between(view, self._read.get(space, 0), head):
             self._note(self._sessions[space], event)
-            self._read[space] = event.position
+            self._read[space] = event.position  # in case the next page fails
         self._read[space] = head
         return now
 

@@ -1,4 +1,4 @@
-"""What distillation asks a model: which facts some messages hold, and how each stands to what is known."""
+"""What distillation asks a model: which facts some messages hold, and how each relates to the known facts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from .models import Model, object_of
 
 MAX_CHARS = 8000  # of messages in one question
 
-_MAX_FACTS = 100  # only stops a model that runs on: an honest answer above it would fail for ever
+_MAX_FACTS = 100  # only against runaway output: a correct answer above the limit would fail on every retry
 _MAX_FACT_CHARS = 500
 
 

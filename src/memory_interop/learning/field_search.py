@@ -43,7 +43,7 @@ def search_field(
 
 
 def _masked(hit: Hit) -> Hit:
-    """As a model may read it."""
+    """With its secrets masked."""
     return replace(hit, text=readable_text(hit), value=readable_value(hit), context=mask_value(hit.context))
 
 

@@ -46,19 +46,30 @@ def record_outcome(
     context: Mapping[str, Any] | None = None,
     derived_from: Iterable[Source] | Source | None = None,
 ) -> Memory:
-    """Keeps what a decision led to. If the agent has that very record, it stands."""
+    """Stores what a decision led to, and returns the memory. An identical record of the agent's is not duplicated.
+
+    Args:
+        relation: Whether the decision caused, enabled or prevented the outcome.
+        agent_id: Whose the record is. By default the acting agent's.
+        context: Further fields to filter by.
+        derived_from: The memories that it was made from. Erasing one erases it too.
+
+    Raises:
+        InvalidInput: The decision or the outcome is empty, or the relation is unknown.
+    """
     store = sync_store(store)
     if relation not in RELATIONS:
         raise InvalidInput(f"relation must be one of {', '.join(RELATIONS)}, not {brief(relation)}.")
     value = {"decision": check_words(decision, "The decision"), "outcome": check_words(outcome, "The outcome")}
-    item = {
-        "agent_id": writer_of(store, agent_id),
-        "key": None,
-        "value": value | {"relation": relation},
-        "context": check_object({} if context is None else context, "context") | {"type": "outcome"},
-        "text": f"{value['decision']} -> {relation}: {value['outcome']}",
-    }
-    return store.commit([Put.of(item | {"kind": "procedural", "derived_from": derived_from})])[0][0]
+    put = Put(
+        agent_id=writer_of(store, agent_id),
+        value=value | {"relation": relation},
+        context=check_object({} if context is None else context, "context") | {"type": "outcome"},
+        kind="procedural",
+        text=f"{value['decision']} -> {relation}: {value['outcome']}",
+        derived_from=derived_from,
+    )
+    return store.commit([put])[0][0]
 
 
 def why(
@@ -70,9 +81,15 @@ def why(
     filter: FilterSpec | None = None,
     as_of: AsOf | None = None,
 ) -> Causes:
-    """The decisions that caused, enabled or prevented an outcome like this: up to `top_k` of each."""
-    store = sync_store(store)
-    return _causes(store, "why", "outcome", outcome, top_k, min_score, filter=filter, as_of=as_of)
+    """Returns the decisions that caused, enabled or prevented a similar outcome.
+
+    `filter` and `as_of` are as for `search`. Raises InvalidInput if `outcome` is empty.
+
+    Args:
+        top_k: The most to return for each relation.
+        min_score: The least similarity, from 0 to 1.
+    """
+    return _causes(sync_store(store), "why", "outcome", outcome, top_k, min_score, filter=filter, as_of=as_of)
 
 
 def what_if(
@@ -84,9 +101,11 @@ def what_if(
     filter: FilterSpec | None = None,
     as_of: AsOf | None = None,
 ) -> Causes:
-    """What decisions like this action have caused, enabled or prevented: up to `top_k` of each."""
-    store = sync_store(store)
-    return _causes(store, "what_if", "decision", action, top_k, min_score, filter=filter, as_of=as_of)
+    """Returns what similar decisions have caused, enabled or prevented.
+
+    The options are `why`'s. Raises InvalidInput if `action` is empty.
+    """
+    return _causes(sync_store(store), "what_if", "decision", action, top_k, min_score, filter=filter, as_of=as_of)
 
 
 def writer_of(store: MemoryStore, agent_id: str | None) -> str:

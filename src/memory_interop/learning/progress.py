@@ -1,4 +1,4 @@
-"""How far a session has been distilled, and who is at it now. It is a `state` memory, so every process sees it."""
+"""How far a session has been distilled, and which worker has claimed it. A `state` memory holds both."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ from ..store.views import now_of
 
 
 class Progress:
-    """The claim only saves a second worker's model calls. What keeps turns from being stored twice is the version."""
+    """The expected version keeps turns from being stored twice. The claim only saves a second worker's model calls."""
 
     def __init__(self, store: MemoryStore, session_id: str) -> None:
         self._store = store
@@ -60,7 +60,7 @@ class Progress:
 
 
 def _machine() -> str:
-    """Tells apart any two places in which one number could name different processes."""
+    """Identifies the host and the PID namespace, within which a process id is unique."""
     place = socket.gethostname()
     with suppress(OSError):
         place += os.readlink("/proc/self/ns/pid")

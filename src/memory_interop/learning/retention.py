@@ -20,7 +20,7 @@ from ..requests.writes import Reinstate
 from ..store.pages import all_reads, events_between, state_after
 from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import stamped, unrecorded
-from .background import Background, OnError, micros, spaces_of
+from .background import OnError, Worker, micros, spaces_of
 from .settings import setting
 
 ACTOR = "retention"
@@ -28,16 +28,23 @@ ACTOR = "retention"
 _READS = "reads"
 _PER_COMMIT = 256
 
-_Whole = tuple[Literal["session", "memory"], str]
+_Unit = tuple[Literal["session", "memory"], str]
 
 
 @dataclass(frozen=True)
 class Retention:
-    """A limit on one kind of memory, or on `"reads"` (read records), in the spaces that fit a pattern with `*`.
+    """A rule that limits the age or the number of one kind of memory. Raises InvalidInput if it sets no limit.
 
-    Age counts from the last write or `touch`, and with `renew_on_use` from the last recorded read too. An erasure
-    leaves what was derived, such as a message's facts, unless `with_derived` is set. A session's `state` counts as one
-    memory, as old as its newest part.
+    A session's `state` counts as one memory, as old as its newest part.
+
+    Args:
+        kind: A kind of memory, or "reads" for read records.
+        max_age: Seconds since the last write or `touch`.
+        max_count: How many of the newest to keep in each space.
+        space: The spaces that it applies to. `*` matches any text.
+        renew_on_use: A recorded read counts as a write.
+        action: "expire" leaves the history. "erase" is for good.
+        with_derived: With "erase": also what was derived, such as a message's facts.
     """
 
     kind: str
@@ -74,7 +81,10 @@ Rules = Iterable[Retention | Mapping[str, Any]] | Retention
 
 @dataclass(frozen=True, slots=True)
 class Forgotten(JsonForm):
-    """What went from one space, or would. `pending` is as in a receipt."""
+    """The ids of one space's `expired` and `erased` memories, and how many `reads` were dropped.
+
+    With `dry_run`, nothing was changed. `pending` is as in an erasure's receipt.
+    """
 
     space: str
     expired: tuple[str, ...]
@@ -87,14 +97,27 @@ class Forgotten(JsonForm):
 def apply_retention(
     store: AnyStore, rules: Rules | None = None, *, all_spaces: bool = False, dry_run: bool = False
 ) -> list[Forgotten]:
-    """Applies every rule, by default those of the config file, and then sweeps. One report a space."""
+    """Applies retention rules and then sweeps. Returns a report for each space.
+
+    Args:
+        rules: `Retention` objects, or dicts of their fields. By default the config file's.
+        all_spaces: Covers every space, not only the store's.
+        dry_run: Only reports what would go.
+
+    Raises:
+        InvalidInput: A rule is malformed.
+    """
     store = sync_store(store)
     checked = _check_rules(rules)
     return [_apply(store.space(space), checked, bool(dry_run)) for space in spaces_of(store, all_spaces)]
 
 
-class Sweeper(Background):
-    """`with Sweeper(store, rules):` applies the rules now, and then every `interval` seconds."""
+class Sweeper(Worker):
+    """`with Sweeper(store, rules):` applies the rules now, and then every `interval` seconds.
+
+    `rules` and `all_spaces` are as for `apply_retention`. Each failure, and each place where an erased copy may remain,
+    goes to `on_error`, or else to the logger `memory_interop.learning`.
+    """
 
     def __init__(
         self,
@@ -105,13 +128,12 @@ class Sweeper(Background):
         interval: Duration = 3600,
         on_error: OnError | None = None,
     ) -> None:
-        super().__init__(interval, on_error)
-        self._store = sync_store(store)
+        super().__init__(store, all_spaces, interval, on_error)
         self._rules = _check_rules(rules)
-        self._all_spaces = all_spaces
         self._pending: tuple[str, ...] = ()
 
     def run_once(self) -> list[Forgotten]:
+        """Applies the rules now, on the caller's thread. Returns a report for each space that did not fail."""
         reports = []
         for space in spaces_of(self._store, self._all_spaces):
             if self._stopping.is_set():
@@ -124,7 +146,7 @@ class Sweeper(Background):
         return reports
 
     def _report_copies(self, report: Forgotten) -> None:
-        """Not again while it stays the same: every erasure on PostgreSQL names that server's own files."""
+        """Reports only new places, since every erasure on PostgreSQL names that server's files again."""
         if report.erased:
             new, self._pending = [place for place in report.pending if place not in self._pending], report.pending
             if new:
@@ -133,15 +155,17 @@ class Sweeper(Background):
 
 def _check_rules(rules: object) -> list[Retention]:
     given = setting("retention", rules)
+    is_one = isinstance(given, Mapping) or not isinstance(given, Iterable)
+    return [_check_rule(rule) for rule in ([given] if is_one else given)]
+
+
+def _check_rule(rule: object) -> Retention:
     names = {field.name for field in fields(Retention)}
-    checked = []
-    for rule in [given] if isinstance(given, Mapping) or not isinstance(given, Iterable) else given:
-        if isinstance(rule, Mapping) and "kind" in rule and rule.keys() <= names:
-            rule = Retention(**rule)
-        if not isinstance(rule, Retention):
-            raise InvalidInput(f"A retention rule needs a kind, and can have only: {', '.join(sorted(names))}.")
-        checked.append(rule)
-    return checked
+    if isinstance(rule, Mapping) and "kind" in rule and rule.keys() <= names:
+        return Retention(**rule)
+    if not isinstance(rule, Retention):
+        raise InvalidInput(f"A retention rule needs a kind, and can have only: {', '.join(sorted(names))}.")
+    return rule
 
 
 def _apply(view: MemoryStore, every_rule: list[Retention], dry_run: bool) -> Forgotten:
@@ -157,8 +181,8 @@ def _apply(view: MemoryStore, every_rule: list[Retention], dry_run: bool) -> For
             receipts.append(store.erase_where(ids=sorted(doomed), dry_run=dry_run, keep_derived=not with_derived))
     receipt = ErasureReceipt.of(receipts)
     erased, pending = tuple(dict.fromkeys(receipt.ids)), receipt.pending
-    overdue = [memories.states[id] for id in memories.past_limits("expire") - set(erased)]
-    overdue.sort(key=lambda state: state.position)
+    overdue_ids = memories.past_limits("expire") - set(erased)
+    overdue = sorted((memories.states[id] for id in overdue_ids), key=lambda state: state.position)
     expired = [state.id for state in overdue] if dry_run else _expire(store, overdue, now)
     reads = _drop_reads(store, [rule for rule in rules if rule.kind == _READS], now, dry_run)
     if not dry_run:
@@ -175,7 +199,7 @@ class _Memories:
         self._rules = rules
         self._now = now
         self.states: dict[str, Record] = {}
-        self._wholes: dict[str, _Whole] = {}
+        self._units: dict[str, _Unit] = {}
         self._written: dict[str, tuple[int, int]] = {}
         self._shown: dict[str, tuple[int, int]] = {}
         for event in events_between(store, 0, head if rules else 0):
@@ -185,7 +209,7 @@ class _Memories:
                 continue
             state = self.states[event.id] = state_after(self.states.get(event.id), event)
             if event.operation == "put":
-                self._wholes[event.id] = _whole(event)
+                self._units[event.id] = _unit_of(event)
             if event.operation == "put" or (event.operation == "touch" and state.is_live(state.recorded_at)):
                 self._written[event.id] = state.recorded_at, state.position
         if any(rule.renew_on_use for rule in rules):
@@ -198,25 +222,25 @@ class _Memories:
         past = {id for rule in rules for id in self._past(rule)}
         if not past:
             return past
-        # The walk may have been long, and what has been written since is no longer old.
+        # Whatever was written while the log was being read is no longer old.
         since = list(events_between(self._store, self._head, self._store.head()))
         past -= {event.id for event in since}
-        resumed = set(map(_whole, since))
-        return {id for id in past if self._wholes[id] not in resumed}
+        resumed = set(map(_unit_of, since))
+        return {id for id in past if self._units[id] not in resumed}
 
     def _past(self, rule: Retention) -> Iterable[str]:
         def freshness(ids: list[str]) -> tuple[int, int]:
             shown = self._shown if rule.renew_on_use else {}
             return max(max(self._written[id], shown.get(id, (0, 0))) for id in ids)
 
-        wholes: dict[_Whole, list[str]] = {}
+        units: dict[_Unit, list[str]] = {}
         absent = []
         for id, state in self.states.items():
             if state.kind == rule.kind and state.is_live(self._now):
-                wholes.setdefault(self._wholes[id], []).append(id)
+                units.setdefault(self._units[id], []).append(id)
             elif state.kind == rule.kind:
                 absent.append([id])
-        newest_first = sorted(wholes.values(), key=freshness, reverse=True)
+        newest_first = sorted(units.values(), key=freshness, reverse=True)
         if rule.max_count is not None:
             yield from chain.from_iterable(newest_first[rule.max_count :])
         if rule.max_age is not None:
@@ -227,8 +251,8 @@ class _Memories:
                     yield from ids
 
 
-def _whole(event: Event) -> _Whole:
-    """What stays or goes together. A thread's newest checkpoint needs values that its oldest ones wrote."""
+def _unit_of(event: Event) -> _Unit:
+    """The unit that is kept or removed as a whole. A thread's newest checkpoint needs values from its oldest."""
     session = event.context.get("session_id")
     return ("session", session) if event.kind == "state" and isinstance(session, str) else ("memory", event.id)
 

@@ -1,4 +1,4 @@
-"""Strategies drawn from what worked and what did not, and recalled for like tasks."""
+"""Strategies drawn from what worked and what did not, and recalled for similar tasks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -81,9 +81,18 @@ def learn(
     context: Mapping[str, Any] | None = None,
     attempts: int = 3,
 ) -> Learned:
-    """Draws up to three lessons from an attempt, and notes how the lessons that it `used` have fared.
+    """Draws up to three lessons from an attempt at a task, and returns them with the verdict.
 
-    On an `acting_as` view with a run, `used` defaults to what `lessons(task)` returned in that run.
+    `trajectory` is text, or a list of steps, messages or memories. `llm` and `attempts` are as for `distill`.
+
+    Args:
+        success: Whether the attempt succeeded. By default the model judges.
+        used: The lessons that it followed, as for `record_use`. By default those that this run got for the task.
+        agent_id: Whose the lessons are. By default the acting agent's.
+        context: Added to each lesson's context.
+
+    Raises:
+        BackendUnavailable: The model failed. `MalformedOutput` if it gave no usable answer.
     """
     store = sync_store(store)
     task, agent = check_words(task, "The task"), writer_of(store, agent_id)
@@ -92,11 +101,8 @@ def learn(
     metadata = check_object({} if context is None else context, "context")
     applied = _shown_for(store, task) if used is None else _check_lessons(used)
     model, question = Model(llm, attempts), f"Task: {task}\n\nAttempt:\n{_render(steps)}"
-    outcome = (
-        model.ask(prompts.JUDGE, question, object_of(success={"type": "boolean"}))["success"]
-        if known is None
-        else known
-    )
+    verdict = object_of(success={"type": "boolean"})
+    outcome = model.ask(prompts.JUDGE, question, verdict)["success"] if known is None else known
     metadata |= {"success": outcome, "judged": known is None}
     sources = [step for step in steps if isinstance(step, Memory) and step.space == store.require_space()]
     drawn = model.ask(prompts.FROM_SUCCESS if outcome else prompts.FROM_FAILURE, question, _LESSONS)["lessons"]
@@ -115,14 +121,21 @@ def lessons(
     filter: FilterSpec | None = None,
     as_of: AsOf | None = None,
 ) -> Lessons:
-    """The lessons from tasks that are at least `min_score` alike, ranked by that and by how they have fared."""
+    """Returns the lessons from similar tasks, ranked by that similarity and by how they have fared.
+
+    `filter` and `as_of` are as for `search`. Raises InvalidInput if `task` is empty.
+
+    Args:
+        top_k: The most to return.
+        min_score: The least similarity of the tasks, from 0 to 1.
+    """
     store = sync_store(store)
     task = check_words(task, "The task")
     hits = search_field(store, "lesson", "task", task, top_k, min_score, filter=filter, as_of=as_of)
     uses, ranked = _uses(store, hits, as_of), []
     for hit in hits:
         won, lost = uses[hit.id]["successes"], uses[hit.id]["failures"]
-        # From a third of the likeness for a lesson that always fails, to all of it; an untried one has two thirds.
+        # From a third of the similarity for a lesson that always fails, to all of it; an untried one has two thirds.
         score = hit.score * (1 + 2 * (won + 1) / (won + lost + 2)) / 3
         ranked.append(replace(Lesson.of(hit, score), successes=won, failures=lost))
     best = Lessons(sorted(ranked, key=lambda lesson: -lesson.score)[:top_k], degraded=hits.degraded)
@@ -131,7 +144,13 @@ def lessons(
 
 
 def record_use(store: AnyStore, used: Iterable[Memory], success: bool, *, agent_id: str | None = None) -> None:
-    """Notes that an attempt which used these lessons succeeded or failed. It needs no model."""
+    """Notes that an attempt which used these lessons succeeded or failed. It needs no model.
+
+    `used` are lessons as `lessons` returned them; anything else is InvalidInput.
+
+    Args:
+        agent_id: Whose count it joins. By default the acting agent's.
+    """
     store = sync_store(store)
     agent = writer_of(store, agent_id)
     if tallies := _tallies(store, agent, _check_lessons(used), _check_success(success)):
@@ -225,9 +244,8 @@ def _check_steps(trajectory: object) -> list[Any]:
 
 def _render(steps: Sequence[Any]) -> str:
     """A long attempt keeps its start, and more of its end, where the result is."""
-    text = without_blobs(
-        mask_secrets("\n".join(map(_step_text, steps)))
-    )  # before a cut can part a secret from its name
+    # Masked first, since a cut could part a secret from its name.
+    text = without_blobs(mask_secrets("\n".join(map(_step_text, steps))))
     if len(text) <= _MAX_CHARS:
         return text
     return f"{text[: _MAX_CHARS // 3]}\n[the middle is left out]\n{text[-2 * _MAX_CHARS // 3 :]}"

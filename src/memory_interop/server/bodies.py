@@ -3,18 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from ..model.checks import KINDS, Rule, check_name, check_names
 from ..model.errors import InvalidInput
 from ..requests.arguments import MOST_ALSO_READ, Name
 from ..requests.base import Arguments, Stamp
 from ..requests.writes import IdempotencyKey
 from ..store.stores import MemoryStore
-from .shapes import Time
 
 Kind = Literal[KINDS]  # type: ignore[valid-type]
-AsOf = Annotated[int | Time | None, Field(description="What the store knew then: a position or a time.")]
 
 
 class Origin(Arguments):
@@ -23,9 +19,7 @@ class Origin(Arguments):
     source_framework: Name | None = None
     run_id: Name | None = None
     actor: Annotated[str, Rule(check_name, "By default the agent. The token's subject is put in front.")] | None = None
-    import_ids: Annotated[Sequence[str], Rule(check_names, "Name the file that it is from.", max_length=8)] | None = (
-        None
-    )
+    import_ids: Annotated[Sequence[str], Rule(check_names, "Identify the imported file.", max_length=8)] | None = None
 
 
 class Reader(Arguments):
@@ -63,13 +57,3 @@ def with_key(body: Mapping[str, Any], header: str | None) -> dict[str, Any]:
     if header is not None and body.get("idempotency_key") not in (None, header):
         raise InvalidInput("The header and the body give different idempotency keys. Send one.")
     return {**body} if header is None else {**body, "idempotency_key": header}
-
-
-class Body(BaseModel):
-    """The body of a route that calls a function, and not a request of the table."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    def given(self, *, but: tuple[str, ...] = ()) -> dict[str, Any]:
-        """The fields as keyword arguments."""
-        return {name: item for name, item in vars(self).items() if name not in but}

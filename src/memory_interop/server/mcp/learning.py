@@ -1,19 +1,19 @@
 """The tools for outcomes, lessons and tracing. None calls a model: the client is one."""
 
 from itertools import chain, zip_longest
-from typing import Annotated, Literal, NotRequired, TypeVar
+from typing import Annotated, Literal, NotRequired, TypeVar, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from ... import audit, learning
-from ...access.requests import Id
 from ...adapters.common.recall import shortened
-from ...learning.outcomes import Relation
+from ...learning.outcomes import RELATIONS, Relation
 from ...learning.strategies import add_lesson
 from ...model.errors import NotFound
 from ...store.stores import MemoryStore
 from ...store.views import unrecorded
+from .arguments import Id
 from .results import Degraded, Omitted, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import MemoryServer
@@ -27,12 +27,15 @@ _LONGEST_NAME = 100
 T = TypeVar("T")
 
 
-class Causes(TypedDict):
+class _Omission(TypedDict):
+    omitted: NotRequired[Omitted]
+
+
+class Causes(_Omission):
     caused: list[Shown]
     enabled: list[Shown]
     prevented: Annotated[list[Shown], Field(description="Here the decision kept the outcome from happening.")]
     degraded: Degraded
-    omitted: NotRequired[Omitted]
 
 
 class Lesson(Shown):
@@ -40,10 +43,9 @@ class Lesson(Shown):
     failures: int
 
 
-class Lessons(TypedDict):
+class Lessons(_Omission):
     lessons: list[Lesson]
     degraded: Degraded
-    omitted: NotRequired[Omitted]
 
 
 class Noted(TypedDict):
@@ -104,13 +106,7 @@ def lessons(scopes: Scopes, task: Annotated[str, Field(description="The task at 
     found = learning.lessons(_everywhere(scopes), task, top_k=top_k)
     shown: list[Lesson] = [{**show(scopes, m), "successes": m.successes, "failures": m.failures} for m in found]
 
-    def result_of(kept: list[Lesson]) -> Lessons:
-        result = Lessons(lessons=kept, degraded=found.degraded)
-        if len(kept) < len(shown):
-            result["omitted"] = len(shown) - len(kept)
-        return result
-
-    return within_budget(shown, result_of)
+    return within_budget(shown, lambda kept: Lessons(lessons=kept, degraded=found.degraded, **_omitted(shown, kept)))
 
 
 def record_lesson(
@@ -180,27 +176,23 @@ def _everywhere(scopes: Scopes) -> MemoryStore:
 
 
 def _causes(scopes: Scopes, causes: learning.Causes) -> Causes:
-    caused, enabled, prevented = (
-        [show(scopes, hit) for hit in hits] for hits in (causes.caused, causes.enabled, causes.prevented)
-    )
-    shown = _in_turn(caused, enabled, prevented)
+    groups = {relation: [show(scopes, hit) for hit in getattr(causes, relation)] for relation in RELATIONS}
+    shown = _in_turn(*groups.values())
 
     def result_of(kept: list[Shown]) -> Causes:
-        result = Causes(
-            caused=_among(caused, kept),
-            enabled=_among(enabled, kept),
-            prevented=_among(prevented, kept),
-            degraded=causes.degraded,
-        )
-        if len(kept) < len(shown):
-            result["omitted"] = len(shown) - len(kept)
-        return result
+        found = {relation: _among(group, kept) for relation, group in groups.items()}
+        return cast(Causes, {**found, "degraded": causes.degraded, **_omitted(shown, kept)})
 
     return within_budget(shown, result_of)
 
 
+def _omitted(shown: list[T], kept: list[T]) -> _Omission:
+    """The field `omitted`, or no field if all were kept."""
+    return {"omitted": len(shown) - len(kept)} if len(kept) < len(shown) else {}
+
+
 def _in_turn(*lists: list[T]) -> list[T]:
-    """So that a result that is too large keeps the first of each."""
+    """Interleaves them, so that a result that is cut short keeps the first of each."""
     return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
 
 
