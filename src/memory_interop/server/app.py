@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 from importlib import import_module
 
 from fastapi import FastAPI
@@ -30,10 +31,16 @@ def create_app(
     sweep_every: float | None = 600,
     allow_origins: Sequence[str] = (),
 ) -> FastAPI:
-    """An ASGI application that serves `store`, which stays the caller's to close.
+    """Returns an ASGI application that serves `store`. The caller still closes the store.
 
-    `rate_limit` is in requests a second for each token; 0 lifts it. With `sweep_every=None` nothing is swept or
-    indexed in the background. Web pages from `allow_origins` may call it, with a token like anyone else.
+    Args:
+        max_body_bytes: A larger request gets 413.
+        rate_limit: Requests a second for each token. 0 lifts the limit.
+        sweep_every: Seconds between sweeps. With None, nothing is swept or indexed in the background.
+        allow_origins: The origins of web pages that may call it. They need a token too.
+
+    Raises:
+        InvalidInput: The store is itself a client of a server.
     """
     service = Service(store)
     modules = [import_module(f"{routes.__name__}.{found.name}") for found in pkgutil.iter_modules(routes.__path__)]
@@ -66,8 +73,9 @@ def create_app(
     lifespans = [context for module in modules if hasattr(module, "mount") and (context := module.mount(app))]
     open_paths = ["/openapi.json", *(path for module in modules for path in getattr(module, "OPEN_PATHS", ()))]
     app.add_middleware(Gate, service, open_paths, max_body_bytes, rate_limit)
-    if allow_origins:  # outside the gate, as a browser's first question has no token
+    if allow_origins:  # outside the gate, since a preflight request has no token
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
     answer_with_problems(app)
-    describe_access_and_errors(app, open_paths)
+    generate = app.openapi
+    app.openapi = cache(lambda: describe_access_and_errors(generate(), open_paths))  # type: ignore[method-assign]
     return app

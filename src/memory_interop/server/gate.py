@@ -1,4 +1,4 @@
-"""What every request passes first. It is closed by default, and refuses before any of a body is read."""
+"""Middleware for authentication, rate and size limits, and errors. It refuses a request before reading its body."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ from .problems import logger, problem, problem_for
 from .service import Service
 
 _BURST_SECONDS = 2
-_MOST_BUCKETS = 100_000
+_MOST_ENTRIES = 100_000
 _WRONG_TOKENS_A_SECOND = 10
 
 
@@ -33,8 +33,8 @@ class Gate:
         self._open_folders = tuple(path for path in open_paths if path.endswith("/") and path != "/")
         self._max_body_bytes = max_body_bytes
         self._rate = rate_limit
-        self._requests = _Allowances(rate_limit)  # by token
-        self._wrong_tokens = _Allowances(min(rate_limit, _WRONG_TOKENS_A_SECOND))  # by address
+        self._requests = _RateLimiter(rate_limit)  # by token
+        self._wrong_tokens = _RateLimiter(min(rate_limit, _WRONG_TOKENS_A_SECOND))  # by address
         self._accepted: set[int] = set()  # the hashes of secrets that have been right
         self._one_at_a_time = asyncio.Lock()
 
@@ -43,11 +43,9 @@ class Gate:
             await self._app(scope, receive, send)
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
-        elif self._service.telemetry.is_tracing:
+        else:
             with self._service.telemetry.span(scope):
                 await self._answer(scope, receive, send)
-        else:
-            await self._answer(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, has_answered, received = time.perf_counter(), False, 0
@@ -73,8 +71,6 @@ class Gate:
             return
         except MemoryInteropError as error:
             failure = problem_for(error, scope.get("auth"))
-        except HTTPException as error:  # the body's limit, met outside a route
-            failure = problem("limit_exceeded", error.status_code, error.detail)
         except Exception as error:
             # Without the exception's text, which may quote a memory.
             logger.error("Unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
@@ -99,12 +95,12 @@ class Gate:
         return None
 
     async def _verify(self, secret: str, address: str) -> Token | None:
-        """A flood of wrong tokens gets one look at the log at a time. It shuts out no right one behind its proxy."""
+        """An address with too many wrong tokens gets one look-up at a time, except for tokens accepted before."""
         is_suspect = hash(secret) not in self._accepted and self._wrong_tokens.wait(address)
         async with self._one_at_a_time if is_suspect else nullcontext():
             token = await self._service.look_up(lambda: self._service.tokens.verify(secret))
         if token:
-            if len(self._accepted) > _MOST_BUCKETS:
+            if len(self._accepted) > _MOST_ENTRIES:
                 self._accepted.clear()
             self._accepted.add(hash(secret))
         else:
@@ -125,25 +121,25 @@ class Gate:
         return f"The request is larger than the server's limit of {self._max_body_bytes:,} bytes. Split it."
 
 
-class _Allowances:
-    """So many a second for each name, with bursts. A rate of 0 allows everything."""
+class _RateLimiter:
+    """A token bucket for each name, refilled at `rate` a second. A rate of 0 allows everything."""
 
     def __init__(self, rate: float) -> None:
         self._rate = rate
-        self._full_at: dict[str, float] = {}  # when each allowance is whole again
+        self._full_at: dict[str, float] = {}  # when each bucket is full again
 
     def wait(self, name: str) -> float:
-        """The seconds until its next turn."""
+        """The seconds until its next request is allowed."""
         if name not in self._full_at:
             return 0
         return max(0, self._full_at[name] - time.monotonic() - max(0, _BURST_SECONDS - 1 / self._rate))
 
     def take(self, name: str) -> float:
-        """Uses a turn, or else returns the wait for one."""
+        """Counts a request and returns 0, or else returns the seconds to wait."""
         if (wait := self.wait(name)) or not self._rate:
             return wait
         now = time.monotonic()
-        if len(self._full_at) > _MOST_BUCKETS:
+        if len(self._full_at) > _MOST_ENTRIES:
             self._full_at = {other: at for other, at in self._full_at.items() if at > now}
         self._full_at[name] = max(self._full_at.get(name, now), now) + 1 / self._rate
         return 0

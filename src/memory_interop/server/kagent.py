@@ -3,15 +3,16 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Any
+
+from pydantic import BaseModel, Field
 
 from ..adapters.common.corrections import corrections
 from ..adapters.common.recall import SHAREABLE
 from ..model.errors import NotFound, PermissionDenied
-from ..model.read_records import Reading
 from ..model.results import ErasureReceipt, Hit, Memory
 from ..model.times import LAST_MICROS, SECOND, to_datetime
 from ..requests.writes import Put
@@ -20,6 +21,7 @@ from ..store.views import now_of, reads_by, stamped
 
 FRAMEWORK = "kagent"
 
+_WIDTH = 768
 _LIFETIME = timedelta(days=15)
 _MOST_DAYS = LAST_MICROS // SECOND // 86_400
 _RECALLS_TO_RENEW = 10
@@ -31,11 +33,18 @@ _USERS_LINE = re.compile(r"^user: ", re.MULTILINE)
 _OBJECT_LINE = re.compile(r"^[\w.-]+: (\{.*\})$\n?", re.MULTILINE)
 
 
-class Item(Protocol):
-    content: str
-    vector: list[float]
-    metadata: dict[str, Any] | None
-    ttl_days: int
+class KagentRequest(BaseModel):
+    """Unknown fields are ignored, as kagent's own server does."""
+
+    agent_name: str = Field(min_length=1)
+    user_id: str = Field(min_length=1, examples=["alice"])
+    vector: list[float] = Field(min_length=_WIDTH, max_length=_WIDTH)
+
+
+class KagentItem(KagentRequest):
+    content: str = Field(min_length=1)
+    metadata: dict[str, Any] | None = None
+    ttl_days: int = Field(0, description="0 means 15.")
 
 
 def own_spelling(agent_name: str) -> str:
@@ -43,8 +52,8 @@ def own_spelling(agent_name: str) -> str:
     return agent_name.replace("-", "_")
 
 
-def _said(content: str) -> str | None:
-    """A conversation less its tools' output, which kagent writes as a line `author: {JSON}`. None if there is none."""
+def _without_tool_output(content: str) -> str | None:
+    """kagent writes a tool's output as a line `author: {JSON}`. Returns None if the conversation has none."""
 
     def spoken(line: re.Match[str]) -> str:
         try:
@@ -69,23 +78,18 @@ class KagentMemory:
         # kagent does not name its model, and each agent chooses its own.
         self._model = f"{FRAMEWORK}:{agent_id}"
 
-    def add(self, items: Sequence[Item]) -> list[Memory]:
-        lifetimes = [timedelta(min(item.ttl_days, _MOST_DAYS)) if item.ttl_days > 0 else _LIFETIME for item in items]
-        same = {"agent_id": self._agent_id, "key": None, "vector_model": self._model}
-        puts: list[dict[str, Any]] = [
-            same | {"value": i.content, "text": _said(i.content), "context": i.metadata, "vector": i.vector, "ttl": ttl}
-            for i, ttl in zip(items, lifetimes, strict=True)
-        ]
+    def add(self, items: Sequence[KagentItem]) -> list[Memory]:
+        puts = [self._put_of(item) for item in items]
         memories = [memory for [memory] in self._store.commit([Put(**put) for put in puts])]
         for place, (memory, put) in enumerate(zip(memories, puts, strict=True)):
             # A text that was already there takes the new metadata, as a version.
             if (context := memory.context | (put["context"] or {})) != memory.context:
                 put.update(key=memory.key, context=context)
                 memories[place] = self._store.put(**put)
-        for memory, lifetime in zip(memories, lifetimes, strict=True):
+        for memory, put in zip(memories, puts, strict=True):
             # A text that was already there lasts as long as a new one would.
-            if (left := self._time_left(memory)) is not None and left < lifetime - _WORTH_RENEWING:
-                self._renew(memory, lifetime)
+            if (left := self._time_left(memory)) is not None and left < put["ttl"] - _WORTH_RENEWING:
+                self._renew(memory, put["ttl"])
         return memories
 
     def search(self, vector: list[float], limit: int, min_score: float) -> list[Hit]:
@@ -105,14 +109,19 @@ class KagentMemory:
     def ranked(self) -> list[tuple[Memory, int]]:
         """Each memory with how often the agent recalled it."""
         memories = self._store.query(agent_ids=self._spellings)
-        recalls = Counter(version.id for reading in self._readings(None) for version in reading.shown)
+        recalls = Counter(shown.id for reading in reads_by(self._unlimited, self._spellings) for shown in reading.shown)
         return sorted(((memory, recalls[memory.id]) for memory in memories), key=lambda pair: -pair[1])
 
     def erase(self) -> ErasureReceipt:
         return self._store.erase_where({"agent_id": {"$in": self._spellings}})
 
+    def _put_of(self, item: KagentItem) -> dict[str, Any]:
+        ttl = timedelta(min(item.ttl_days, _MOST_DAYS)) if item.ttl_days > 0 else _LIFETIME
+        content = {"value": item.content, "text": _without_tool_output(item.content), "context": item.metadata}
+        return content | {"agent_id": self._agent_id, "vector": item.vector, "vector_model": self._model, "ttl": ttl}
+
     def _is_same_model(self, embedder: str) -> bool | None:
-        """Their widths agree. The agent's latest vector tells if the models do. None if there is none to go by."""
+        """Whether the agent embeds with the server's model, judged by its latest vector. None if it has none."""
         own = self._store.query(
             {"source_framework": FRAMEWORK}, agent_ids=[self._agent_id], order_by="-updated", limit=1
         )
@@ -128,7 +137,8 @@ class KagentMemory:
         left = self._time_left(hit)
         if hit.agent_id == self._agent_id and left is not None and left <= _LIFETIME:
             renewed = max((event.position for event in self._store.history(id=hit.id)), default=0)
-            if sum(reading.position >= renewed for reading in self._readings(hit.id)) >= _RECALLS_TO_RENEW:
+            recalls = reads_by(self._unlimited, self._spellings, hit.id)
+            if sum(reading.position >= renewed for reading in recalls) >= _RECALLS_TO_RENEW:
                 with suppress(PermissionDenied):  # a token that only reads may still search
                     self._renew(hit, left + _LIFETIME)
 
@@ -140,6 +150,3 @@ class KagentMemory:
         if memory.expires_at is None:
             return None
         return memory.expires_at - to_datetime(now_of(self._unlimited))
-
-    def _readings(self, memory_id: str | None) -> Iterator[Reading]:
-        return reads_by(self._unlimited, self._spellings, memory_id)

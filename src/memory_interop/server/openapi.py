@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastapi import FastAPI
 from pydantic import BaseModel, Field
 
 from ..model.problems import CODES, PROBLEM_TYPE
@@ -32,18 +31,7 @@ _PROBLEM = {
 }
 
 
-def describe_access_and_errors(app: FastAPI, open_paths: Sequence[str]) -> None:
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        if app.openapi_schema is None:
-            app.openapi_schema = _completed(generate(), open_paths)
-        return app.openapi_schema
-
-    app.openapi = openapi  # type: ignore[method-assign]
-
-
-def _completed(document: dict[str, Any], open_paths: Sequence[str]) -> dict[str, Any]:
+def describe_access_and_errors(document: dict[str, Any], open_paths: Sequence[str]) -> dict[str, Any]:
     components = document.setdefault("components", {})
     problem = Problem.model_json_schema(ref_template=_MODELS)
     schemas = problem.pop("$defs") | components.get("schemas", {}) | {"Problem": problem}

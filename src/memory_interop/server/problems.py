@@ -15,14 +15,6 @@ from .access import Token
 
 logger = logging.getLogger("memory_interop.server")
 
-_CODES = {
-    401: "unauthenticated",
-    403: "permission_denied",
-    404: "not_found",
-    405: "no_such_route",
-    413: "limit_exceeded",
-    429: "rate_limited",
-}
 _ERRORS_NAMED = 5
 
 
@@ -31,19 +23,22 @@ def problem(code: str, status: int, detail: str, headers: Mapping[str, str] | No
 
 
 def problem_for(error: MemoryInteropError, token: Token | None) -> Response:
+    body = describe(error, token)
+    return _respond(body, {"Retry-After": "1"} if body["status"] == 503 else None)
+
+
+def describe(error: MemoryInteropError, token: Token | None) -> dict[str, Any]:
+    """The problem's JSON. Only an operator is told the cause of an outage, since it names hosts and files."""
     body = to_problem(error)
-    if body["status"] != 503:
-        return _respond(body)
-    logger.warning("%s", body["title"])
-    if not (token and token.runs_the_store):  # the cause names hosts and files
-        body["detail"] = f"{body['title']} on the server. Try again, or ask its operator."
-    return _respond(body, {"Retry-After": "1"})
+    if body["status"] == 503:
+        logger.warning("%s", body["title"])
+        if not (token and token.runs_the_store):
+            body["detail"] = f"{body['title']} on the server. Try again, or ask its operator."
+    return body
 
 
 def answer_with_problems(app: FastAPI) -> None:
-    @app.exception_handler(MemoryInteropError)
-    async def from_the_store(request: Request, error: MemoryInteropError) -> Response:
-        return problem_for(error, request.scope.get("auth"))
+    """For the framework's own errors. The gate answers for all others."""
 
     @app.exception_handler(RequestValidationError)
     async def from_validation(request: Request, error: RequestValidationError) -> Response:
@@ -60,8 +55,7 @@ def answer_with_problems(app: FastAPI) -> None:
                 "A store's location ends before /v1 or /mcp."
             )
             return problem("no_such_route", status, detail, error.headers)
-        code = _CODES.get(status, "invalid_input" if status < 500 else "internal_error")
-        return problem(code, status, str(error.detail), error.headers)
+        return problem("limit_exceeded" if status == 413 else "invalid_input", status, error.detail, error.headers)
 
 
 def _respond(body: dict[str, Any], headers: Mapping[str, str] | None = None) -> Response:

@@ -3,8 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from opentelemetry import propagate, trace
@@ -32,7 +31,6 @@ class Telemetry:
             buckets=_BUCKETS,
             registry=self.registry,
         )
-        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self.tracer_provider: trace.TracerProvider = trace.get_tracer_provider()
 
     @property
@@ -40,15 +38,11 @@ class Telemetry:
         return not isinstance(self.tracer_provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
     def record(self, scope: Scope, status: int, seconds: float) -> None:
-        method, route = _named(scope)
-        if (series := self._series.get((method, route, status))) is None:
-            series = self._requests.labels(method, route, status), self._seconds.labels(method, route)
-            self._series[method, route, status] = series
-        series[0].inc()
-        series[1].observe(seconds)
-        if access_logger.isEnabledFor(logging.INFO):
-            token = getattr(scope.get("auth"), "id", "-")
-            access_logger.info("%s %s %d %.1f ms token=%s", method, route, status, 1000 * seconds, token)
+        method = scope["method"] if scope["method"] in _METHODS else "_OTHER"
+        route, token = getattr(scope.get("route"), "path", "unrouted"), getattr(scope.get("auth"), "id", "-")
+        self._requests.labels(method, route, status).inc()
+        self._seconds.labels(method, route).observe(seconds)
+        access_logger.info("%s %s %d %.1f ms token=%s", method, route, status, 1000 * seconds, token)
         if self.is_tracing:
             span = trace.get_current_span()
             span.update_name(f"{method} {route}")
@@ -58,17 +52,14 @@ class Telemetry:
             if status >= 500:
                 span.set_status(trace.StatusCode.ERROR)
 
-    @contextmanager
-    def span(self, scope: Scope) -> Iterator[None]:
-        parent = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name[:5] == b"trace"}
-        with self.tracer_provider.get_tracer("memory_interop.server").start_as_current_span(
-            "request",
-            propagate.extract(parent),
-            trace.SpanKind.SERVER,
-            record_exception=False,
-            set_status_on_exception=False,
-        ):
-            yield
+    def span(self, scope: Scope) -> AbstractContextManager[object]:
+        if not self.is_tracing:
+            return nullcontext()
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name[:5] == b"trace"}
+        tracer, parent = self.tracer_provider.get_tracer("memory_interop.server"), propagate.extract(headers)
+        return tracer.start_as_current_span(
+            "request", parent, trace.SpanKind.SERVER, record_exception=False, set_status_on_exception=False
+        )
 
 
 def export_spans_if_asked() -> None:
@@ -90,8 +81,3 @@ def export_spans_if_asked() -> None:
         provider = TracerProvider()
         provider.add_span_processor(BatchSpanProcessor(exporter))
         trace.set_tracer_provider(provider)
-
-
-def _named(scope: Scope) -> tuple[str, str]:
-    method = scope["method"]
-    return method if method in _METHODS else "_OTHER", getattr(scope.get("route"), "path", "unrouted")

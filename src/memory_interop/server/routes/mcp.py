@@ -1,6 +1,5 @@
 """MCP's streamable HTTP. It keeps no session, so any server answers any request, and each is checked at the gate."""
 
-import json
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -17,7 +16,7 @@ from ..access import Token
 from ..dependencies import service_of, store_of
 from ..mcp.scopes import Scopes
 from ..mcp.tools import build_server
-from ..problems import problem_for
+from ..problems import describe
 
 _PARAMETERS = ("space", "workspace", "agent", "run", "tools")
 
@@ -29,6 +28,8 @@ def mount(app: FastAPI) -> AbstractAsyncContextManager[None]:
 
 
 class _Endpoint:
+    """A class, since Starlette takes a function for a handler of requests and not for an ASGI application."""
+
     def __init__(self) -> None:
         self.route = Route("/mcp", self, methods=["POST"])
         self._managers = {None: _manager(learning=False), "learning": _manager(learning=True)}
@@ -45,6 +46,7 @@ class _Endpoint:
         scope["scopes"] = _scopes_of(request)
         if (manager := self._managers.get(request.query_params.get("tools"))) is None:
             raise InvalidInput("The only further tools are tools=learning. Leave it out for the usual ones.")
+        # Read here, so that a body over the limit gets our 413 and not the SDK's error.
         unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
 
         async def receive_again() -> Message:
@@ -55,7 +57,7 @@ class _Endpoint:
 
 def _manager(*, learning: bool) -> StreamableHTTPSessionManager:
     server = build_server(lambda request: request.scope["scopes"], learning=learning)
-    server.explain = lambda error, request: json.loads(bytes(problem_for(error, request.auth).body))["detail"]
+    server.explain = lambda error, request: describe(error, request.auth)["detail"]
     server.streamable_http_app(
         json_response=True,
         stateless_http=True,
@@ -67,7 +69,7 @@ def _manager(*, learning: bool) -> StreamableHTTPSessionManager:
 
 
 def _check_origin(request: Request) -> None:
-    """Not even the server's own passes unasked: a page that rebinds its name to this address has that one."""
+    """The server's own origin is refused too unless it is allowed, because a DNS rebinding attack presents it."""
     allowed = {origin.lower() for origin in request.app.state.origins}
     for origin in request.headers.getlist("origin"):
         if allowed.isdisjoint({origin.lower(), "*"}):

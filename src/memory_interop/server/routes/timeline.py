@@ -75,7 +75,7 @@ async def subscribe(
 
 
 class _Watch:
-    """Waits for events without holding a thread, for as long as the caller's token stands."""
+    """Waits for events without holding a thread, for as long as the caller's token is valid."""
 
     def __init__(self, request: Request, space: str) -> None:
         self._service = service_of(request)
