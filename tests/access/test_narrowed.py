@@ -6,6 +6,7 @@ import pytest
 
 from memory_interop import NotFound, PermissionDenied, VersionConflict
 from memory_interop.learning import record_outcome
+from memory_interop.model.results import Residue
 from memory_interop.server.access import Grant
 from memory_interop.transfer import export_log
 from memory_interop.transfer.publication import _note_publication
@@ -235,7 +236,11 @@ def test_a_writer_does_not_learn_who_wrote_what_it_cannot_read(store, server):
 
 def test_a_receipt_names_the_servers_places_only_to_its_operator(store, server, monkeypatch):
     log = store.engine.log
-    places = [f"{log.name}: it keeps old rows.", f"The stream of 'another tenant': cannot use {log.name}."]
+    places = [
+        Residue(f"{log.name}: it keeps old rows.", "log", log.name, "it keeps old rows."),
+        f"The stream of 'another tenant': cannot use {log.name}.",
+        f"{log.name}: a plain sentence may name anything, such as 'another tenant'.",
+    ]
     monkeypatch.setattr(log, "scrub", lambda space: list(places))
     _note_publication(store, "default", "/srv/published")
     assert server.connect().erase("a", "k").pending == store.erase("a", "k").pending

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from memory_interop import BackendUnavailable, DegradedWarning, InvalidInput, MemoryStore, StoreUnavailable
 from memory_interop.backends import LABEL_SPACE, Candidate, CausalRecord
-from memory_interop.recall.feed import feeder, ledger
+from memory_interop.recall.feed import feeder, state
 from memory_interop.testing import FakeBackend, FakeEmbedder
 
 
@@ -113,7 +113,7 @@ class TestCandidates:
         store.remember("walrus")
         native = open_store(embedder=Synonyms())
         assert texts(store)[0] == texts(native)[0] == "walrus"
-        cached = [next(iter(s.engine._searcher._cache._spaces.values())).vectors for s in (store, native)]
+        cached = [next(iter(s.engine._searcher._cache._entries.values())).state.vectors for s in (store, native)]
         assert [vectors is None for vectors in cached] == [True, False]
         backend.entries = {key: entry for key, entry in backend.entries.items() if entry.memory.text != "walrus"}
         assert "walrus" not in texts(store)
@@ -353,7 +353,7 @@ class TestTwoFeeders:
         assert subprocess.run([sys.executable, "-c", script, location]).returncode == 9
         assert "another process was sending" in store.erase(id=memory.id).pending[0]
         backend.store("default", [(SimpleNamespace(memory=memory))])  # its request arrives late
-        monkeypatch.setattr(ledger, "time", SimpleNamespace(time=lambda: time.time() + 61))
+        monkeypatch.setattr(state, "time", SimpleNamespace(time=lambda: time.time() + 61))
         assert (store.erase(id=memory.id).complete, backend.held()) == (True, [])
 
 
@@ -474,7 +474,7 @@ class TestCollections:
             store.remember(text)
             store.reindex()
         store.remember("walrus")
-        book = ledger.Ledger(store.engine.log, "default", backend.name)
+        book = state.FeedState(store.engine.log, "default", backend.name)
         backend.before_store = lambda: (backend.restore(snapshot), book.save(book.checkpoint().back_to(1)))
         assert (texts(store)[0], backend.texts()) == ("walrus", ["otter", "seal", "walrus"])
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from memory_interop import InvalidInput
-from memory_interop.recall.feed.ledger import Ledger
+from memory_interop.recall.feed.state import FeedState
 from memory_interop.testing import FakeBackend, FakeClock
 from tests.stress.children import run, say
 from tests.stress.effort import SEED, effort
@@ -89,7 +89,7 @@ def test_a_feeder_that_died_before_the_clock_went_back_does_not_hold_up_erasure(
     store = open_store(backend=(backend := FakeBackend(timeout=2)))
     memory = store.remember("a walrus")
     store.search("walrus")
-    Ledger(store.engine.log, "default", backend.name).open_shipment([memory.id], 12, store.head())
+    FeedState(store.engine.log, "default", backend.name).open_shipment([memory.id], 12, store.head())
     monkeypatch.setattr(time, "time", lambda real=time.time: real() - DAY)
     assert store.erase(id=memory.id).pending == ()
     assert backend.held() == []

@@ -284,23 +284,23 @@ class LimitedEngine:
         return replace(reading, shown=tuple(v for v in reading.shown if self._readable(v.space).is_whole))
 
     def _without_addresses(self, space: str, receipt: ErasureReceipt) -> ErasureReceipt:
-        """Hosts, files and other spaces are the operator's business, here as in `health` and in errors."""
+        """Only the operator is told of hosts, files and other spaces, here as in `health` and in errors."""
         # Whoever empties a space with a token knows that tokens reach it.
-        pending = tuple(place for place in receipt.pending if place.kind != "tokens")
-        if self._token.runs_the_store:
-            return replace(receipt, pending=pending)
-        log, sees_sessions = self._engine.log.name, self._readable(space).is_whole
+        pending = [residue for residue in receipt.pending if residue.kind != "tokens"]
+        if not self._token.runs_the_store:
+            pending = [Residue(self._for_tenant(space, residue), residue.kind) for residue in pending]
+        return replace(receipt, pending=tuple(dict.fromkeys(pending)))
 
-        def told(place: Residue) -> str:
-            if place.kind == "checkpoints":
-                return place if sees_sessions else _IN_CHECKPOINTS
-            if place.kind == "workspaces":
-                return place if self._owns_user(space) else _BELOW
-            if place.kind in ("derived", "names", "consents"):
-                return place
-            return place.replace(log, "The server's log") if place.startswith(log) else _ELSEWHERE
-
-        return replace(receipt, pending=tuple(dict.fromkeys(Residue(told(place), place.kind) for place in pending)))
+    def _for_tenant(self, space: str, residue: Residue) -> str:
+        if residue.kind == "checkpoints":
+            return residue if self._readable(space).is_whole else _IN_CHECKPOINTS
+        if residue.kind == "workspaces":
+            return residue if self._owns_user(space) else _BELOW
+        if residue.kind in ("derived", "names", "consents"):
+            return residue
+        return (
+            f"The server's log: {residue.reason}" if residue.reason and residue.place == self.location else _ELSEWHERE
+        )
 
     def _trail(self, space: str, id: str) -> list[Record]:
         latest = find_latest(self._engine.log, space, id)

@@ -18,7 +18,7 @@ from ..recall.ranking.reranker import RERANKED
 from ..recall.scene import Scene, Source
 from ..recall.searcher import Searcher
 from ..recall.text.sentences import is_order, is_question
-from ..recall.text.words import STOP_TERMS, terms
+from ..recall.text.words import content_terms, terms
 from ..requests.reads import Block, Recall, Search
 from .filler import is_small_talk, salutation_in
 from .layout import Layout
@@ -138,7 +138,7 @@ def _names_tools(search: Search) -> bool:
 
 def _shares_a_word(note: Note, query: str) -> bool:
     shown = f"{note.text} {note.partner.text if note.partner else ''}"
-    return not (set(terms(query)) - STOP_TERMS).isdisjoint(terms(shown))
+    return not set(content_terms(query)).isdisjoint(terms(shown))
 
 
 def _names_a_thing(text: str, salutation: str) -> bool:

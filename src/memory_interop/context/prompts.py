@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..model.messages import Turn
 from ..model.readable import USER_ROLES
 from ..recall.text.sentences import is_question, plain
-from ..recall.text.words import STOP_TERMS, terms
+from ..recall.text.words import content_terms
 from .filler import is_small_talk, is_yes_or_no
 
 # "How do I" and "tell me" are how people ask about anything.
@@ -54,7 +54,7 @@ def queries_for(prompt: str, history: Sequence[Turn]) -> list[str]:
     if is_small_talk(prompt):
         agrees = history and is_yes_or_no(prompt) and is_question(history[-1].content)
         return [_last_words(history)] if agrees else []
-    words = len(set(terms(prompt)) - STOP_TERMS)
+    words = len(content_terms(prompt))
     leans = words <= 2 or (len(prompt.split()) <= _MOST_WORDS and _REFERS_BACK.search(plain(prompt)))
     if not leans or not (before := _last_words(history)):
         return [prompt]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
+from ..recall.ranking.comparer import rescaled
 from ..recall.scene import Scene
 from ..recall.text.lasting_statements import VITAL
 from .prompts import addresses_assistant, asks_for_a_choice, is_how_to, is_personal
@@ -49,6 +50,7 @@ _PERSONAL = Demand(0.1, 0.5, None, 0.2)
 _HOW_TO = Demand(0.12, 0.6, 260)
 _GENERAL = Demand(0.18, 0.6, 180)
 
+_STATES = 0.79  # `tells` is 0.8 or more for a clear statement, which 16 bits store as a little less
 _STRONG = 0.42
 _NEAR_BEST = 0.6  # the news must be later than a statement with this much of the best match
 _REACTION = 6  # terms
@@ -77,7 +79,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
 
     keywords, cosines, tells = ranking.keywords(), ranking.cosines(), view["tells"].astype(np.float32)
     legible = np.full(len(view), cosines is not None) if scene.legible is None else scene.legible
-    meaning = keywords if cosines is None else np.where(legible, _rescaled(cosines, unrelated), keywords)
+    meaning = keywords if cosines is None else np.where(legible, rescaled(cosines, unrelated), keywords)
     news, lifted = view["change"] * tells, np.zeros(len(view), np.bool_)
     lifted[list(ranking.lifted)] = True
     prior = weights.tells * tells + weights.change * news + weights.lifted * lifted
@@ -100,16 +102,16 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     if scene.comparer:
         close = pool[np.argsort(-first_scores, kind="stable")[:count]]
         close = close[view["compound"][close] & legible[close]]
-        best[close] = np.maximum(best[close], _rescaled(scene.comparer.best_sentences(close), unrelated))
+        best[close] = np.maximum(best[close], rescaled(scene.comparer.best_sentences(close), unrelated))
     gained, asked = _with_context(scene, pool, best, keywords, weights)
 
     match = np.maximum(best[pool] + keywords[pool] / 2, asked * ~view["replies"][pool])
-    states = np.interp(tells[pool], [0.25, 0.79], [0, 1])  # 0.8 is stored as a little less
+    states = np.interp(tells[pool], [0.25, _STATES], [0, 1])
     stated = match * states
     least = np.float32(max(demand.statement, _OF_THE_BEST * stated.max(initial=0)))
     if len(pool) and not looks_back:
         is_later = view["valid_from"][pool] >= view["valid_from"][pool][stated >= _NEAR_BEST * stated.max()].min()
-        is_answered = bool((news[pool][stated >= max(_STRONG, _NEAR_BEST * stated.max())] >= 0.79).any())
+        is_answered = bool((news[pool][stated >= max(_STRONG, _NEAR_BEST * stated.max())] >= _STATES).any())
         least -= (_GENERAL if is_answered else demand).news_discount * news[pool] * is_later
     passes = np.where(legible[pool], match >= demand.other + states * (least - demand.other), around >= _LEAST_KEYWORDS)
     sure = lifted[pool] | (ranking.in_period[pool] & looks_back)
@@ -144,7 +146,3 @@ def _with_context(scene: Scene, pool: Rows, best: Scores, keywords: Scores, weig
     np.maximum.at(top, session_of, told)
     in_session = np.where(view["session"][pool] != 0, top[session_of], told)  # a fact is its own context
     return weights.best_sentence * best[pool] + weights.session * in_session + weights.question * asked, asked
-
-
-def _rescaled(cosines: Scores, unrelated: float) -> Scores:
-    return ((cosines - np.float32(unrelated)) / np.float32(1 - unrelated)).clip(0)

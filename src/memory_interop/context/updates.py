@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..recall.arrays import Mask, Rows, Scores
+from ..recall.ranking.comparer import rescaled
 from ..recall.scene import Scene
-from ..recall.text.words import STOP_TERMS, terms
+from ..recall.text.words import content_terms
 
 _MOST_COMPARED = 4096  # later statements
 _MOST_UPDATES = 2
@@ -57,7 +58,7 @@ def _share_a_rare_word(scene: Scene, texts: Mapping[int, str], others: Rows) -> 
     shares = np.zeros((len(texts), len(others)), np.bool_)
     for place, (row, text) in enumerate(texts.items()):
         if view["lasting"][row] and view["wording"][row]:  # a short statement that lasts
-            for holders, _ in view.find(sorted(set(terms(text)) - STOP_TERMS)):
+            for holders, _ in view.find(content_terms(text)):
                 if 1 < len(stating := holders[view["tells"][holders] >= 0.5]) <= _RARE:
                     shares[place] |= np.isin(others, stating)
     return shares
@@ -69,8 +70,7 @@ def _likeness(scene: Scene, rows: Rows, others: Rows, unrelated: float) -> Score
     by_words = view.shared_wording(rows, others)
     if scene.comparer is None:
         return by_words
-    cosines = scene.comparer.between(rows, others, view["compound"][rows])
-    cosines = ((cosines - np.float32(unrelated)) / np.float32(1 - unrelated)).clip(0)
+    cosines = rescaled(scene.comparer.between(rows, others, view["compound"][rows]), unrelated)
     if scene.legible is None:
         return cosines
     return np.where((view["language"][rows, None] == 0) & (view["language"][others] == 0), cosines, by_words)

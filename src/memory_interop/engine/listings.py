@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, cast
 
 from ..log import LogReader, Scan
-from ..log.pages import read_between
+from ..log.pages import PAGE, read_between, scan_all
 from ..log.protocol import Order, sort_key
 from ..model.checks import MAX_INTEGER, check_count, check_name, to_json
 from ..model.errors import InvalidInput
@@ -18,43 +18,6 @@ from ..model.times import Moment
 from ..requests.reads import Query, Selection, check_order
 from .appender import current_version
 
-_PAGE = 512
-_LONG = 128
-_SPARSE = 32  # filter in Python while at least 1 row in 32 matches
-
-
-def scan_all(
-    log: LogReader, space: str, scan: Scan, after: Sequence[Any] | None = None, first: int = _PAGE, listed: int = 0
-) -> Iterator[Record]:
-    """`listed` is how many came before `after`.
-
-    A log sorts all that its index finds for each page, unless that index is in the scan's order. So once a listing
-    has proved long, this reads in order and filters in Python, for as long as enough rows match.
-    """
-    limit, wide, is_dense = min(first, _PAGE), _in_order(scan), True
-    while True:
-        sifted = wide if is_dense and listed >= _LONG else None
-        size = max(limit, _SPARSE) if sifted else limit
-        if not (records := log.scan(space, sifted or scan, after, size)):
-            return
-        wanted = [record for record in records if _is_within(record, scan)] if sifted else records
-        yield from wanted
-        is_dense = len(wanted) * _SPARSE >= size if sifted else len(records) == size
-        after, limit, listed = sort_key(records[-1], scan.order), min(4 * limit, _PAGE), listed + len(wanted)
-
-
-def _in_order(scan: Scan) -> Scan | None:
-    """The scan without the conditions that have an index in another order, or None if it has none."""
-    if scan.key is not None:
-        return None
-    if scan.key_prefix:
-        return None if scan.order == "key" else replace(scan, key_prefix=None, session_id=None)
-    return None if scan.session_id is None or scan.order == "created" else replace(scan, session_id=None)
-
-
-def _is_within(record: Record, scan: Scan) -> bool:
-    return (record.key or "").startswith(scan.key_prefix or "") and scan.session_id in (None, record.session_id)
-
 
 def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
     order_by, limit, offset, cursor = query.order_by, query.limit, query.offset, query.cursor
@@ -62,7 +25,7 @@ def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
     if cursor is not None:
         (at, before, order_by, after), offset = _read_cursor(log, space, cursor), 0
     scan = replace(_scan_for(query, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-")
-    records = scan_all(log, space, scan, after, _PAGE if limit is None else offset + limit + 1, before)
+    records = scan_all(log, space, scan, after, PAGE if limit is None else offset + limit + 1, before)
     matches = islice(_matching(space, records, query), offset, None)
     listed = list(islice(matches, limit))
     page = Page(memory for _, memory in listed)

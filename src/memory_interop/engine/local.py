@@ -1,6 +1,6 @@
 """The engine that works on a log in this process. Each request is run by the method that has its operation's name."""
 
-import warnings
+import heapq
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -9,9 +9,8 @@ from itertools import islice
 from typing import Any
 
 from .. import context
-from ..backends import open_backend
-from ..config import Settings
-from ..log import Head, Scan, Transaction, open_log
+from ..log import Head, Log, Scan, Transaction
+from ..log.pages import scan_all
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE
 from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
@@ -36,7 +35,7 @@ from ..model.results import (
     SpacePage,
 )
 from ..model.times import Clock, Moment, optional_micros, to_micros
-from ..recall.embedders.interface import open_embedder
+from ..projections.base import Projection
 from ..recall.scene import Source
 from ..recall.searcher import Searcher
 from ..requests import erasures, events, reads, upkeep
@@ -58,25 +57,13 @@ _SWEEPER = Stamp(actor="$sweep")
 
 
 class LocalEngine:
-    def __init__(self, settings: Settings, clock: Clock | None) -> None:
-        embedder = open_embedder(settings.embedder)
-        self.embedder_name = embedder.name if embedder else None
-        with ExitStack() as opened:
-            backend = open_backend(settings.backend, settings.backend_options, settings.location)
-            if backend:
-                opened.callback(backend.close)
-            self.log = open_log(settings.location)
-            opened.callback(self.log.close)
-            self._time = Timekeeper(self.log, clock)
-            self._searcher = Searcher(self.log, embedder, backend, settings.fallback, settings.cache_bytes)
-            opened.pop_all()
-        self.location = self.log.name
-        if "url" in settings.backend_options and self.log.is_local:
-            warnings.warn(
-                f"The backend is only an index: the memories themselves are in the local file {self.log.name}. "
-                "Several machines need a shared location, such as postgresql://.",
-                stacklevel=4,
-            )
+    def __init__(self, log: Log, clock: Clock | None, searcher: Searcher, projections: list[Projection]) -> None:
+        self.log = log
+        self.location = log.name
+        self.projections = projections
+        self.embedder_name = searcher.embedder_name
+        self._searcher = searcher
+        self._time = Timekeeper(log, clock)
 
     def run(self, scope: Scope, request: Request[R]) -> R:
         handler: Callable[[Scope, Request[R]], R] | None = getattr(self, request.operation.name, None)
@@ -85,10 +72,10 @@ class LocalEngine:
         return handler(scope, request)
 
     def close(self) -> None:
-        try:
-            self._searcher.close()
-        finally:
-            self.log.close()
+        with ExitStack() as closing:
+            closing.callback(self.log.close)
+            for projection in self.projections:
+                closing.callback(projection.close)
 
     def now(self) -> int:
         """The time of a write, in microseconds."""
@@ -103,7 +90,7 @@ class LocalEngine:
             appender = Appender(guard(log) if guard else log, scope.space, self.now(), scope.stamp)
             return Writer(appender).run(request.writes, request.idempotency_key)
 
-        self.now()  # it may ask the log's server, which must not wait for a connection while the lock is held
+        self.now()  # reading the clock may need a connection to the log's server, so do it before locking
         return self.log.transact(scope.space, work)
 
     def get(self, scope: Scope, request: reads.Get) -> Memory | None:
@@ -215,7 +202,7 @@ class LocalEngine:
         return dropped
 
     def erase(self, scope: Scope, request: erasures.Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
-        """No memory goes that is not of the `kinds`."""
+        """If `kinds` is given, memories of other kinds stay."""
         return self._eraser(scope).erase(scope.space, request, kinds)
 
     def redact(self, scope: Scope, request: erasures.Redact) -> ErasureReceipt:
@@ -245,7 +232,7 @@ class LocalEngine:
     def sweep(self, scope: Scope, request: upkeep.Sweep) -> int:
         space = scope.space
         position, now = self._moment(space, None)
-        overdue = listings.scan_all(self.log, space, Scan(Moment(position, -MAX_INTEGER), expiring_by=now))
+        overdue = scan_all(self.log, space, Scan(Moment(position, -MAX_INTEGER), expiring_by=now))
 
         def expire(log: Transaction) -> int:
             appender = Appender(log, space, self.now(), _SWEEPER)
@@ -262,24 +249,34 @@ class LocalEngine:
         return expired
 
     def reindex(self, scope: Scope, request: upkeep.Reindex) -> int:
-        return self._searcher.reindex(scope.space, request.rebuild, request.progress)
+        space, head = scope.space, self.log.head(scope.space)
+        for projection in self.projections if request.rebuild else ():
+            projection.reset(space)
+        searchable = self._searcher.searchable(space, head)
+        # The merge always advances the projection that is furthest behind, and so yields how far all have got.
+        for position in heapq.merge(*(projection.apply(space, head) for projection in self.projections)):
+            if request.progress:
+                request.progress(bisect_right(searchable, position), len(searchable))
+        return len(searchable)
 
     def get_health(self, scope: Scope, request: upkeep.GetHealth) -> Health:
-        # The backend first: asking it brings its lag up to date.
-        backend, embedder, space = self._searcher.backend_health(), self._searcher.embedder_health(), scope.space
+        # Before the lag, which these checks bring up to date.
+        parts = {name: part for projection in self.projections for name, part in projection.health().items()}
+        backend, embedder, space = parts["backend"], parts["embedder"], scope.space
         try:
             head = self.log.head(space or SYSTEM_SPACE).position
             spaces = [space] if space else self.list_spaces(scope, upkeep.ListSpaces(limit=None)).spaces
-            lag, detail = sum(map(self._searcher.lag, spaces)), f"{space!r} is at position {head:,}"
-            log = PartHealth(name=self.log.name, ok=True, detail=detail if space else "open")
+            lag = sum(projection.lag(each) for projection in self.projections for each in spaces)
+            detail = f"{space!r} is at position {head:,}" if space else "open"
+            log = PartHealth(name=self.log.name, ok=True, detail=detail)
         except MemoryInteropError as error:
             lag, log = 0, PartHealth(name=self.log.name, ok=False, detail=str(error))
-        degraded = not (backend["ok"] and embedder["ok"])
+        degraded = not all(part["ok"] for part in parts.values())
         return Health(ok=log["ok"], degraded=degraded, lag=lag, log=log, backend=backend, embedder=embedder)
 
     def _eraser(self, scope: Scope) -> Eraser:
         self.now()  # as in `batch`
-        return Eraser(self.log, self._searcher, self.now, scope.stamp)
+        return Eraser(self.log, self.projections, self.now, scope.stamp)
 
     def _sources(self, scope: Scope, search: reads.Search, visible: Visible | None) -> list[Source]:
         sources = []

@@ -34,6 +34,11 @@ class Head(NamedTuple):
     last_erasure: int = 0  # the position of the last event that `changes_the_past`
     secret: bytes = b""  # the key of the space's marks
 
+    @property
+    def moment(self) -> Moment:
+        """The space as it was just after its last event."""
+        return Moment(self.position, self.recorded_at)
+
 
 class Derived(NamedTuple):
     """Rebuildable data, such as an index segment, made from the events at the positions `first` to `last`.
@@ -48,7 +53,7 @@ class Derived(NamedTuple):
 
 
 class ReadRecord(NamedTuple):
-    """The audit record of what an agent was shown. It cannot be rebuilt, but takes no position in the log.
+    """The stored form of an `audit.Reading`, which is its `body`. It cannot be rebuilt, but takes no position.
 
     `memories` holds the `created` position of each memory that was shown.
     """
@@ -203,7 +208,8 @@ class Log(LogReader, Protocol):
     def scrub(self, space: str) -> list[str]:
         """Removes the copies of erased data that the storage still has, such as those in a write-ahead log.
 
-        Returns a sentence for the erasure's receipt about each place where a copy may remain.
+        Returns a sentence for the erasure's receipt about each place where a copy may remain. A server shows it only
+        to its operator, unless it is a `Residue` with the log's name as its `place`, and a `reason`.
         """
 
     def load_derived(self, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:

@@ -113,7 +113,7 @@ class _Compiler:
         if name in ("key_prefix", "key_regex"):
             self._spend(1, depth)
             text = check_text(item, name, MAX_NAME_BYTES)
-            accepts = self._regex(text) if name == "key_regex" else lambda key: key.startswith(text)
+            accepts = self.regex(text) if name == "key_regex" else lambda key: key.startswith(text)
             return text, lambda memory: accepts(memory.key)
         read = _reader(name)
         spec, test = self._condition(name, item, depth)
@@ -161,7 +161,7 @@ class _Compiler:
             raise too_large("The filter", MAX_VALUE_BYTES)
         return plain
 
-    def _regex(self, pattern: str) -> Test:
+    def regex(self, pattern: str) -> Test:
         import re2
 
         options = re2.Options()
@@ -260,7 +260,7 @@ def _verdict(spec: dict[str, Any]) -> bool | None:
         if name == "key_prefix":
             return None if item else True
         if name == "key_regex":
-            return True if all(map(_Compiler()._regex(item), _UNLIKE_KEYS)) else None
+            return True if all(map(_Compiler().regex(item), _UNLIKE_KEYS)) else None
         return _condition_verdict(name, item)
 
     return _both(of_entry(name, item) for name, item in spec.items())

@@ -12,7 +12,7 @@ from .times import check_as_of, check_time
 
 
 class Shown(NamedTuple):
-    """A version, and the position at which it was written."""
+    """One version that a `Reading` showed, with the position at which it was written."""
 
     space: str
     id: str
@@ -22,7 +22,9 @@ class Shown(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reading(JsonForm):
-    """A stored read record. `position` is the head that it saw. Records sort by `id`: by position, then by time.
+    """A read record: what one read showed an agent. A log stores it as the body of a `log.ReadRecord`.
+
+    `position` is the head that the read saw. Records sort by `id`: by position, then by time.
 
     A read through `also_read` leaves a record in each other space that it showed memories of. That record has no
     query, and names the full one by `origin_space` and `origin_id`.

@@ -243,15 +243,26 @@ OF_A_USER: tuple[ResidueKind, ...] = ("workspaces", "consents", "tokens")
 
 
 class Residue(str):
-    """A sentence that names a place where a copy may remain. Programs tell such places apart by `kind`."""
+    """A sentence about a place where a copy may remain. Programs read its fields, and never its wording.
 
-    __slots__ = ("kind",)
+    `kind` is the kind of place. `place` names it, if it is one log, backend, stream or session. `reason` says why a log
+    keeps the copy, without its address. Only `kind` is sent over HTTP.
+    """
+
+    __slots__ = ("kind", "place", "reason")
     kind: ResidueKind
+    place: str
+    reason: str
 
-    def __new__(cls, text: str, kind: ResidueKind = "log") -> Self:
+    def __new__(cls, text: str, kind: ResidueKind = "log", place: str = "", reason: str = "") -> Self:
         residue = super().__new__(cls, text)
-        residue.kind = kind
+        residue.kind, residue.place, residue.reason = kind, place, reason
         return residue
+
+    @property
+    def is_clearable(self) -> bool:
+        """False if every receipt of this store has it, whatever the user does."""
+        return self.kind != "unavoidable"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,32 +2,29 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..backends import Backend, Question
-from ..log import Log
-from ..model.checks import KINDS, SEARCHED_KINDS
+from ..log import Head
+from ..model.checks import SEARCHED_KINDS
 from ..model.errors import BackendUnavailable, DegradedWarning, InvalidInput
-from ..model.results import Hit, Hits, Memory, PartHealth
-from ..model.times import Moment, optional_micros, to_datetime
+from ..model.results import Hit, Hits, Memory
+from ..model.times import optional_micros, to_datetime
 from ..requests.reads import Search
-from .arrays import Mask, Scores
-from .embedders.interface import Embedder, embed_passages, embed_query, embed_whole, filing_name
+from .arrays import Mask, Rows, Scores
+from .embedders.interface import embed_passages, embed_whole
 from .embedders.vectors import unit
-from .feed.feeder import Feed, held_elsewhere
-from .feed.ledger import LEDGER_PREFIX
+from .feed.feeder import Feed, Proposal
 from .index import facets
 from .index.cache import Cached, IndexCache
 from .index.space_index import View
-from .index.vectors import PROBE, NativeVectors, OwnVectors, StoredVectors
+from .index.vectors import NativeVectors, OwnVectors, StoredVectors
 from .ranking.comparer import Comparer, unrelated_cosine
 from .ranking.picker import Likeness, Picker
-from .ranking.proposals import CANDIDATES, PassingVectors, Proposal, score
+from .ranking.proposals import CANDIDATES, UncachedVectors, score
 from .ranking.query import analyse
 from .ranking.reranker import RERANKED, rerank
 from .ranking.scores import Ranking
@@ -46,18 +43,16 @@ class _Meaning(NamedTuple):
 
 
 class Searcher:
-    def __init__(
-        self, log: Log, embedder: Embedder | None, backend: Backend | None, fallback: str, cache_bytes: int
-    ) -> None:
-        if backend and backend.capabilities.vectors and embedder is None:
-            raise InvalidInput(f"The backend {backend.name} stores vectors. Choose an embedder other than 'none'.")
-        self._log = log
-        self._embedder = embedder
-        self._feed = Feed(log, backend, filing_name(embedder) if embedder else "") if backend else None
+    """It reads the index and the feed, which are projections that the engine looks after."""
+
+    def __init__(self, cache: IndexCache, feed: Feed | None, fallback: str) -> None:
+        self._cache = cache
+        self._feed = feed
         self._fallback = fallback
-        self._cache = IndexCache(log, cache_bytes)
-        self._width: int | None = None  # known while the embedder works
-        self._is_english_only = bool(getattr(embedder, "english_only", False))
+        self._vectorizer = cache.vectorizer
+        self._embedder = cache.vectorizer.embedder if cache.vectorizer else None
+        self.embedder_name = self._embedder.name if self._embedder else None
+        self._is_english_only = bool(getattr(self._embedder, "english_only", False))
         self._unrelated: float | None = None
         self._warned: str | None = None
 
@@ -83,7 +78,7 @@ class Searcher:
     def scene(self, source: Source, failures: list[BackendUnavailable]) -> Iterator[Scene | None]:
         """Holds the space's index. None if there is nothing to choose from. What fails is added to `failures`."""
         space, request, head, at, within = source
-        if not at.position or (self._feed and not self._feed.backend.capabilities.recall):
+        if not at.position or self._cache.is_off:
             yield None
             return
         query = None if request.query is None else analyse(request.query, to_datetime(at.time).date())
@@ -92,8 +87,7 @@ class Searcher:
         # Before the space's lock is taken, so that searches do not queue behind each other's calls to the backend.
         proposal = self._propose(space, request, head.position, query_vector)
         kinds = SEARCHED_KINDS if request.kinds is None else request.kinds
-        with self._cache.use(space, head) as cached:
-            cached.index.catch_up(head.position)
+        with self._cache.at(space, head) as cached:
             view = cached.index.view(at, kinds, optional_micros(request.valid_at, "valid_at"))
             view = view if within is None else view.within(within)
             if request.vector is not None and request.vector_model is None:
@@ -112,17 +106,24 @@ class Searcher:
                 found = allowed & ranking.matched
             elif meaning.compared is not None:
                 found = allowed & (meaning.compared if query is None else meaning.compared | ranking.matched)
-            comparer = None if query_vector is None else self._comparer(cached, view, query_vector)
+            comparer = None
+            if query_vector is not None:
+                whole = cached.vectors or self._stored(space, query_vector)
+                comparer = Comparer(view, query_vector, whole, self._stored(space, query_vector, by_sentence=True))
             picker = Picker(view, ranking, request)
             yield Scene(view, allowed, found, ranking, picker, meaning.likeness, comparer, legible)
             if comparer and comparer.failure:
                 failures.append(comparer.failure)
 
+    def searchable(self, space: str, head: Head) -> Rows:
+        """The positions of the versions that a search can find."""
+        return self._cache.searchable(space, head)
+
     def reranked(self, query: str, hits: list[Hit], failures: list[BackendUnavailable]) -> list[Hit]:
         try:
             return rerank(query, hits) if hits else hits
         except BackendUnavailable as error:
-            if isinstance(error.__cause__, ImportError):  # a mistake to fix, not an outage to ride out
+            if isinstance(error.__cause__, ImportError):  # a missing package is not an outage
                 raise
             failures.append(error)
             return hits
@@ -136,7 +137,8 @@ class Searcher:
 
     def word_counter(self) -> Callable[[str], int] | None:
         """Counts tokens by an English vocabulary, if the embedder has one loaded."""
-        return getattr(self._embedder, "count_tokens", None) if self._is_english_only and self._width else None
+        is_loaded = self._vectorizer and self._vectorizer.known_width
+        return getattr(self._embedder, "count_tokens", None) if self._is_english_only and is_loaded else None
 
     def with_vector(self, memory: M) -> M:
         """The memory with the embedder's vector, unless it has the caller's own."""
@@ -147,113 +149,48 @@ class Searcher:
         return memory
 
     def _with_vector(self, memory: M, failures: list[BackendUnavailable]) -> M:
-        if memory.vector is None and self._embedder is not None and memory.text.strip():
+        if memory.vector is None and self._vectorizer and memory.text.strip():
             try:
-                return replace(memory, vector=self._embed(memory.text, embed_whole).tolist())
+                return replace(memory, vector=self._vectorizer.embed(memory.text, embed_whole).tolist())
             except BackendUnavailable as error:
                 failures.append(error)
         return memory
 
     def similarities(self, query: str, texts: Sequence[str]) -> list[float] | None:
-        if self._embedder is None:
+        if self._vectorizer is None:
             return None
         try:
-            wanted = self._embed(query)
-            found = embed_passages(self._embedder, texts) if texts else []
+            wanted = self._vectorizer.embed(query)
+            found = embed_passages(self._vectorizer.embedder, texts) if texts else []
         except BackendUnavailable as error:
             self.warn([error])
             return None
         return [float((passages @ wanted).max()) for passages in found]
 
-    def reindex(self, space: str, rebuild: bool, progress: Callable[[int, int], None] | None) -> int:
-        if rebuild:
-            # What is known of backends stays: an erasure's receipt names those that hold copies.
-            for name in self._log.derived_names(space):
-                if not name.startswith(LEDGER_PREFIX):
-                    self._log.drop_derived(space, name)
-            self._cache.clear()
-        head = self._log.head(space)
-        with self._cache.use(space, head) as cached:
-            cached.index.catch_up(head.position)
-            view = cached.index.view(Moment(head.position, head.recorded_at), KINDS, None)
-            positions = view["position"][view.visible]
-        done = 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            if progress:
-                progress(done, len(positions))
-
-        stored = self._stored(space) if self._embedder and head.position else None
-        reached: Iterable[int] = [head.position]
-        if self._feed and head.position:
-            if not self._feed.backend.capabilities.recall:
-                return 0
-            vectors = stored if self._feed.backend.capabilities.vectors else None
-            reached = self._feed.catch_up(space, head.position, vectors, rebuild)
-        for position in reached:
-            part = positions[done : positions.searchsorted(position, "right")]
-            if stored is None:
-                advance(len(part))
-                continue
-            for _ in stored.obtain(part, advance):
-                pass
-            if stored.failure:
-                raise stored.failure
-        advance(len(positions) - done)
-        return len(positions)
-
-    def erase(self, space: str, ids: Sequence[str]) -> list[str]:
-        """Returns a sentence for each backend where the memories may remain."""
-        pending = self._feed.erase(space, ids) if self._feed else []
-        return pending + held_elsewhere(self._log, space, ids, self._feed.backend.name if self._feed else None)
-
-    def embedder_health(self) -> PartHealth:
-        if self._embedder is None:
-            return PartHealth(name="none", ok=True, detail="Search uses keywords only, as configured.")
-        try:
-            return PartHealth(name=self._embedder.name, ok=True, detail=f"{self._known_width()} dimensions")
-        except BackendUnavailable as error:
-            return PartHealth(name=self._embedder.name, ok=False, detail=f"Search uses keywords only. {error}")
-
-    def backend_health(self) -> PartHealth:
-        if self._feed is None:
-            return PartHealth(name="native", ok=True, detail=f"{self._cache.nbytes:,} bytes cached")
-        return self._feed.health(self._fed_width())
-
-    def lag(self, space: str) -> int:
-        return self._feed.lag(space, self._fed_width()) if self._feed else 0
-
-    def close(self) -> None:
-        self._cache.clear()
-        if self._feed:
-            self._feed.backend.close()
-
     def _query_vector(self, request: Search, failures: list[BackendUnavailable]) -> Scores | None:
         """The query as the store's own embedder sees it."""
-        if self._embedder is None:
+        if self._vectorizer is None:
             return None
         try:
-            is_ours = request.vector_model == self._embedder.name
-            if request.vector and is_ours and len(request.vector) == self._known_width():
+            is_ours = request.vector_model == self.embedder_name
+            if request.vector and is_ours and len(request.vector) == self._vectorizer.width():
                 return unit(request.vector)
-            return self._embed(request.query) if request.query and request.query.strip() else None
+            return self._vectorizer.embed(request.query) if request.query and request.query.strip() else None
         except BackendUnavailable as error:
             failures.append(error)
             return None
 
     def _check_unnamed(self, view: View, width: int, query: str | None) -> None:
-        """A vector with no model meets only others with none. To find nothing would hide a forgotten name."""
+        """A vector with no model is compared only with others that have none. Raises if the name was forgotten."""
         if view.holding([facets.own_vector(None, width)]).any():
             return
         model = None
         named = view["position"][view.holding([facets.named_vector(width)])]
-        for record in self._log.fetch(view.index.space, named[-1:].tolist()):
+        for record in view.index.log.fetch(view.index.space, named[-1:].tolist()):
             model = record.content().get("vector_model")
-        if model is None and query is None and self._embedder and view.visible.any():
+        if model is None and query is None and self._vectorizer and view.visible.any():
             with contextlib.suppress(BackendUnavailable):
-                model = self._embedder.name if self._known_width() == width else None
+                model = self.embedder_name if self._vectorizer.width() == width else None
         if model is not None:
             raise InvalidInput(
                 f"The vector has no vector_model, and this space's vectors of width {width} all have one. "
@@ -266,18 +203,8 @@ class Searcher:
         """The backend's candidates, or why it gave none. None if this is no question for a backend."""
         if self._feed is None or request.as_of is not None or request.valid_at is not None:
             return None
-        vectors, vector = None, None
-        if not self._feed.backend.capabilities.vectors:
-            if not (request.query or "").strip():
-                return None
-        elif query_vector is None or not query_vector.any():
-            return None
-        else:
-            vectors, vector = self._stored(space, len(query_vector)), query_vector.tolist()
-        question = Question(request.query or "", vector, max(CANDIDATES, request.top_k))
         try:
-            standing = self._feed.prepare(space, head, vectors)
-            return standing and Proposal(standing, question, self._feed.retrieve(space, question))
+            return self._feed.propose(space, head, request.query or "", query_vector, max(CANDIDATES, request.top_k))
         except BackendUnavailable as error:
             return error
 
@@ -293,12 +220,12 @@ class Searcher:
     ) -> _Meaning | None:
         """None if the backend failed and the user chose no results over the native ones."""
         space, meaning = view.index.space, _Meaning()
-        if self._feed and isinstance(proposal, Proposal):
+        if isinstance(proposal, Proposal):
             native = None
             if query_vector is not None:
-                native = PassingVectors(self._stored(space, len(query_vector)), view, query_vector)
+                native = UncachedVectors(self._stored(space, query_vector), view, query_vector)
             try:
-                scored = score(proposal, partial(self._feed.retrieve, space), view, allowed, request, native)
+                scored = score(proposal, view, allowed, request, native)
             except BackendUnavailable as error:
                 proposal = error
             else:
@@ -313,44 +240,18 @@ class Searcher:
                 return None
         if meaning.cosines is None and query_vector is not None:
             if cached.vectors is None or cached.vectors.stored.width != len(query_vector):
-                cached.vectors = NativeVectors(self._stored(space, len(query_vector)))
+                cached.vectors = NativeVectors(self._stored(space, query_vector))
             if failure := cached.vectors.cover(view):
                 failures.append(failure)
             meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)), None, cached.vectors.likeness)
         return meaning if request.vector is None else _with_own_vectors(cached, view, request, meaning)
 
-    def _embed(self, text: str, embed: Callable[[Embedder, str], Scores] = embed_query) -> Scores:
-        assert self._embedder is not None
-        try:
-            vector = embed(self._embedder, text)
-        except BackendUnavailable:
-            self._width = None
-            raise
-        self._width = len(vector)
-        return vector
-
-    def _known_width(self) -> int:
-        return self._width or len(self._embed(PROBE))
-
-    def _fed_width(self) -> int | None:
-        """The width of what the backend is fed. None while the embedder is down."""
-        try:
-            return self._known_width() if self._feed and self._feed.backend.capabilities.vectors else 0
-        except BackendUnavailable:
-            return None
-
-    def _comparer(self, cached: Cached, view: View, query: Scores) -> Comparer:
-        assert self._embedder is not None
-        space = view.index.space
-        by_sentence = StoredVectors(self._log, space, self._embedder, len(query), by_sentence=True)
-        return Comparer(view, query, cached.vectors or self._stored(space, len(query)), by_sentence)
-
-    def _stored(self, space: str, width: int | None = None) -> StoredVectors:
-        assert self._embedder is not None
-        return StoredVectors(self._log, space, self._embedder, width or self._known_width())
+    def _stored(self, space: str, query: Scores, *, by_sentence: bool = False) -> StoredVectors:
+        assert self._vectorizer is not None
+        return self._vectorizer.stored(space, len(query), by_sentence=by_sentence)
 
     def warn(self, failures: list[BackendUnavailable]) -> None:
-        """Once an outage, not once a search."""
+        """Warns once for each outage, not for each search."""
         reason = str(failures[0]) if failures else None
         if reason and not self._warned:
             warnings.warn(

@@ -12,6 +12,7 @@ from ..log.sqlite.connection import IN_MEMORY
 from ..log.sqlite.log import SqliteLog
 from ..requests.base import Scope
 from ..store.stores import MemoryStore
+from .console.summaries import Summaries
 from .telemetry import Telemetry
 from .upkeep import Upkeep
 
@@ -26,6 +27,8 @@ class Service:
         self.telemetry = Telemetry()
         self.is_stopping = False
         log = self.tokens.engine.log
+        self.summaries = Summaries(log)
+        self.tokens.engine.projections.append(self.summaries)
         self._reads_never_wait = isinstance(log, SqliteLog) and log.name != IN_MEMORY
 
     def store_for(self, token: Token, space: str = "") -> MemoryStore:
@@ -34,5 +37,5 @@ class Service:
         return self.store.view(scope=Scope(space), reader=None, engine=engine)
 
     async def look_up(self, read: Callable[[], T]) -> T:
-        """Runs a read of a few rows. A file answers in less time than the change of threads would take."""
+        """Runs a read of a few rows. On SQLite it runs inline, which is faster than switching threads."""
         return read() if self._reads_never_wait else await run_in_threadpool(read)

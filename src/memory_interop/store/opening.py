@@ -18,6 +18,6 @@ def open_engine(settings: Settings, clock: Clock | None) -> Engine:
             raise StoreUnavailable(missing_extra("A server's location", "client")) from error
         return RemoteEngine(settings)
     # Imported here, so that importing the package loads no driver and no NumPy.
-    from ..engine.local import LocalEngine
+    from .assembly import open_local
 
-    return LocalEngine(settings, clock)
+    return open_local(settings, clock)

@@ -81,7 +81,7 @@ def test_a_text_is_embedded_once_whatever_the_cache_holds(open_store):
     for reader in (store, store, open_store(embedder=spy)):
         assert [reader.space(space).search("query")[0].text for space in "ab"] == ["text of a", "text of b"]
     assert [text for text in spy.seen if text != "query"] == ["text of a", "text of b"]
-    assert list(store.engine._searcher._cache._spaces) == ["b"]
+    assert [space for space, _ in store.engine._searcher._cache._entries] == ["b"]
 
 
 def test_the_real_model_finds_meaning_far_past_its_window(open_store):

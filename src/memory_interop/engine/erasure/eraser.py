@@ -1,4 +1,4 @@
-"""An erasure or a redaction from start to end: the log, then each place that may hold a copy."""
+"""An erasure or a redaction from start to end: the log, then each projection."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from ...log import Log, Transaction
 from ...model.checks import SYSTEM_SPACE
 from ...model.phrases import Phrase
 from ...model.records import Record
-from ...model.results import ErasureReceipt, Holdings, Residue, ResidueKind
-from ...recall.searcher import Searcher
+from ...model.results import ErasureReceipt, Holdings, Residue
+from ...projections.base import Erasure, Projection
 from ...requests.base import Stamp
 from ...requests.erasures import Erase
 from ...requests.writes import Put
@@ -16,23 +16,21 @@ from .. import read_audit
 from ..appender import Appender, find_latest
 from ..writer import Writer
 from . import redaction, users
-from .checkpoints import checkpointed_copies
-from .plan import Plan, erase, matching
-from .publications import published_copies
+from .plan import Plan, carry_out, matching
 
 
 @dataclass(frozen=True)
 class Eraser:
     log: Log
-    searcher: Searcher
+    projections: Sequence[Projection]
     now: Callable[[], int]
     stamp: Stamp
 
-    def erase(self, space: str, erasure: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
-        if erasure.user:
-            return self._erase_user(space, erasure.dry_run)
-        receipt = self._erase(space, erasure, kinds)
-        left = self.holdings(space).left_over("erase") if erasure.is_everything else []
+    def erase(self, space: str, request: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
+        if request.user:
+            return self._erase_user(space, request.dry_run)
+        receipt = self._erase(space, request, kinds)
+        left = self.holdings(space).left_over("erase") if request.is_everything else []
         return ErasureReceipt.of([receipt], left)
 
     def redact(self, space: str, phrase: Phrase, dry_run: bool) -> ErasureReceipt:
@@ -47,7 +45,7 @@ class Eraser:
             return redaction.redact(appender, phrase, found.memories), read_audit.redact(log, space, phrase)
 
         ids, pending = self.log.transact(space, work)
-        pending += found.pending() + self.copies(space, ids)
+        pending += found.pending() + self.clear(Erasure(space, ids))
         return ErasureReceipt(tuple(ids), tuple(dict.fromkeys(pending)))
 
     def appender(self, log: Transaction, space: str) -> Appender:
@@ -56,39 +54,37 @@ class Eraser:
     def holdings(self, user: str) -> Holdings:
         return users.holdings(self.log, user, self.log.spaces(f"{user}/"), self.now())
 
-    def copies(self, space: str, ids: Sequence[str]) -> list[Residue]:
-        """Clears what it can. Also given no ids: that finishes an erasure that was interrupted or incomplete."""
-        return [
-            *_as("log", self.log.scrub(space)),
-            *_as("backend", self.searcher.erase(space, ids)),
-            *_as("publication", published_copies(self.log, space)),
-        ]
+    def clear(self, erasure: Erasure) -> list[Residue]:
+        """Removes the copies that outlive the commit, and returns those that may remain."""
+        in_log = _log_residues(self.log.scrub(erasure.space))
+        return in_log + [residue for projection in self.projections for residue in projection.erase(erasure)]
 
-    def _erase(self, space: str, erasure: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
-        # The long look through the log comes before the lock, and only what was written meanwhile under it.
+    def _erase(self, space: str, request: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
+        # Scan the log before taking the lock. Under the lock, scan only what was written meanwhile.
         seen = self.log.head(space).position
-        matched = matching(self.log, space, erasure, 0, seen)
-        if erasure.dry_run:
-            plan = Plan(self.log, space, erasure, matched, kinds)
+        matched = matching(self.log, space, request, 0, seen)
+        if request.dry_run:
+            plan = Plan(self.log, space, request, matched, kinds)
             return ErasureReceipt(tuple(plan.whole), tuple(plan.pending), True, tuple(plan.trimmed))
         places = []
         if self.log.reads(space, None, None, "", 1):
             # Before the commit too, which removes the only pointers to those records.
-            going = Plan(self.log, space, erasure, matched, kinds).ids
+            going = Plan(self.log, space, request, matched, kinds).ids
             places = read_audit.drop_origins(self.log, read_audit.origins(self.log, space, going))
+
+        with_copies = () if request.is_everything else self.projections  # a whole space includes its copies
 
         def work(log: Transaction) -> tuple[Plan, set[tuple[str, str]], list[Record]]:
             appender = self.appender(log, space)
-            late = matching(log, space, erasure, seen, appender.position) if appender.position > seen else {}
-            plan = Plan(log, space, erasure, matched | late, kinds)
-            return plan, read_audit.origins(log, space, plan.ids), erase(appender, erasure, plan)
+            late = matching(log, space, request, seen, appender.position) if appender.position > seen else {}
+            plan = Plan(log, space, request, matched | late, kinds)
+            return plan, read_audit.origins(log, space, plan.ids), carry_out(appender, plan, with_copies)
 
         plan, late_origins, events = self.log.transact(space, work)
         places += read_audit.drop_origins(self.log, late_origins)
-        if erasure.is_everything:
+        if request.is_everything:
             read_audit.drop(self.log, space, None)  # those that showed only other spaces' memories
-        pending = _as("log", places) + self.copies(space, plan.ids) + plan.pending
-        pending += _as("checkpoints", checkpointed_copies(self.log, space, erasure, events))
+        pending = _log_residues(places) + self.clear(Erasure(space, plan.ids, request, events)) + plan.pending
         return ErasureReceipt(tuple(plan.whole), tuple(dict.fromkeys(pending)), False, tuple(plan.trimmed))
 
     def _erase_user(self, user: str, dry_run: bool) -> ErasureReceipt:
@@ -111,12 +107,12 @@ class Eraser:
                     going[id] = latest.position
                 elif others != value["grants"] and latest.is_live(appender.now):
                     Writer(appender).run([Put(id=id, value=value | {"grants": others})], None)
-            everything = Erase(everything=True)
-            erase(appender, everything, Plan(log, SYSTEM_SPACE, everything, going))
+            carry_out(appender, Plan(log, SYSTEM_SPACE, Erase(everything=True), going))
 
         self.log.transact(SYSTEM_SPACE, work)
-        return _as("log", self.log.scrub(SYSTEM_SPACE))
+        return _log_residues(self.log.scrub(SYSTEM_SPACE))
 
 
-def _as(kind: ResidueKind, places: Iterable[str]) -> list[Residue]:
-    return [place if isinstance(place, Residue) else Residue(place, kind) for place in places]
+def _log_residues(places: Iterable[str]) -> list[Residue]:
+    """A log may report plain sentences."""
+    return [place if isinstance(place, Residue) else Residue(place, "log") for place in places]

@@ -1,16 +1,16 @@
 """Finds all that an erasure covers, and blanks it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...log import LogReader
 from ...log.pages import read_between
 from ...model.checks import MAX_INTEGER
 from ...model.records import BLANK, Record, make_mark, text_in, to_memory
 from ...model.results import Residue
+from ...projections.base import Projection
 from ...requests.erasures import Erase
 from ..appender import Appender, find_latest
 from ..sessions import resend_marks
-from .checkpoints import checkpoint_marks, copy_ids
 from .rewrites import rewrite_and_log
 
 _WHOLE = MAX_INTEGER
@@ -21,16 +21,16 @@ _OTHER_KINDS = Residue(
 )
 
 
-def matching(log: LogReader, space: str, erasure: Erase, after: int, upto: int) -> dict[str, int]:
+def matching(log: LogReader, space: str, request: Erase, after: int, upto: int) -> dict[str, int]:
     """The memories that fit, each with the position of its last version that does. Only a filter reads the whole log.
 
     Deleted and expired versions count. So does an erased memory that is named, for what was derived from it.
     """
-    filter = erasure.filter
-    if erasure.addresses is None:
+    filter = request.filter
+    if request.addresses is None:
         records: Iterable[Record] = read_between(log, space, after, upto)
     else:
-        found = (find_latest(log, space, address) for address in erasure.addresses)
+        found = (find_latest(log, space, address) for address in request.addresses)
         named = [record for record in found if record]
         if filter is None:
             return {record.id: _WHOLE for record in named}
@@ -56,16 +56,16 @@ class Plan:
         self,
         log: LogReader,
         space: str,
-        erasure: Erase,
+        request: Erase,
         matched: Mapping[str, int],
         kinds: frozenset[str] | None = None,
     ) -> None:
-        self._kinds = kinds  # no memory goes that is of another
+        self._kinds = kinds  # if given, memories of other kinds stay
         self.whole: dict[str, Record] = {}  # each one's last record
         self.trimmed: dict[str, Record] = {}  # each one's first version that stays
         self.rewritten: set[str] = set()  # those in which that version has to be written again
         self.pending: list[Residue] = []
-        self._log, self._space, self._erasure, self._matched = log, space, erasure, matched
+        self._log, self._space, self._request, self._matched = log, space, request, matched
         self._gone: dict[str, int] = {}  # each memory's highest version that goes
         secret, queue = log.head(space).secret, list(matched)
         for id in queue:  # grows as it is read
@@ -77,18 +77,14 @@ class Plan:
     def ids(self) -> list[str]:
         return [*self.whole, *self.trimmed]
 
-    def copies(self) -> list[Record]:
-        """The last record of each copy that frameworks' histories keep of what goes. It is no memory of its own."""
-        if self._erasure.is_everything:
-            return []
-        going = (
+    def versions(self) -> Iterator[Record]:
+        """The versions that go."""
+        return (
             version
             for id, record in (self.whole | self.trimmed).items()
             for version in _versions(self._log.trail(self._space, record.created))
             if id in self.whole or (version.version <= self._gone[id] and version.position != record.position)
         )
-        ids = (id for id in copy_ids(self._log, self._space, going) if id not in self.whole)
-        return [latest for id in ids if (latest := find_latest(self._log, self._space, id))]
 
     def _decide(self, id: str) -> int:
         """The highest version of a memory that goes, by what is known to go so far."""
@@ -118,25 +114,26 @@ class Plan:
         return _WHOLE
 
     def _lost_its_source(self, version: Record) -> bool:
-        if self._erasure.keep_derived and version.kind != "state":  # state is a framework's copy, and no conclusion
+        if self._request.keep_derived and version.kind != "state":  # state is a framework's copy, and no conclusion
             return False
         kept = {(id, self.trimmed[id].version) for id in self.rewritten if id in self.trimmed}
         return any(number <= self._gone.get(id, 0) for id, number in _sources(version) - kept)
 
 
-def erase(appender: Appender, erasure: Erase, plan: Plan) -> list[Record]:
-    """Returns the events of the memories that went whole."""
+def carry_out(appender: Appender, plan: Plan, projections: Sequence[Projection] = ()) -> list[Record]:
+    """Erases what was planned, and the `projections`' copies of it. Returns the events of the plan's whole memories."""
+    log, space = appender.log, appender.space
     events, resends = [], resend_marks(appender, plan.whole.values())
-    for latest in plan.copies():
-        appender.log.blank(latest.created)
-        appender.append_to(latest, "erase", latest.last_version)
+    for id in dict.fromkeys(id for each in projections for id in each.copies(log, space, plan.versions())):
+        if id not in plan.whole and (copy := find_latest(log, space, id)):
+            log.blank(copy.created)
+            appender.append_to(copy, "erase", copy.last_version)
     for latest in plan.whole.values():
-        marks = b"" if erasure.is_everything else checkpoint_marks(appender, latest)  # a space takes its checkpoints
-        marks += resends.get(latest.id, b"")
-        appender.log.blank(latest.created)
+        marks = b"".join(each.marks(log, space, latest) for each in projections) + resends.get(latest.id, b"")
+        log.blank(latest.created)
         events.append(appender.append_to(latest, "erase", latest.last_version, marks=marks))
     for spared in plan.trimmed.values():
-        trail = appender.log.trail(appender.space, spared.created)
+        trail = log.trail(space, spared.created)
         if spared.id in plan.rewritten:
             trail.append(spared := _written_again(appender, spared, trail[-1]))
         earlier = [record._replace(**BLANK) for record in trail if record.position < spared.position]

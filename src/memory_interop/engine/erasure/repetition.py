@@ -1,17 +1,17 @@
 """Repeats in a restored store the erasures, redactions and revocations of the store that it replaces."""
 
 from ...log import Log, Scan, Transaction
-from ...log.pages import read_between
+from ...log.pages import read_between, scan_all
 from ...model.checks import SYSTEM_SPACE
 from ...model.names import DEMANDS, TOKENS
 from ...model.records import Record
 from ...model.results import ErasureReceipt
 from ...model.times import Moment
+from ...projections.base import Erasure
 from ...requests.erasures import Erase
 from ...requests.writes import Delete, Put, Write
 from .. import read_audit
 from ..appender import Appender, find_latest
-from ..listings import scan_all
 from ..writer import Writer
 from .eraser import Eraser
 from .rewrites import rewrite_and_log
@@ -28,7 +28,7 @@ def repeat_erasures(replaced: Log, eraser: Eraser) -> tuple[ErasureReceipt, int]
             # Each derived memory that went with them is listed itself, and one that was spared must be again.
             receipts.append(eraser.erase(space, Erase.unchecked(ids=erased, keep_derived=True)))
         if changed or has_lost_reads:
-            receipts.append(ErasureReceipt((), tuple(eraser.copies(space, changed))))
+            receipts.append(ErasureReceipt((), tuple(eraser.clear(Erasure(space, changed)))))
         redacted += len(changed)
     eraser.log.transact(SYSTEM_SPACE, lambda log: _repeat_revocations(replaced, eraser.appender(log, SYSTEM_SPACE)))
     return ErasureReceipt.of(receipts), redacted

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...log import LogReader, Scan
-from ...log.pages import read_between
+from ...log.pages import read_between, scan_all
 from ...model.checks import SYSTEM_SPACE
 from ...model.names import DEMANDS, TOKENS
 from ...model.records import Record
 from ...model.results import Holdings
 from ...model.times import Moment
 from .. import read_audit
-from ..listings import scan_all
 
 
 def is_theirs(user: str, space: str) -> bool:

@@ -11,6 +11,7 @@ from kurrentdbclient import NewEvent
 from ...model.checks import MAX_INTEGER, SYSTEM_SPACE
 from ...model.errors import LimitExceeded, StoreUnavailable
 from ...model.records import Record
+from ...model.results import Residue
 from ..protocol import Derived, Head, LogReader, ReadRecord, Scan, T, Transaction
 from ..sqlite.connection import jitter
 from .client import Client, CountedEvents, size_of
@@ -106,10 +107,12 @@ class KurrentdbLog:
             ]
         pending = self._replica.log.scrub(space)
         if start and (is_fresh or self._client.is_cluster or not self._client.is_scavenged(stream, start)):
-            pending.append(
-                f"{self.name}: the old events of {stream} stay in $all and on disk until a scavenge on every node, and "
-                "in its backups. Replicas on other machines drop theirs when they are next used."
+            reason = (
+                "stay in $all and on disk until a scavenge on every node, and in its backups. "
+                "Replicas on other machines drop theirs when they are next used."
             )
+            text = f"{self.name}: the old events of {stream} {reason}"
+            pending.append(Residue(text, "log", self.name, f"the old events {reason}"))
         return pending
 
     def load_derived(self, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:

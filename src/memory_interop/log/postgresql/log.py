@@ -89,11 +89,11 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
         return int(self.rows("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)", ())[0][0])
 
     def scrub(self, space: str) -> list[str]:
-        place = (
-            f"{self.name}: PostgreSQL keeps the old rows in its table and index files until a vacuum reuses their "
-            "room (VACUUM FULL rewrites them now), and in its write-ahead log, standbys and backups until those go."
+        reason = (
+            "PostgreSQL keeps the old rows in its table and index files until a vacuum reuses their room "
+            "(VACUUM FULL rewrites them now), and in its write-ahead log, standbys and backups until those go."
         )
-        return [Residue(place, "unavoidable")]
+        return [Residue(f"{self.name}: {reason}", "unavoidable", self.name, reason)]
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         return self._commit(space, lambda transaction: transaction.save_derived(name, entries, seen), _DERIVED_SETTINGS)

@@ -9,6 +9,7 @@ import apsw
 
 from ...model.errors import StoreUnavailable
 from ...model.records import Record
+from ...model.results import Residue
 from ..protocol import Damaged, Derived, T
 from ..sql import BODY_COLUMN, SqlLog, SqlTransaction
 from .ack import count_other_commit
@@ -106,8 +107,10 @@ class SqliteLog(SqlLog):
             if self.name == IN_MEMORY or self._using(truncate_wal):
                 return []
         except StoreUnavailable as error:  # the erasure is committed, and must still reach the backend
-            return [f"{self.name} and its -wal file still hold the old bytes. {error} Then erase again."]
-        return [f"{self.name} and its -wal file: another program is reading them. Close it and erase again."]
+            text = f"{self.name} and its -wal file still hold the old bytes. {error} Then erase again."
+            return [Residue(text, "log", self.name, "its files still hold the old bytes. Erase again.")]
+        text = f"{self.name} and its -wal file: another program is reading them. Close it and erase again."
+        return [Residue(text, "log", self.name, "another program is reading its files. Erase again later.")]
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         def save(connection: apsw.Connection) -> bool:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ...backends import Capabilities, CausalRecord, Entry
 from ...log import Log
+from ...log.pages import read_between
 from ...model.readable import readable_text, readable_value, subject_of
 from ...model.records import REDACT, Record, created_position, text_in, to_memory
 from ...model.results import Memory
 from ...model.secrets import mask_value
 from ..embedders.vectors import unit
 from ..index.segments import is_indexed
-from ..index.space_index import read_range
 from ..index.vectors import StoredVectors
 
 _MAX_EVENTS = 4096  # in one batch, however few of them change anything
@@ -41,7 +41,7 @@ def next_changes(
     seen, position = log.head(space).position, after
     changed: dict[str, Record] = {}
     redacted: set[str] = set()
-    for record in read_range(log, space, after, min(seen, after + _MAX_EVENTS)):
+    for record in read_between(log, space, after, min(seen, after + _MAX_EVENTS)):
         position = record.position
         if record.operation == REDACT:
             redacted.add(record.id)

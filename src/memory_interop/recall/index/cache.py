@@ -1,100 +1,89 @@
-"""The indexes of recently searched spaces, within a bound in bytes."""
+"""The native index as a projection: segments and vectors in the log's derived data, and recent spaces in memory."""
 
-import os
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...log import Head, Log, Record
+import numpy as np
+
+from ...log import Head, Log
 from ...log.protocol import redactions
-from ...model.errors import MemoryInteropError
-from .space_index import Index
-from .vectors import NativeVectors, OwnVectors
+from ...model.checks import KINDS
+from ...model.errors import BackendUnavailable
+from ...model.results import PartHealth
+from ...projections.cached import CachedProjection
+from ..arrays import Rows
+from .space_index import Index, load_if_sound
+from .vectors import NativeVectors, OwnVectors, Vectorizer
 
 
 class Cached:
-    def __init__(self, log: Log, space: str) -> None:
-        self._log = log
-        self._space = space
-        self.lock = threading.Lock()
-        self.counted = 0
-        self.sound = True
-        self.reset()
+    """One space's index, with the vectors that searches have loaded."""
 
-    def reset(self) -> None:
-        self.index = Index(self._log, self._space)
+    def __init__(self, log: Log, space: str) -> None:
+        self.index = Index(log, space)
         self.vectors: NativeVectors | None = None
         self.own_vectors: dict[tuple[str | None, int], OwnVectors] = {}
-        self._head = Head()  # the index holds nothing past it
-        self._last_event: Record | None = None  # the one at that head, without its content
-
-    def follow(self, head: Head) -> None:
-        """Starts afresh if the log went back, as after a failover, even if it has since grown past the index."""
-        if head == self._head:
-            return
-        records = {r.position: r for r in self._log.fetch(self._space, list({self._head.position, head.position}))}
-        if self._last_event and not _is_same(self._last_event, records.get(self._head.position)):
-            self.reset()
-        # An index follows an erasure by its event. A redaction changes rows that it has already.
-        seen = self._head.last_erasure
-        is_due = self.index.position and head.last_erasure > seen
-        if is_due and any(event.position > seen for event in redactions(self._log, self._space)):
-            self.reset()
-        if head.position >= self._head.position and (last := records.get(head.position)):
-            self._head, self._last_event = head, Record(*last[:7], text_digest=last.text_digest)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.index, self.vectors, *self.own_vectors.values()) if part is not None)
 
 
-def _is_same(known: Record, found: Record | None) -> bool:
-    return found is not None and found[:7] == known[:7] and (found.erased or found.text_digest == known.text_digest)
+class IndexCache(CachedProjection[Cached]):
+    """It needs no `erase`: the log drops the stored entries itself, and an index applies the erasure's event.
 
+    `is_off` is for a store whose backend turns recall off.
+    """
 
-class IndexCache:
-    """The space last used stays even if it alone is over the bound: it could not be searched otherwise."""
+    def __init__(self, log: Log, vectorizer: Vectorizer | None, max_bytes: int, is_off: bool) -> None:
+        super().__init__(log, max_bytes)
+        self.vectorizer = vectorizer
+        self.is_off = is_off
 
-    def __init__(self, log: Log, max_bytes: int) -> None:
-        self._log = log
-        self._max_bytes = max_bytes
-        self.clear()
+    def size_of(self, state: Cached) -> int:
+        return sum(
+            part.nbytes for part in (state.index, state.vectors, *state.own_vectors.values()) if part is not None
+        )
 
-    def clear(self) -> None:
-        self._process = os.getpid()
-        self._lock = threading.Lock()
-        self._spaces: OrderedDict[str, Cached] = OrderedDict()
-        self.nbytes = 0
+    def is_outdated(self, space: str, seen: int) -> bool:
+        """Only a redaction changes rows that the index has already."""
+        return any(event.position > seen for event in redactions(self._log, space))
 
     @contextmanager
-    def use(self, space: str, head: Head | None = None) -> Iterator[Cached]:
-        """Sole use of a space's index. A caller that has just read the `head` saves a second look at it."""
-        if self._process != os.getpid():  # a thread that the fork left behind may hold a lock
-            self.clear()
-        with self._lock:
-            cached = self._spaces.get(space) or self._spaces.setdefault(space, Cached(self._log, space))
-            self._spaces.move_to_end(space)
-        with cached.lock:
-            if not cached.sound:
-                cached.reset()
-            cached.follow(head or self._log.head(space))
-            # An interruption can leave the arrays half updated.
-            cached.sound = False
-            try:
-                yield cached
-                cached.sound = True
-            except MemoryInteropError:
-                cached.sound = True
-                raise
-            finally:
-                self._account(space, cached)
+    def at(self, space: str, head: Head) -> Iterator[Cached]:
+        """Locks the space's index, and brings it up to `head`."""
+        with self.use(space, head, lambda: Cached(self._log, space)) as cached:
+            cached.index.catch_up(head.position)
+            yield cached
 
-    def _account(self, space: str, cached: Cached) -> None:
-        size = cached.nbytes
-        with self._lock:
-            if self._spaces.get(space) is cached:
-                self.nbytes += size - cached.counted
-                cached.counted = size
-            while self.nbytes > self._max_bytes and len(self._spaces) > 1:
-                self.nbytes -= self._spaces.popitem(last=False)[1].counted
+    def searchable(self, space: str, head: Head) -> Rows:
+        """Returns the positions of the versions that a search can find."""
+        if self.is_off:
+            return np.zeros(0, np.int64)
+        with self.at(space, head) as cached:
+            view = cached.index.view(head.moment, KINDS, None)
+            return np.asarray(view["position"][view.visible])
+
+    def apply(self, space: str, head: Head) -> Iterator[int]:
+        positions = self.searchable(space, head)
+        if self.vectorizer and len(positions):
+            stored, is_missing = self.vectorizer.stored(space), np.ones(len(positions), np.bool_)
+            for owners, _ in stored.obtain(positions):
+                is_missing[positions.searchsorted(owners)] = False
+                yield int(positions[is_missing.argmax()]) - 1 if is_missing.any() else head.position
+            if stored.failure:
+                raise stored.failure
+
+    def reset(self, space: str) -> None:
+        """It also drops what other embedders and earlier releases stored. Data at position 0 cannot be rebuilt."""
+        for name in self._log.derived_names(space):
+            if not load_if_sound(self._log, space, name, 0, 0):
+                self._log.drop_derived(space, name)
+        super().reset(space)
+
+    def health(self) -> dict[str, PartHealth]:
+        embedder = PartHealth(name="none", ok=True, detail="Search uses keywords only, as configured.")
+        if self.vectorizer:
+            name = self.vectorizer.embedder.name
+            try:
+                embedder = PartHealth(name=name, ok=True, detail=f"{self.vectorizer.width()} dimensions")
+            except BackendUnavailable as error:
+                embedder = PartHealth(name=name, ok=False, detail=f"Search uses keywords only. {error}")
+        backend = PartHealth(name="native", ok=True, detail=f"{self.size:,} bytes cached")
+        return {"backend": backend, "embedder": embedder}

@@ -9,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...log import Derived, Log
+from ...log.pages import read_between
 from ...log.protocol import Damaged
 from ...model.checks import KINDS
 from ...model.errors import StoreUnavailable
 from ...model.filters import Filter
-from ...model.records import Record, to_memory
+from ...model.records import to_memory
 from ...model.times import Moment
 from ..arrays import NEVER, Column, Mask, Rows, Scores
 from ..weights import WEIGHTS
 from . import facets, segments
 from .postings import RUN_ROWS, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
+
+read_range = read_between  # the name that transfer/verification.py imports
 
 _SEGMENTS_PER_LOAD = min(512, RUN_ROWS // SEGMENT_EVENTS)
 _SEGMENTS_PER_SAVE = 32
@@ -41,8 +44,8 @@ class Index:
         self._columns |= {name: Column(np.float32) for name in ("substance", "news", "unshared")}
         self._session_ends: dict[int, int] = {}
         self._touches = Column(np.int64, 3)  # row, position, expiry
-        self._sources = Column(np.int64, 2)  # the rows of a derived version, and of a source
-        self._supersessions = Column(np.int64, 2)
+        self.sources = Column(np.int64, 2)  # the rows of a derived version, and of a source
+        self.supersessions = Column(np.int64, 2)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._columns[column].values
@@ -56,7 +59,7 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        links = self._touches, self._sources, self._supersessions
+        links = self._touches, self.sources, self.supersessions
         columns = sum(column.nbytes for column in (*self._columns.values(), *links))
         return columns + self.postings.nbytes + 100 * len(self._session_ends) + 4096
 
@@ -107,9 +110,11 @@ class Index:
                 stop % SEGMENT_EVENTS == 0
                 and (whole := segments.unpack(stored.get(before + 1, b""), before + 1)) is None
             ):
-                whole = segments.build(read_range(self.log, self.space, before, stop))
+                whole = segments.build(read_between(self.log, self.space, before, stop))
                 built.append(Derived(before + 1, stop, whole.pack(before + 1)))
-            yield whole if whole and start == before else segments.build(read_range(self.log, self.space, start, stop))
+            yield (
+                whole if whole and start == before else segments.build(read_between(self.log, self.space, start, stop))
+            )
             start = stop
             if len(built) == _SEGMENTS_PER_SAVE or start == end:
                 save_if_possible(self.log, self.space, SEGMENT_NAME, built, head)
@@ -122,7 +127,7 @@ class Index:
         self._columns["substance"].extend(WEIGHTS.substance(segment.rows))
         self._columns["news"].extend(WEIGHTS.news(segment.rows))
         self._columns["unshared"].extend(1 - WEIGHTS.reply * (segment.rows["session"] != 0))
-        for pairs, column in ((segment.sources, self._sources), (segment.supersessions, self._supersessions)):
+        for pairs, column in ((segment.sources, self.sources), (segment.supersessions, self.supersessions)):
             if len(pairs):
                 sources, found = self._rows_at(pairs["source"])
                 column.extend(np.stack([self._rows_at(pairs["position"][found])[0], sources], 1))
@@ -208,10 +213,10 @@ class View:
 
         It says that it supersedes them, or an earlier version of it, in other words, was derived from them.
         """
-        derived, sources = self._pairs(self.index._sources)
+        derived, sources = self._pairs(self.index.sources)
         outdated = ~self.visible[derived] & self.visible[sources] & (self["session"][sources] != 0)
         derived, sources = derived[outdated], sources[outdated]
-        superseding, superseded = self._pairs(self.index._supersessions)
+        superseding, superseded = self._pairs(self.index.supersessions)
         if not len(derived) + len(superseding):
             return []
         born, revisions = self["born"], []
@@ -236,7 +241,7 @@ class View:
 
     def distilled(self) -> Rows:
         """The rows that a visible memory was derived from."""
-        derived, sources = self._pairs(self.index._sources)
+        derived, sources = self._pairs(self.index.sources)
         return np.asarray(sources[self.visible[derived]])
 
     def before(self, rows: Rows) -> tuple[Rows, Mask]:
@@ -270,15 +275,6 @@ class View:
         for rows, _ in self.index.postings.find(terms, len(self)):
             mask[rows] = True
         return mask & self.visible
-
-
-def read_range(log: Log, space: str, after: int, upto: int) -> Iterator[Record]:
-    while after < upto:
-        records = log.read(space, after, min(upto - after, SEGMENT_EVENTS))
-        if not records or records[-1].position != after + len(records):
-            raise StoreUnavailable(f"The log of {space!r} lacks events after position {after}. Restore a backup.")
-        yield from records
-        after = records[-1].position
 
 
 def load_if_sound(log: Log, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:

@@ -17,7 +17,7 @@ from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
 from ..arrays import Column, Mask, Rows, Scores
-from ..embedders.interface import Embedder, embed_passages, filing_name
+from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
 from ..embedders.vectors import unit
 from ..text.sentences import LONGEST, sentences
 from ..weights import WEIGHTS
@@ -27,7 +27,7 @@ from .space_index import Index, View, load_if_sound, save_if_possible
 Passages = NDArray[Any]
 """Rows of `values`, of `square`, their sum of squares, and of `check`, which is set in those that are stored."""
 
-PROBE = "Is the embedder working?"
+_PROBE = "Is the embedder working?"
 
 _TEXTS_PER_BATCH = 128
 _ROWS_PER_LOAD = 8192
@@ -86,7 +86,7 @@ class StoredVectors:
     They are those of each text's passages or, `by_sentence`, of its sentences.
     """
 
-    def __init__(self, log: Log, space: str, embedder: Embedder, width: int, by_sentence: bool = False) -> None:
+    def __init__(self, log: Log, space: str, embedder: Embedder, width: int, by_sentence: bool) -> None:
         self._log = log
         self._space = space
         self._embedder = embedder
@@ -97,7 +97,7 @@ class StoredVectors:
         self.width = width
         self.failure: BackendUnavailable | None = None
 
-    def obtain(self, positions: Rows, progress: Callable[[int], None] | None = None) -> Iterator[tuple[Rows, Passages]]:
+    def obtain(self, positions: Rows) -> Iterator[tuple[Rows, Passages]]:
         """Passages with the position of each, embedding what is not stored. What fails is left out; see `failure`."""
         self.failure = None
         for start in range(0, len(positions), _ROWS_PER_LOAD):
@@ -105,8 +105,6 @@ class StoredVectors:
             owners, passages = self.load(wanted)
             yield owners, passages
             missing = wanted[~np.isin(wanted, owners)]
-            if progress:
-                progress(len(wanted) - len(missing))
             for first in range(0, len(missing), _TEXTS_PER_BATCH):
                 batch = missing[first : first + _TEXTS_PER_BATCH]
                 # Another process may be working through the same backlog.
@@ -115,8 +113,6 @@ class StoredVectors:
                 yield self._embed(batch[~np.isin(batch, owners)])
                 if self.failure and not self._is_working():
                     return
-                if progress:
-                    progress(len(batch))
 
     def load(self, positions: Rows) -> tuple[Rows, Passages]:
         """The sound, stored passages of these ascending positions."""
@@ -178,10 +174,34 @@ class StoredVectors:
 
     def _is_working(self) -> bool:
         try:
-            embed_passages(self._embedder, [PROBE])
+            embed_passages(self._embedder, [_PROBE])
         except BackendUnavailable:
             return False
         return True
+
+
+class Vectorizer:
+    """A store's embedder, as its index, its feed and its searches share it."""
+
+    def __init__(self, log: Log, embedder: Embedder) -> None:
+        self._log = log
+        self.embedder = embedder
+        self.known_width: int | None = None  # known while the embedder works
+
+    def embed(self, text: str, embed: Callable[[Embedder, str], Scores] = embed_query) -> Scores:
+        try:
+            vector = embed(self.embedder, text)
+        except BackendUnavailable:
+            self.known_width = None
+            raise
+        self.known_width = len(vector)
+        return vector
+
+    def width(self) -> int:
+        return self.known_width or len(self.embed(_PROBE))
+
+    def stored(self, space: str, width: int | None = None, *, by_sentence: bool = False) -> StoredVectors:
+        return StoredVectors(self._log, space, self.embedder, width or self.width(), by_sentence)
 
 
 class _Matrix:

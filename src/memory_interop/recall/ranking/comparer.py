@@ -27,6 +27,11 @@ def unrelated_cosine(embedder: Embedder) -> float:
     return round(float(np.clip(mean - 0.03, 0, 0.9)), 2)  # less the default embedder's, on which limits are set
 
 
+def rescaled(cosines: Scores, unrelated: float) -> Scores:
+    """Maps the cosines from `unrelated` to 1 onto 0 to 1."""
+    return ((cosines - np.float32(unrelated)) / np.float32(1 - unrelated)).clip(0)
+
+
 class Comparer:
     """Sentences are embedded when a row is first looked at, and kept: most rows never are."""
 

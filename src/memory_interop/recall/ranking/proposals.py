@@ -1,18 +1,17 @@
 """Turns a backend's candidates into cosines for the native ranking, and scores natively what it could not propose."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Candidate, Question
+from ...backends import Candidate
 from ...model.errors import BackendUnavailable
 from ...model.records import digest_text, to_memory
 from ...requests.reads import Search
 from ..arrays import Mask, Rows, Scores
 from ..embedders.vectors import unit
-from ..feed.feeder import Standing
+from ..feed.feeder import Proposal
 from ..index.space_index import View
 from ..index.vectors import StoredVectors
 from ..weights import WEIGHTS
@@ -25,30 +24,17 @@ _LEAST_PASSING = 40  # beyond `top_k`, the ranking needs some to choose from
 _ROWS_PER_CHECK = 64
 
 
-class Proposal(NamedTuple):
-    standing: Standing
-    question: Question
-    candidates: list[Candidate]
-
-
 class Scored(NamedTuple):
     cosines: Scores
     compared: Mask
     failure: BackendUnavailable | None
 
 
-def score(
-    proposal: Proposal,
-    ask_again: Callable[[Question], list[Candidate]],
-    view: View,
-    allowed: Mask,
-    request: Search,
-    native: "PassingVectors | None",
-) -> Scored:
+def score(proposal: Proposal, view: View, allowed: Mask, request: Search, native: "UncachedVectors | None") -> Scored:
     """If too few candidates fit the request, it asks for more, or scores the allowed rows itself when that is less."""
-    standing, question, candidates = proposal
-    in_doubt = [digest_text(id) for shipment in standing.shipments for id in shipment.ids]
-    fed = view.visible & (view["position"] <= standing.position)
+    coverage, question, candidates, ask = proposal
+    in_doubt = [digest_text(id) for shipment in coverage.shipments for id in shipment.ids]
+    fed = view.visible & (view["position"] <= coverage.position)
     if in_doubt:
         fed &= ~np.isin(view["memory"], in_doubt)
     wanted = max(request.top_k, _LEAST_PASSING)
@@ -61,7 +47,7 @@ def score(
         if is_enough or is_cheaper_here or len(candidates) < question.limit or limit > _MAX_CANDIDATES:
             break
         question = question._replace(limit=limit)
-        candidates = ask_again(question)
+        candidates = ask(question)
     if native is None:
         return Scored(cosines, compared, None)
     rest = view.visible & ~fed
@@ -69,7 +55,7 @@ def score(
     return Scored(cosines, view.visible, native.stored.failure)
 
 
-class PassingVectors:
+class UncachedVectors:
     """A view's vectors, read from the log's derived data for one search and not kept."""
 
     def __init__(self, stored: StoredVectors, view: View, query: Scores) -> None:

@@ -70,6 +70,11 @@ def terms(text: str) -> list[int]:
     return found
 
 
+def content_terms(text: str) -> list[int]:
+    """The distinct terms of a text that are not stop words, in order."""
+    return [term for term in dict.fromkeys(terms(text)) if term not in STOP_TERMS]
+
+
 def plain_words(text: str) -> list[str]:
     return _WORD.findall(_fold(_without_accents(text)))
 

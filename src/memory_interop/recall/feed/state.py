@@ -1,4 +1,4 @@
-"""What the log remembers about a backend, so that any process can go on where another stopped."""
+"""A feed's saved state, in the log's derived data, so that any process can go on where another stopped."""
 
 import json
 import os
@@ -10,16 +10,14 @@ from typing import Any, NamedTuple
 from ...log import Derived, Log
 from ...model.checks import MAX_INTEGER
 
-LEDGER_PREFIX = "feed"
-
-_CHECKPOINT = f"{LEDGER_PREFIX}:"
-_SHIPMENT = f"{LEDGER_PREFIX}ing:"
+_CHECKPOINT = "feed:"
+_SHIPMENT = "feeding:"
 
 
 class Checkpoint(NamedTuple):
-    """How far a backend has one space. Writing an older one over it only makes work be done again."""
+    """A backend's saved position in one space. Overwriting it with an older one only repeats work."""
 
-    label: str = ""  # the id of the collection's label. Under another, `position` and `sealed` count for nothing
+    label: str = ""  # the id of the collection's label; `position` and `sealed` are valid only under it
     position: int = 0
     sealed: int = 0  # the position that the backend itself was last told
     cleared: int = 0  # the erasures up to here have reached it
@@ -31,7 +29,7 @@ class Checkpoint(NamedTuple):
 
 
 class Shipment(NamedTuple):
-    """Memories whose entries are in doubt: they are being sent until `deadline`, and after it must be sent again."""
+    """Memories that the backend may or may not have. They are being sent until `deadline`, and are resent after it."""
 
     name: str
     ids: list[str]
@@ -44,14 +42,14 @@ class Shipment(NamedTuple):
         return 0 < self.deadline - time.time() < 2 * self.seconds
 
 
-class Ledger:
+class FeedState:
     def __init__(self, log: Log, space: str, backend_name: str) -> None:
         self.backend_name = backend_name
         self._log = log
         self._space = space
 
     @classmethod
-    def all(cls, log: Log, space: str) -> list["Ledger"]:
+    def all(cls, log: Log, space: str) -> list["FeedState"]:
         """One for each backend that was ever fed this space."""
         names = (name for name in log.derived_names(space) if name.startswith(_CHECKPOINT))
         return [cls(log, space, name.removeprefix(_CHECKPOINT)) for name in names]
