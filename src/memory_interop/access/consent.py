@@ -50,14 +50,14 @@ class Consent:
         return demand
 
     def get_demand(self, scope: Scope, request: requests.GetDemand) -> Demand:
-        return self._now(self._find(request.id))
+        return self._current(self._find(request.id))
 
     def get_demand_history(self, scope: Scope, request: requests.GetDemandHistory) -> list[Demand]:
         return [Demand.from_dict(event.value) for event in self._system.history(id=self._find(request.id).id)]
 
     def list_demands(self, scope: Scope, request: requests.ListDemands) -> DemandPage:
         def chosen(stored: Memory) -> Demand | None:
-            demand = self._now(stored)
+            demand = self._current(stored)
             return demand if request.status in (None, demand.status) else None
 
         self._need_owner(scope.space)
@@ -84,7 +84,7 @@ class Consent:
         return self._decide(self._find(request.id), ["pending", "granted", "expired"], "revoked")
 
     def collect_token(self, scope: Scope, request: requests.CollectToken) -> Token:
-        id, session_id, demand = request.id, request.session_id, self._now(self._find(request.id))
+        id, session_id, demand = request.id, request.session_id, self._current(self._find(request.id))
         if demand.status != "granted" or demand.granted is None or demand.expires_at is None:
             raise PermissionDenied(f"The demand is {demand.status}, so it gives no token. Its space's owner decides.")
         subject, grant = f"{demand.asked_by}/demand-{id[-8:]}", _as_grant(demand.space, demand.granted)
@@ -115,14 +115,14 @@ class Consent:
         if not self._caller.reach(space, "admin"):
             raise PermissionDenied(f"This is for the owner of {space!r}. Use a token that has admin on that space.")
 
-    def _now(self, stored: Memory) -> Demand:
+    def _current(self, stored: Memory) -> Demand:
         demand = Demand.from_dict(stored.value)
         is_over = demand.status == "granted" and demand.expires_at and demand.expires_at <= self._tokens.now()
         return replace(demand, status="expired") if is_over else demand
 
     def _decide(self, stored: Memory, starting: list[str], status: str, **changes: Any) -> Demand:
         while True:
-            demand = self._now(stored)
+            demand = self._current(stored)
             if demand.status == status and demand.granted == changes.get("granted", demand.granted):
                 return demand  # a retry
             if demand.status not in starting:

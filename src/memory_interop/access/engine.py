@@ -1,4 +1,4 @@
-"""An engine that holds a token to its rights. Every way into a server goes through it, so they hold on every path."""
+"""An engine that enforces a token's rights. Every request to a server goes through it."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -7,7 +7,7 @@ from ..model.checks import Rule, brief, check_name
 from ..model.errors import NotFound
 from ..model.times import Duration
 from ..requests.arguments import Kinds, Name, Paged, Text
-from ..requests.base import R, Request
+from ..requests.base import Arguments, R, Request
 from .grants import Grant, Right, check_grants, check_rights
 from .records import Demand, DemandPage, Status, Token, TokenPage, in_seconds
 
@@ -21,6 +21,10 @@ def _check_id(id: object, _: str) -> str:
 Id = Annotated[str, Rule(_check_id)]
 Rights = Annotated[Sequence[Right], Rule(lambda rights, _: check_rights(rights), min_length=1)]
 Lifetime = Annotated[Duration, Rule(lambda duration, _: in_seconds(duration), "Seconds.", wire=float)]
+
+
+class _ById(Arguments):
+    id: Id
 
 
 class TokenRequest(Request[R]):
@@ -41,23 +45,17 @@ class CreateToken(TokenRequest[Token], route="POST /tokens", space="none", statu
     subject: Text | None = None
     ttl: Lifetime | None = None
 
-    @property
-    def is_repeatable(self) -> bool:
-        return False
+    is_repeatable = False
 
 
 class ListTokens(Paged, TokenRequest[TokenPage], route="GET /tokens", space="none"):
     """The live tokens that reach only spaces that the caller has admin on."""
 
 
-class RevokeToken(TokenRequest[None], route="DELETE /tokens/{id}", space="none"):
+class RevokeToken(_ById, TokenRequest[None], route="DELETE /tokens/{id}", space="none"):
     """Ends a token at once on every server, with those that it minted. Any token may revoke itself."""
 
-    id: Id
-
-    @property
-    def is_repeatable(self) -> bool:
-        return False
+    is_repeatable = False
 
 
 class ConsentRequest(Request[R]):
@@ -83,42 +81,34 @@ class ListDemands(Paged, ConsentRequest[DemandPage], route="GET /demands"):
     status: Status | None = None
 
 
-class GetDemand(ConsentRequest[Demand], route="GET /demands/{id}", space="none"):
+class GetDemand(_ById, ConsentRequest[Demand], route="GET /demands/{id}", space="none"):
     """For the owner, and the token that asked."""
 
-    id: Id
 
-
-class GetDemandHistory(ConsentRequest[list[Demand]], route="GET /demands/{id}/history", space="none", answer="states"):
+class GetDemandHistory(
+    _ById, ConsentRequest[list[Demand]], route="GET /demands/{id}/history", space="none", answer="states"
+):
     """The demand as it was asked, and after each decision."""
 
-    id: Id
 
-
-class GrantDemand(ConsentRequest[Demand], route="POST /demands/{id}/grant", space="none"):
+class GrantDemand(_ById, ConsentRequest[Demand], route="POST /demands/{id}/grant", space="none"):
     """The owner grants a pending demand. What is left out is granted as it was asked."""
 
-    id: Id
     rights: Rights | None = None
     kinds: Kinds | None = None
     duration: Lifetime | None = None
 
 
-class DenyDemand(ConsentRequest[Demand], route="POST /demands/{id}/deny", space="none", in_query=True):
+class DenyDemand(_ById, ConsentRequest[Demand], route="POST /demands/{id}/deny", space="none", in_query=True):
     """The owner denies a pending demand."""
 
-    id: Id
 
-
-class RevokeDemand(ConsentRequest[Demand], route="POST /demands/{id}/revoke", space="none", in_query=True):
+class RevokeDemand(_ById, ConsentRequest[Demand], route="POST /demands/{id}/revoke", space="none", in_query=True):
     """The owner takes a grant back, or the asker withdraws. Its tokens end at once."""
 
-    id: Id
 
-
-class CollectToken(ConsentRequest[Token], route="POST /demands/{id}/tokens", space="none", status=201):
+class CollectToken(_ById, ConsentRequest[Token], route="POST /demands/{id}/tokens", space="none", status=201):
     """A token for just what was granted, until the grant or the `ttl` ends. `session_id` adds that conversation."""
 
-    id: Id
     session_id: Name | None = None
     ttl: Lifetime | None = None

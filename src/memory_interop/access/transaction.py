@@ -1,4 +1,4 @@
-"""A transaction as a narrowed token sees it. Checking in here leaves no moment between a check and its write."""
+"""A transaction as a narrowed token sees it. Rights are checked under the lock, so they cannot race with a write."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +34,7 @@ def last_version(log: LogReader, space: str, latest: Record) -> Record:
 
 
 class NarrowedTransaction:
-    """Memories that the token can neither read nor write look absent, and a write outside its reach undoes all.
+    """Memories that the token can neither read nor write look absent, and a write outside its reach aborts.
 
     It has only the methods that a commit uses, so that a new one fails here until it is given its check.
     """
@@ -61,7 +61,7 @@ class NarrowedTransaction:
         return [r for r in records if r.erased or self._is_known(version_behind(self._real, space, r))]
 
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        """This is how `remember` looks for a text, which would tell whether a guess is stored."""
+        """`remember` finds duplicates with this. Unfiltered, it would reveal whether a guessed text is stored."""
         while records := self._real.scan(space, scan, after, limit):
             if own := [record for record in records if self._readable.covers(record) and self._writable.covers(record)]:
                 return own

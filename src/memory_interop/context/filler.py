@@ -1,4 +1,4 @@
-"""Words that carry nothing to remember, and ask for nothing remembered."""
+"""Recognises small talk, which is neither worth recalling nor a reason to recall."""
 
 import re
 
@@ -23,7 +23,7 @@ _LONGEST = 200
 
 
 def is_small_talk(text: str) -> bool:
-    """A greeting is very like every stored greeting, and calls for none of them."""
+    """Whether it has only greetings and pleasantries, which would match every stored greeting."""
     if len(text) > _LONGEST:
         return False
     return not re.search(r"\w", _SMALL_TALK.sub("", _SALUTATION.sub("", text.replace("\u2019", "'"))))
@@ -39,5 +39,5 @@ def is_yes_or_no(text: str) -> bool:
 
 
 def is_offer(text: str) -> bool:
-    """A yes to it tells nothing about the one who says it."""
+    """Whether it ends in an offer of help. A yes to that says nothing about the user."""
     return _OFFER.search(text[-_LONGEST:]) is not None

@@ -9,8 +9,9 @@ from ..recall.text.sentences import is_question, plain
 from ..recall.text.words import content_terms
 from .filler import is_small_talk, is_yes_or_no
 
-# "How do I" and "tell me" are how people ask about anything.
-_FORM_OF_WORDS = re.compile(r"\bhow (?:do|can|could|would) (?:i|we)\b|\b(?:tell|give|show|teach) me\b")
+_HOW_TO = re.compile(r"\bhow (?:do|can|could|would) (?:i|we)\b")
+# "How do I" and "tell me" do not make a prompt personal.
+_FORM_OF_WORDS = re.compile(rf"{_HOW_TO.pattern}|\b(?:tell|give|show|teach) me\b")
 _ADVICE = re.compile(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
 _PERSONAL = re.compile(
     rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}"
@@ -21,7 +22,7 @@ _REFERS_BACK = re.compile(
     r"|^\W*(?:and|but|so|also|what about|how about|why)\b"
 )
 _TO_THE_ASSISTANT = re.compile(r"\b(?:you|your)\b")
-_MOST_WORDS = 25  # of a prompt that leans on the turns before it
+_MOST_WORDS = 25  # in a prompt that refers to the turns before it
 _TURN_CHARACTERS = 240
 
 
@@ -36,7 +37,7 @@ def asks_for_a_choice(prompt: str) -> bool:
 
 
 def is_how_to(prompt: str) -> bool:
-    return re.search(r"\bhow (?:do|can|could|would) (?:i|we)\b", plain(prompt)) is not None
+    return _HOW_TO.search(plain(prompt)) is not None
 
 
 def addresses_assistant(prompt: str) -> bool:

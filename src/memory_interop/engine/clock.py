@@ -21,7 +21,7 @@ class Timekeeper:
         self._log = log
         self._clock = clock
         self._server_time = getattr(log, "server_time", None)
-        self._offset = 0  # what this machine's clock lacks to the server's
+        self._offset = 0  # the server's time minus this machine's
         self._setting: int | None = None  # changes when this machine's clock is set
         # A test's clock may go anywhere, in a store that holds nothing from the real past.
         self._is_free = clock is not None and all(

@@ -11,7 +11,7 @@ from .appender import Appender, KeyedWrite
 RECEIPTS = "$requests", "stored nothing"
 """The one memory whose versions are a space's receipts. Each is deleted as it is written."""
 
-_RECEIPT_DIGITS = 4  # of the call's fingerprint. No erasure knows of a receipt, so it must not tell the content.
+_RECEIPT_DIGITS = 4  # of the call's fingerprint: receipts are never erased, so too few to confirm a guess
 
 
 def log_receipt(to: Appender, request: KeyedWrite) -> None:

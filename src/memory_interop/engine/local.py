@@ -46,6 +46,7 @@ from .appender import Appender, current_version, find_latest
 from .clock import Timekeeper, present
 from .erasure.eraser import Eraser
 from .erasure.repetition import repeat_erasures
+from .erasure.users import holdings
 from .event_import import restore
 from .writer import Writer
 
@@ -209,7 +210,7 @@ class LocalEngine:
         return self._eraser(scope).redact(scope.space, Phrase(request.phrase), request.dry_run)
 
     def get_holdings(self, scope: Scope, request: erasures.GetHoldings) -> Holdings:
-        return self._eraser(scope).holdings(scope.space)
+        return holdings(self.log, scope.space, self.now())
 
     def repeat_erasures(self, scope: Scope, request: erasures.RepeatErasures) -> tuple[ErasureReceipt, int]:
         return repeat_erasures(request.replaced, self._eraser(scope))

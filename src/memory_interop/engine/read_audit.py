@@ -1,4 +1,4 @@
-"""Keeps read records in a log, and keeps out any that showed a memory that has been erased."""
+"""Stores, lists and drops read records. One that showed an erased memory is never stored."""
 
 import json
 import os
@@ -74,15 +74,15 @@ def redact(log: Transaction, space: str, phrase: Phrase) -> list[Residue]:
 
 
 def repeat_redactions(log: Log, space: str, readings: Iterable[Reading]) -> int:
-    """Redacts the stored records as these, of another copy of the store, are. Returns how many changed."""
+    """Applies the redactions seen in `readings`, which come from a copy of the store. Returns how many changed."""
     redacted = [reading for reading in readings if REDACTED in f"{reading.query} {reading.run_id}"]
 
     def work(log: Transaction) -> int:
         changed = []
         for new in redacted:
-            for old in map(_to_reading, log.reads(space, None, None, new.id[:-1], 1)):
+            if old := _find(log, space, new.id):
                 texts = [new.query, new.run_id], [old.query, old.run_id]
-                if old.id == new.id and texts[0] != texts[1] and could_be(*texts):
+                if texts[0] != texts[1] and could_be(*texts):
                     changed.append(replace(old, query=new.query, run_id=new.run_id))
         _replace(log, space, changed)
         return len(changed)
@@ -125,13 +125,13 @@ def drop_origins(log: Log, found: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def _forget_queries(log: Log, going: Iterable[Reading]) -> None:
-    """Without these, an erasure cannot find the records that they point to. Those stay, but lose their queries."""
+    """Blanks the queries of the records that these point to, since no erasure can find them once these are gone."""
     by_space = defaultdict(list)
     for pointer in going:
         if pointer.origin_space and pointer.origin_id:
-            for found in map(_to_reading, log.reads(pointer.origin_space, None, None, pointer.origin_id[:-1], 1)):
-                if found.id == pointer.origin_id and found.query is not None:
-                    by_space[pointer.origin_space].append(replace(found, query=None))
+            found = _find(log, pointer.origin_space, pointer.origin_id)
+            if found and found.query is not None:
+                by_space[pointer.origin_space].append(replace(found, query=None))
     for space, readings in by_space.items():
         log.drop_reads(space, [reading.id for reading in readings])
         _save(log, space, readings)
@@ -146,6 +146,10 @@ def _replace(log: Transaction, space: str, readings: Sequence[Reading]) -> None:
 def _drop(log: Log, space: str, ids: Sequence[str]) -> list[str]:
     log.drop_reads(space, ids)
     return log.scrub(space)
+
+
+def _find(log: LogReader, space: str, id: str) -> Reading | None:
+    return next((_to_reading(record) for record in log.reads(space, None, None, id[:-1], 1) if record.id == id), None)
 
 
 def _all(log: LogReader, space: str, memory: int | None) -> Iterator[ReadRecord]:

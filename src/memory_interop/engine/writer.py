@@ -36,7 +36,7 @@ from ..model.times import (
     to_datetime,
 )
 from ..requests.fingerprints import fingerprint
-from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, SourceRef, Touch, Write
+from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
 from .appender import Appender, KeyedWrite, current_version, find_latest
 from .idempotency import RECEIPTS, first_results, log_receipt
 from .reinstatement import reinstate
@@ -133,7 +133,7 @@ class Writer:
         return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, ttl=None, expires_at=expiry)
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
-        """The fingerprints of what a source gave before, and None if any of it was erased or redacted."""
+        """The fingerprints of what was imported under this mark. None stands for an erased or redacted item."""
         if mark not in self._imported:
             bodies = (record.content() for record in self._to.marked(mark))
             self._imported[mark] = {
@@ -161,7 +161,7 @@ class Writer:
         if sources is None:
             # A value that was combined with the previous one still rests on that one's sources.
             kept = previous.get("derived_from", []) if put.derived_from is None or _combines(put, live) else []
-            sources = [*kept, *(source for source in self._sources(put.derived_from or []) if source not in kept)]
+            sources = self._sources(put, kept)
         if schema:
             validate(self._log, self._space, schema, value)
         content = (content or {}) | put_content(value, text, context, schema, sources, put.vector, put.vector_model)
@@ -226,9 +226,10 @@ class Writer:
     def _expiry_of(self, put: Put) -> int | None:
         return self._expiry(put.ttl) if put.ttl else optional_micros(put.expires_at, "expires_at")
 
-    def _sources(self, named: list[SourceRef]) -> list[list[Any]]:
-        sources = {}
-        for id, version in named:
+    def _sources(self, put: Put, kept: list[list[Any]]) -> list[list[Any]]:
+        """The `kept` sources, followed by the put's own, which are checked."""
+        sources = {(id, version): [id, version] for id, version in kept}
+        for id, version in put.derived_from or ():
             latest, live = self._find(id)
             version = version or (live and live.version)
             if latest is None or latest.erased or not version or version > latest.last_version:
@@ -249,12 +250,11 @@ class Writer:
         return None
 
     def _repeat(self, put: Put, known: Record) -> Memory:
-        """`remember` of a text that the agent has: a new version of that memory, unless it would say nothing new."""
+        """`remember` of a text that the agent already has: writes a new version, unless nothing would change."""
         (latest, live), old, now = self._find(known.id), known.content(), self._to.now
         assert latest is not None
         assert known.valid_from is not None
-        sources = old.get("derived_from", [])
-        sources = [*sources, *(source for source in self._sources(put.derived_from or []) if source not in sources)]
+        sources = self._sources(put, old.get("derived_from", []))
         has_vector = put.vector is not None
         again = put.but(
             key=known.key,
@@ -270,13 +270,12 @@ class Writer:
         content = put_content(
             again.value, text_in(old), again.context, again.schema, sources, again.vector, again.vector_model
         )
-        is_same = all(old.get(name) == item for name, item in content.items()) and known.expires_at == self._expiry_of(
-            put
-        )
+        is_same = all(old.get(name) == item for name, item in content.items())
+        is_same &= known.expires_at == self._expiry_of(put)
         if (valid_from := optional_micros(put.valid_from, "valid_from")) is None:
             is_same &= known.position == self._to.position and now - known.valid_from < _JUST_NOW
         elif valid_from <= known.valid_from:
-            # It was true earlier too, which must not make it any less current.
+            # Back-fill the earlier date, and keep the current version's own.
             dates = {r.valid_from for r in self._log.trail(self._space, known.created) if r.position >= latest.born}
             if valid_from not in dates:
                 request, self._to.request = self._to.request, None  # the call's result is the current version

@@ -54,7 +54,8 @@ class Phrase:
         whole, kept, done = "".join(folded), list[str](), 0
         for match in self._pattern.finditer(whole):
             first, last = match.start(), match.end() - 1
-            if self._is_short and (_joins(whole[first], whole[first - 1 : first]) or _joins(*_pair(whole, last))):
+            before, after = whole[first - 1 : first], whole[last + 1 : last + 2]
+            if self._is_short and (_joins(whole[first], before) or _joins(whole[last], after)):
                 continue
             kept += [text[done : spans[first][0]], REDACTED]
             done = spans[last][1]
@@ -84,10 +85,6 @@ def _unescaped(escape: re.Match[str]) -> str:
         return str(json.loads('"' + re.sub(r"\\+", r"\\", escape[0]) + '"'))
     except ValueError:
         return escape[0]
-
-
-def _pair(text: str, at: int) -> tuple[str, str]:
-    return text[at], text[at + 1 : at + 2]
 
 
 def _joins(edge: str, neighbour: str) -> bool:

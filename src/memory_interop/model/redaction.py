@@ -1,4 +1,4 @@
-"""A memory's records with a phrase taken out. What programs find a record by, or rebuild it from, is left whole."""
+"""Takes a phrase out of a memory's records. Identifiers and the structure that frameworks rely on are left intact."""
 
 import json
 import re
@@ -10,8 +10,6 @@ from . import msgpack_texts
 from .checks import to_json
 from .phrases import REDACTED, Phrase
 from .records import Record, digest_value, text_digest, text_in
-
-__all__ = ["REDACTED", "Redactor", "could_be"]
 
 _FIELD = re.compile(r"[a-z_][a-z0-9_]*")
 _TAG = re.compile(r"[A-Za-z_.-]{1,40}")
@@ -42,11 +40,11 @@ def could_be(redacted: Any, original: Any) -> bool:
 
 
 class Redactor:
-    """For one memory. Afterwards, `is_left` says if the phrase stays in a name, and `is_unread` if it may elsewhere."""
+    """For one memory. It sets `is_left` if the phrase stays in a name, and `is_unread` if a value was unreadable."""
 
     def __init__(self, phrase: Phrase) -> None:
         self._phrase = phrase
-        self._is_framed = False  # a framework reads it back, by its fields' names
+        self._is_framed = False  # whether a framework parses the value, so that field names must stay
         self._digests: dict[str, str] = {}
         self.is_left = self.is_unread = False
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..log import Head, LogReader
+from ..log import Head, Log, LogReader
 from ..model.records import Record
 from ..model.results import PartHealth, Residue
 from ..requests.erasures import Erase
@@ -28,6 +28,9 @@ class Projection:
     A projection saves its own position for each space, either in the log's derived data or, as a `CachedProjection`,
     in memory. Every method does nothing by default, and may be called from several threads and processes at once.
     """
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
 
     def apply(self, space: str, head: Head) -> Iterator[int]:
         """Applies the events from the saved position up to `head`, and yields its position after each step.

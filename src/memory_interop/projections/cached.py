@@ -31,7 +31,7 @@ class CachedProjection(Projection, Generic[S]):
     """
 
     def __init__(self, log: Log, limit: int) -> None:
-        self._log = log
+        super().__init__(log)
         self._limit = limit
         self.close()
 

@@ -29,9 +29,6 @@ _HELD = (
 
 
 class Checkpoints(Projection):
-    def __init__(self, log: LogReader) -> None:
-        self._log = log
-
     def copies(self, log: LogReader, space: str, versions: Iterable[Record]) -> list[str]:
         holders = [version for version in versions if version.kind != "state"]
         said: dict[str, set[str]] = {}  # by session

@@ -1,6 +1,6 @@
 """The streams that a space has been published to. They cannot be erased from here, so a receipt names them."""
 
-from ..log import LogReader, Scan
+from ..log import Scan
 from ..log.pages import scan_all
 from ..model.checks import SYSTEM_SPACE
 from ..model.names import PUBLICATIONS
@@ -12,9 +12,6 @@ _ADVICE = "this space was published there. Publish it again to take out what was
 
 
 class Publications(Projection):
-    def __init__(self, log: LogReader) -> None:
-        self._log = log
-
     def erase(self, erasure: Erasure) -> list[Residue]:
         scan = Scan(self._log.head(SYSTEM_SPACE).moment, [PUBLICATIONS], key_prefix=f"{digest_text(erasure.space)}/")
         places = (record.content()["value"] for record in scan_all(self._log, SYSTEM_SPACE, scan))

@@ -1,4 +1,7 @@
-"""Indexing and sweeping in the background. Neither is needed for a right answer, so any server may do or drop them."""
+"""The background worker. It applies new events to the store's projections, by `reindex`, and sweeps expired memories.
+
+Neither is needed for a correct answer, so any server may do this work or skip it.
+"""
 
 import threading
 import time

@@ -76,6 +76,16 @@ def test_summaries_are_read_in_steps_and_follow_writes_expiry_and_erasure(server
         assert sum(levels[-1] for levels in retained["by_framework"].values()) == story.space.count()
 
 
+def test_reindex_advances_a_summary_and_an_erasure_drops_it_at_once(server, store, clock):
+    story = write_launch(store, clock)
+    ask(server.http(), "get_retained")
+    story.space.put("new", "k", 1)
+    story.space.reindex()
+    assert [kept.position for kept in server.service.summaries.states(SPACE)] == [story.space.head()]
+    story.space.erase("new", "k")
+    assert server.service.summaries.states(SPACE) == []
+
+
 def test_the_chart_agrees_with_the_past(server, store, clock):
     space = write_launch(store, clock).space
     retained = ask(server.http(), "get_retained", points=12)

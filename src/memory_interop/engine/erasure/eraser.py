@@ -7,7 +7,7 @@ from ...log import Log, Transaction
 from ...model.checks import SYSTEM_SPACE
 from ...model.phrases import Phrase
 from ...model.records import Record
-from ...model.results import ErasureReceipt, Holdings, Residue
+from ...model.results import ErasureReceipt, Residue
 from ...projections.base import Erasure, Projection
 from ...requests.base import Stamp
 from ...requests.erasures import Erase
@@ -30,7 +30,7 @@ class Eraser:
         if request.user:
             return self._erase_user(space, request.dry_run)
         receipt = self._erase(space, request, kinds)
-        left = self.holdings(space).left_over("erase") if request.is_everything else []
+        left = users.holdings(self.log, space, self.now()).left_over("erase") if request.is_everything else []
         return ErasureReceipt.of([receipt], left)
 
     def redact(self, space: str, phrase: Phrase, dry_run: bool) -> ErasureReceipt:
@@ -50,9 +50,6 @@ class Eraser:
 
     def appender(self, log: Transaction, space: str) -> Appender:
         return Appender(log, space, self.now(), self.stamp)
-
-    def holdings(self, user: str) -> Holdings:
-        return users.holdings(self.log, user, self.log.spaces(f"{user}/"), self.now())
 
     def clear(self, erasure: Erasure) -> list[Residue]:
         """Removes the copies that outlive the commit, and returns those that may remain."""
@@ -90,7 +87,8 @@ class Eraser:
     def _erase_user(self, user: str, dry_run: bool) -> ErasureReceipt:
         # Access goes first, so that no token of theirs writes meanwhile.
         pending = [] if dry_run else self._end_access(user)
-        spaces = dict.fromkeys([user, *self.log.spaces(f"{user}/"), *self.holdings(user).workspaces])
+        workspaces = users.holdings(self.log, user, self.now()).workspaces
+        spaces = dict.fromkeys([user, *self.log.spaces(f"{user}/"), *workspaces])
         everything = Erase(everything=True, dry_run=dry_run)
         return ErasureReceipt.of([self._erase(space, everything) for space in spaces], pending)
 

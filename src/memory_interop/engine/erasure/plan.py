@@ -114,7 +114,7 @@ class Plan:
         return _WHOLE
 
     def _lost_its_source(self, version: Record) -> bool:
-        if self._request.keep_derived and version.kind != "state":  # state is a framework's copy, and no conclusion
+        if self._request.keep_derived and version.kind != "state":  # derived state is a copy, so it always goes
             return False
         kept = {(id, self.trimmed[id].version) for id in self.rewritten if id in self.trimmed}
         return any(number <= self._gone.get(id, 0) for id, number in _sources(version) - kept)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...log import LogReader, Scan
+from ...log import Log, LogReader, Scan
 from ...log.pages import read_between, scan_all
 from ...model.checks import SYSTEM_SPACE
 from ...model.names import DEMANDS, TOKENS
@@ -32,8 +32,7 @@ def access_records(log: LogReader, user: str) -> dict[str, Record]:
     return found
 
 
-def holdings(log: LogReader, user: str, below: list[str], now: int) -> Holdings:
-    """`below` is the spaces whose names start with the user's and a slash."""
+def holdings(log: Log, user: str, now: int) -> Holdings:
     scan = Scan(Moment(log.head(SYSTEM_SPACE).position, now), agent_ids=[TOKENS, DEMANDS])
     live = [record for record in scan_all(log, SYSTEM_SPACE, scan) if _names(record, user)]
 
@@ -47,7 +46,7 @@ def holdings(log: LogReader, user: str, below: list[str], now: int) -> Holdings:
     ]
     # A workspace that has only read the user's own space has read records, and no events to be listed by.
     readers = {space for space in read_audit.origin_spaces(log, user) if is_theirs(user, space)}
-    workspaces = [space for space in sorted({*below, *readers}) if _holds_anything(log, space)]
+    workspaces = [space for space in sorted({*log.spaces(f"{user}/"), *readers}) if _holds_anything(log, space)]
     return Holdings(workspaces, list(values(DEMANDS)), tokens)
 
 

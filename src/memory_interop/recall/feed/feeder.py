@@ -59,7 +59,7 @@ class Feed(Projection):
     """Throughout, `vectors` is None for a backend that takes text, and `patience` multiplies its timeout."""
 
     def __init__(self, log: Log, backend: Backend, vectorizer: Vectorizer | None) -> None:
-        self._log = log
+        super().__init__(log)
         self._backend = backend
         self._takes = backend.capabilities
         if self._takes.vectors and vectorizer is None:
@@ -94,7 +94,8 @@ class Feed(Projection):
                 raise BackendUnavailable(
                     f"Another process is reindexing the backend {self._backend.name} with another embedder. Choose one."
                 )
-            yield (position := coverage.position)
+            if position := coverage.position:
+                yield position
         if position < head.position:
             raise BackendUnavailable("The embedder failed before the backend had caught up. Run reindex again.")
 
@@ -332,7 +333,7 @@ class FormerBackends(Projection):
     """The backends other than `present` that the store has fed. They cannot be reached, so a receipt names them."""
 
     def __init__(self, log: Log, present: Backend | None) -> None:
-        self._log = log
+        super().__init__(log)
         self._present = present.name if present else None
 
     def erase(self, erasure: Erasure) -> list[Residue]:

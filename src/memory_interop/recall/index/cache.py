@@ -65,8 +65,9 @@ class IndexCache(CachedProjection[Cached]):
         if self.vectorizer and len(positions):
             stored, is_missing = self.vectorizer.stored(space), np.ones(len(positions), np.bool_)
             for owners, _ in stored.obtain(positions):
-                is_missing[positions.searchsorted(owners)] = False
-                yield int(positions[is_missing.argmax()]) - 1 if is_missing.any() else head.position
+                if len(owners):
+                    is_missing[positions.searchsorted(owners)] = False
+                    yield int(positions[is_missing.argmax()]) - 1 if is_missing.any() else head.position
             if stored.failure:
                 raise stored.failure
 

@@ -17,13 +17,13 @@ from ..index import facets
 from ..index.space_index import View
 from ..text.dates import Period
 from ..text.words import terms
-from ..weights import WEIGHTS, Weights
+from ..weights import WEIGHTS
 from .query import Query
 
-LENDERS = 128  # only the best matches lend to their neighbours and sessions
+LENDERS = 128  # only this many of the best matches boost their neighbours and sessions
 
-_RARE = 3  # a word in at most this many memories points at them
-_UNSEEN = 16  # counted into every space, as a word in all of four memories is not thereby a common one
+_RARE = 3  # a word that at most this many memories have boosts them
+_UNSEEN = 16  # added to the count of memories, so that a tiny space does not make every word common
 _NEARLY_EXACT = 0.99
 _DAY = 86_400 * SECOND
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -33,14 +33,13 @@ _YEARS_BACK = 10
 class Ranking:
     """`matched` marks the rows that share a word with the query. With neither a query nor cosines, all score 0."""
 
-    def __init__(self, view: View, query: Query | None, cosines: Scores | None, weights: Weights = WEIGHTS) -> None:
+    def __init__(self, view: View, query: Query | None, cosines: Scores | None) -> None:
         self.query = query
         self.matched: Mask = view.visible
         self.names_speaker = False
         self.in_period: Mask = np.broadcast_to(False, len(view))  # said in, or about, a time that the query names
         self.lifted: dict[int, dict[str, float]] = {}
         self._view = view
-        self._weights = weights
         self._shares: dict[str, Scores] = {}
         self._lent: dict[str, tuple[Rows, Scores]] = {}
         self._fits: dict[str, Scores] = {}
@@ -53,7 +52,7 @@ class Ranking:
 
     def cosines(self) -> Scores | None:
         meaning = self._shares.get("meaning")
-        return meaning if meaning is None or self.query is None else meaning / np.float32(self._weights.meaning)
+        return meaning if meaning is None or self.query is None else meaning / np.float32(WEIGHTS.meaning)
 
     def keywords(self) -> Scores:
         """Each row's match by its own words, from 0 to 1."""
@@ -63,16 +62,15 @@ class Ranking:
         """The same for these rows, with the words of the two messages on either side."""
         if self._keywords is None:
             return self._nothing[rows]
-        weights = self._weights
-        factors = np.array([1, weights.one_before, weights.two_before, weights.one_after, weights.two_after], "f4")
+        factors = np.array([1, WEIGHTS.one_before, WEIGHTS.two_before, WEIGHTS.one_after, WEIGHTS.two_after], "f4")
         return self._keywords.signal(self._keywords.best_sums(np.stack([rows, *self._around(rows)]), factors), 1)
 
     def fit(self, name: str) -> Scores:
-        """What is left of each row's score for its `speaker` or its `time`."""
+        """The factor, up to 1, by which each row's score is multiplied for its `speaker` or its `time`."""
         return self._fits.get(name, np.broadcast_to(np.float32(1), len(self._view)))
 
     def fits_of(self, rows: Rows) -> Scores:
-        """Two rows with equal lines here fit the query's words, speaker and time alike."""
+        """A feature vector for each row. Equal vectors fit the query's words, speaker and time equally well."""
         held = self._keywords.held(rows) if self._keywords else []
         lifts = [[name in self.lifted.get(row, ()) for row in rows.tolist()] for name in ("exact", "correction")]
         return np.stack([self.fit("speaker")[rows], self.fit("time")[rows], *held, *np.array(lifts)], 1)
@@ -87,19 +85,19 @@ class Ranking:
         return {name: share for name, share in (shares | self.lifted.get(row, {})).items() if abs(share) > 1e-7}
 
     def _score(self, query: Query) -> Scores:
-        view, weights = self._view, self._weights
+        view = self._view
         names = self._fit_speaker(query)
         self.names_speaker = bool(names)
         self._fit_time(query, len(set(query.subject) - names))
         wanted = [term for term in query.terms if term not in names] or query.terms
-        keywords = self._keywords = _Keywords(view, wanted, weights)
+        keywords = self._keywords = _Keywords(view, wanted)
         self.matched = keywords.sums > 0
         if names:
-            self.matched |= self._fits["speaker"] >= min(1, weights.mentions_speaker)
-        share = 1 - weights.meaning if self._shares else 1.0
+            self.matched |= self._fits["speaker"] >= min(1, WEIGHTS.mentions_speaker)
+        share = 1 - WEIGHTS.meaning if self._shares else 1.0
         own = self._shares["keywords"] = keywords.signal(keywords.sums, share)
         if "meaning" in self._shares:
-            self._shares["meaning"] *= np.float32(weights.meaning)
+            self._shares["meaning"] *= np.float32(WEIGHTS.meaning)
             own = own + self._shares["meaning"]
         # A memory that stands alone is its own context, so that facts do not lose to messages.
         scores: Scores = own * view["unshared"]
@@ -112,7 +110,7 @@ class Ranking:
                 self._fits["news"] = view["news"]
             if query.asks_when:
                 undated = ~view["dated"] & (view["session"] != 0)
-                self._fits["undated"] = 1 - undated * np.float32(1 - weights.undated)
+                self._fits["undated"] = 1 - undated * np.float32(1 - WEIGHTS.undated)
         for fit in self._fits.values():
             scores *= fit
         self._lift(scores, query, None if names else keywords.holding_all())
@@ -120,7 +118,7 @@ class Ranking:
 
     def _lend(self, own: Scores, keyword_share: float) -> None:
         """The words of a question are often in the turn before or after its answer."""
-        view, weights = self._view, self._weights
+        view = self._view
         lenders = np.flatnonzero(own >= max(nth_best(own, LENDERS), 1e-9))[: 4 * LENDERS]
         lenders = lenders[view["session"][lenders] != 0]
         if not len(lenders):
@@ -136,9 +134,9 @@ class Ranking:
         np.maximum.at(best, session_of, own[rows])
         # A geometric mean, so that a good session does not carry a message that has nothing to do with the query.
         in_session = np.sqrt(best[session_of] * (own[rows] + gained)) - own[rows]
-        self._lent["neighbours"] = rows, gained * np.float32(1 - weights.reply - weights.session)
-        self._lent["reply"] = rows, replies * np.float32(weights.reply)
-        self._lent["session"] = rows, in_session * np.float32(weights.session)
+        self._lent["neighbours"] = rows, gained * np.float32(1 - WEIGHTS.reply - WEIGHTS.session)
+        self._lent["reply"] = rows, replies * np.float32(WEIGHTS.reply)
+        self._lent["session"] = rows, in_session * np.float32(WEIGHTS.session)
 
     def _around(self, rows: Rows) -> list[Rows]:
         """The rows one and two before, and one and two after, or NEVER."""
@@ -153,25 +151,25 @@ class Ranking:
 
     def _fit_speaker(self, query: Query) -> set[int]:
         """Returns the terms of the speakers' names, which are no keywords: people greet each other by name."""
-        view, weights = self._view, self._weights
+        view = self._view
         if not view.index.sessions:
             return set()
         found = view.find([facets.speaker(word) for word in query.words])
         named = [(word, rows) for word, (rows, _) in zip(query.words, found, strict=True) if len(rows)]
         names = {term for word, _ in named for term in terms(word)}
         if named:
-            fit = self._fits["speaker"] = np.full(len(view), weights.other_speaker, np.float32)
+            fit = self._fits["speaker"] = np.full(len(view), WEIGHTS.other_speaker, np.float32)
             for rows, _ in view.find(sorted(names)):
-                fit[rows] = np.where(view["session"][rows] != 0, weights.mentions_speaker, 1)
+                fit[rows] = np.where(view["session"][rows] != 0, WEIGHTS.mentions_speaker, 1)
             for _, rows in named[1:]:
-                fit[rows] = weights.later_named_speaker
+                fit[rows] = WEIGHTS.later_named_speaker
             fit[named[0][1]] = 1
         elif query.is_about_self:
-            self._fits["speaker"] = 1 - view["replies"] * np.float32(1 - weights.not_the_user)
+            self._fits["speaker"] = 1 - view["replies"] * np.float32(1 - WEIGHTS.not_the_user)
         return names
 
     def _fit_time(self, query: Query, other_words: int) -> None:
-        view, weights = self._view, self._weights
+        view = self._view
         if not (query.periods or query.relatives) or not view.visible.any():
             return
         times = view["valid_from"]
@@ -181,7 +179,7 @@ class Ranking:
         for start, end in spans:
             # What happened is told afterwards more often than before.
             np.minimum(gap, np.maximum(2 * (start - times), times - end), out=gap)
-        near = 1 / (1 + gap.clip(0).astype(np.float32) * np.float32(1 / (_DAY * weights.days_to_half)))
+        near = 1 / (1 + gap.clip(0).astype(np.float32) * np.float32(1 / (_DAY * WEIGHTS.days_to_half)))
         for period in query.periods:
             near[np.logical_and.reduce([view.holding([term]) for term in period.terms])] = 1
         days = [day for start, end in spans if end - start <= 7 * _DAY for day in range(start // _DAY, end // _DAY)]
@@ -189,7 +187,7 @@ class Ranking:
         self.in_period = near == 1
         best = near.max(where=view.visible, initial=0)
         # In "What did we decide yesterday?", the date is most of what is asked.
-        kept = weights.other_time if other_words > 1 else weights.other_time_alone
+        kept = WEIGHTS.other_time if other_words > 1 else WEIGHTS.other_time_alone
         self._fits["time"] = 1 - (best - near).clip(0) * np.float32(1 - kept)
 
     def _lift(self, scores: Scores, query: Query, whole_matches: Rows | None) -> None:
@@ -224,11 +222,11 @@ class _Found(NamedTuple):
 class _Keywords:
     """BM25, on the statistics of the visible rows alone."""
 
-    def __init__(self, view: View, wanted: list[int], weights: Weights) -> None:
+    def __init__(self, view: View, wanted: list[int]) -> None:
         count, lengths = int(np.count_nonzero(view.visible)), view["length"]
         total = lengths.sum(dtype=np.int64) if count == len(view) else (lengths * view.visible).sum(dtype=np.int64)
-        base = np.float32(weights.saturation * (1 - weights.length_norm))
-        per_word = np.float32(weights.saturation * weights.length_norm / max(1.0, int(total) / max(count, 1)))
+        base = np.float32(WEIGHTS.saturation * (1 - WEIGHTS.length_norm))
+        per_word = np.float32(WEIGHTS.saturation * WEIGHTS.length_norm / max(1.0, int(total) / max(count, 1)))
         self.sums = np.zeros(len(view), np.float32)
         self._wanted = len(wanted)
         self._found: list[_Found] = []
@@ -242,7 +240,7 @@ class _Keywords:
                 found = np.float32(rarity) * times / (times + base + per_word * lengths[rows].astype(np.float32))
                 self.sums[rows] += found
                 self._found.append(_Found(rows, found))
-        self._half = np.float32(math.sqrt(squares) ** (1 - weights.spread) * total_rarity**weights.spread or 1)
+        self._half = np.float32(math.sqrt(squares) ** (1 - WEIGHTS.spread) * total_rarity**WEIGHTS.spread or 1)
 
     def signal(self, sums: Scores, most: float) -> Scores:
         """From 0 towards `most`, by the query's own weight and never by the best hit's."""
