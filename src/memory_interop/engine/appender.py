@@ -1,6 +1,7 @@
 """Appending events to one space, inside a transaction."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..log import LogReader, Transaction
@@ -86,6 +87,15 @@ class Appender:
         if operation != "erase":
             event = event._replace(key=before.key, expires_at=expires_at, body=self.body({}))
         return self.append(before, event)
+
+    def append_copy(self, latest: Record, version: Record, omit: Sequence[str] = (), **changes: Any) -> Record:
+        """Writes an earlier `version` again, with `changes`, and without the content fields in `omit`.
+
+        It needs no source marks: an erasure finds the memory by those of the version that it copies.
+        """
+        content = {name: item for name, item in version.content().items() if name not in ("request", "imported", *omit)}
+        copy = version._replace(position=self.position + 1, recorded_at=self.now, version=latest.last_version + 1)
+        return self.append(latest, copy._replace(body=self.body(content, is_copy=True), marks=b"", **changes))
 
     def body(self, content: dict[str, Any], *, is_copy: bool = False) -> bytes:
         """Adds the stamp and the request to `content`, and encodes it. A copied version keeps its framework."""

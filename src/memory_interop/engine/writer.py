@@ -39,7 +39,6 @@ from ..requests.fingerprints import fingerprint
 from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
 from .appender import Appender, KeyedWrite, current_version, find_latest
 from .idempotency import RECEIPTS, first_results, log_receipt
-from .reinstatement import reinstate
 from .sessions import answers_with_secret, new_messages
 from .validation import validate
 
@@ -89,7 +88,7 @@ class Writer:
         if isinstance(write, Delete):
             return self._delete(write)
         if isinstance(write, Reinstate):
-            return reinstate(self._to, write, self._start, self._index)
+            return self._reinstate(write)
         if isinstance(write, Touch):
             return self._touch(write)
         assert isinstance(write, AddMessages)
@@ -306,6 +305,33 @@ class Writer:
         expires_at = self._expiry(touch.ttl)
         self._to.append_to(latest, "touch", live.version, actor=touch.actor, expires_at=expires_at)
         return [to_memory(self._space, live._replace(expires_at=expires_at))]
+
+    def _reinstate(self, write: Reinstate) -> list[Memory]:
+        """The compensating event that makes a memory as it once was."""
+        before = find_latest(self._log, self._space, write.id, self._start)
+        latest, live = self._find(write.id)
+        if before is None or latest is None:
+            raise NotFound(f"The space {self._space!r} has no memory with the id {brief(write.id)}. Check the space.")
+        if before.position > write.seen or latest.erased:
+            message = f"The memory {write.id} changed after position {write.seen}. Read it again."
+            current = live and to_memory(self._space, live)
+            raise VersionConflict(message, 0, live.version if live else 0, current, self._index)
+        if not write.source:
+            return self._delete(Delete.unchecked(id=write.id, actor=write.actor))
+        expires_at = optional_micros(write.expires_at, "expires_at")
+        if live and live.position == write.source:
+            self._to.append_to(latest, "touch", live.version, actor=write.actor, expires_at=expires_at)
+            return [to_memory(self._space, live._replace(expires_at=expires_at))]
+        source = next(iter(self._log.fetch(self._space, [write.source])), None)
+        if source is None or source.id != write.id or source.operation != "put" or source.erased:
+            raise NotFound(f"The memory {write.id} has no version at position {write.source}. See its history.")
+        given = optional_micros(write.valid_from, "valid_from")
+        valid_from = source.valid_from if given is None else check_valid_from(given, self._to.now)
+        actor = write.actor or self._to.stamp.actor or source.agent_id
+        copy = self._to.append_copy(
+            latest, source, ["run_id"], actor=actor, valid_from=valid_from, expires_at=expires_at
+        )
+        return [to_memory(self._space, copy)]
 
     def _add_messages(self, add: AddMessages) -> list[Memory]:
         stored = []

@@ -10,7 +10,7 @@ from ..requests.reads import Search
 from .arrays import Mask
 from .index.space_index import View
 from .ranking.comparer import Comparer
-from .ranking.picker import Likeness, Picker
+from .ranking.picker import Picker
 from .ranking.scores import Ranking
 
 
@@ -36,6 +36,5 @@ class Scene:
     found: Mask
     ranking: Ranking
     picker: Picker
-    likeness: Likeness | None
     comparer: Comparer | None
     legible: Mask | None  # the rows whose cosine means something, if not all

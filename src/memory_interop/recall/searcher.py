@@ -23,8 +23,8 @@ from .index.cache import Cached, IndexCache
 from .index.space_index import View
 from .index.vectors import NativeVectors, OwnVectors, StoredVectors
 from .ranking.comparer import Comparer, unrelated_cosine
-from .ranking.picker import Likeness, Picker
-from .ranking.proposals import CANDIDATES, UncachedVectors, score
+from .ranking.picker import Picker
+from .ranking.proposals import CANDIDATES, score
 from .ranking.query import analyse
 from .ranking.reranker import RERANKED, rerank
 from .ranking.scores import Ranking
@@ -39,7 +39,6 @@ class _Meaning(NamedTuple):
 
     cosines: Scores | None = None
     compared: Mask | None = None
-    likeness: Likeness | None = None
 
 
 class Searcher:
@@ -64,7 +63,8 @@ class Searcher:
         with self.scene(source, failures) as scene:
             if scene:
                 count = max(request.top_k, RERANKED) if request.rerank else request.top_k
-                hits += scene.picker.best(scene.found, count, scene.likeness)
+                # With no text, a score is the cosine and nothing else, so repeats are not held back.
+                hits += scene.picker.best(scene.found, count, scene.comparer if request.query else None)
         if request.rerank and request.query:
             hits[:] = self.reranked(request.query, hits, failures)
         hits[:] = [hit for hit in hits[: request.top_k] if request.min_score is None or hit.score >= request.min_score]
@@ -111,7 +111,7 @@ class Searcher:
                 whole = cached.vectors or self._stored(space, query_vector)
                 comparer = Comparer(view, query_vector, whole, self._stored(space, query_vector, by_sentence=True))
             picker = Picker(view, ranking, request)
-            yield Scene(view, allowed, found, ranking, picker, meaning.likeness, comparer, legible)
+            yield Scene(view, allowed, found, ranking, picker, comparer, legible)
             if comparer and comparer.failure:
                 failures.append(comparer.failure)
 
@@ -221,16 +221,14 @@ class Searcher:
         """None if the backend failed and the user chose no results over the native ones."""
         space, meaning = view.index.space, _Meaning()
         if isinstance(proposal, Proposal):
-            native = None
-            if query_vector is not None:
-                native = UncachedVectors(self._stored(space, query_vector), view, query_vector)
+            native = None if query_vector is None else (self._stored(space, query_vector), query_vector)
             try:
-                scored = score(proposal, view, allowed, request, native)
+                meaning = _Meaning(*score(proposal, view, allowed, request, native))
             except BackendUnavailable as error:
                 proposal = error
             else:
-                failures += filter(None, [scored.failure])
-                meaning = _Meaning(scored.cosines, scored.compared, native.likeness if native else None)
+                if native and (failure := native[0].failure):
+                    failures.append(failure)
                 cached.vectors = None  # an outage or a question about the past may have loaded them
         if isinstance(proposal, BackendUnavailable):
             if self._fallback == "error":
@@ -243,7 +241,7 @@ class Searcher:
                 cached.vectors = NativeVectors(self._stored(space, query_vector))
             if failure := cached.vectors.cover(view):
                 failures.append(failure)
-            meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)), None, cached.vectors.likeness)
+            meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)))
         return meaning if request.vector is None else _with_own_vectors(cached, view, request, meaning)
 
     def _stored(self, space: str, query: Scores, *, by_sentence: bool = False) -> StoredVectors:
@@ -285,5 +283,4 @@ def _with_own_vectors(cached: Cached, view: View, request: Search, meaning: _Mea
         if group not in cached.own_vectors:
             cached.own_vectors[group] = OwnVectors(cached.index, *group)
         cached.own_vectors[group].compare(request.vector, cosines, compared)
-    # With no text, a score is the cosine and nothing else.
-    return _Meaning(cosines, compared, meaning.likeness if request.query else None)
+    return _Meaning(cosines, compared)

@@ -30,22 +30,20 @@ class Upkeep:
         self._failed: dict[str, float] = {}  # when each space that could not be indexed may be tried again
         self._next_warning = 0.0
         self._stop = threading.Event()
-        self._is_running = False
+        self._stop.set()
 
     def note_change(self, space: str) -> None:
-        if self._is_running:
+        if not self._stop.is_set():
             self._changed[space] = None
 
     @contextmanager
     def running(self, sweep_every: float) -> Iterator[None]:
         thread = threading.Thread(target=self._run, args=[sweep_every], name="memory-interop upkeep", daemon=True)
         self._stop.clear()
-        self._is_running = True
         thread.start()
         try:
             yield
         finally:
-            self._is_running = False
             self._stop.set()
             thread.join(_SECONDS_AFTER_FAILURE)
 

@@ -135,7 +135,7 @@ def carry_out(appender: Appender, plan: Plan, projections: Sequence[Projection] 
     for spared in plan.trimmed.values():
         trail = log.trail(space, spared.created)
         if spared.id in plan.rewritten:
-            trail.append(spared := _written_again(appender, spared, trail[-1]))
+            trail.append(spared := appender.append_copy(trail[-1], spared, expires_at=trail[-1].current_until))
         earlier = [record._replace(**BLANK) for record in trail if record.position < spared.position]
         rewrite_and_log(appender, trail, earlier)
     return events
@@ -155,19 +155,6 @@ def _first_spared(versions: Sequence[Record], doomed: Sequence[Record], current:
     last = max(going)
     later = next((version for version in own if version.position > last), None)
     return later or next((v for v in own if v.position == current and last == doomed[-1].position), None)
-
-
-def _written_again(appender: Appender, version: Record, latest: Record) -> Record:
-    content = {name: item for name, item in version.content().items() if name not in ("request", "imported")}
-    copy = version._replace(
-        position=appender.position + 1,
-        recorded_at=appender.now,
-        version=latest.last_version + 1,
-        expires_at=latest.current_until,
-        body=appender.body(content, is_copy=True),
-        marks=b"",
-    )
-    return appender.append(latest, copy)
 
 
 def _sources(version: Record) -> set[tuple[str, int]]:

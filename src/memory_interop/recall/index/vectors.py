@@ -262,11 +262,6 @@ class NativeVectors:
             np.maximum.at(cosines, rows[inside], further[inside] * np.float32(WEIGHTS.later_passage))
         return cosines
 
-    def likeness(self, rows: Rows) -> Scores:
-        """The cosines between these rows' first passages."""
-        values, scale = self._first.values.values[rows], self._first.scale.values[rows]
-        return products(values, values) * scale * scale[:, None]
-
     def first_passages(self, rows: Rows) -> NDArray[np.int8]:
         return self._first.values.values[rows]
 

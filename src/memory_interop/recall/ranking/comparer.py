@@ -1,4 +1,4 @@
-"""A closer look at a few rows: their sentences against the query, and the rows against each other."""
+"""Compares a few rows in more detail: their sentences with the query, and the rows with each other."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,11 @@ class Comparer:
             best = self._best(self._sentences_of(rows[by_sentence]), theirs)
             cosines[by_sentence] = np.maximum(cosines[by_sentence], best)
         return cosines
+
+    def among(self, rows: Rows) -> Scores:
+        """The cosines between these rows' first passages."""
+        vectors = self._first_passages(rows)
+        return _cosines(vectors, vectors)
 
     def _best(self, groups: list[NDArray[np.int8]], others: NDArray[np.int8]) -> Scores:
         starts = np.cumsum([0, *map(len, groups[:-1])])

@@ -1,6 +1,6 @@
 """From scores to hits: best first, each checked against the log, with repeats of one fact held back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,9 +11,8 @@ from ...model.results import Hit, Memory
 from ...requests.reads import Search
 from ..arrays import NEVER, Mask, Rows, Scores, nth_best
 from ..index.space_index import View
+from .comparer import Comparer
 from .scores import Ranking
-
-Likeness = Callable[[Rows], Scores]
 
 _POOL = 32  # repeats are looked for among this many of the best, whatever top_k is, so that pages agree
 _EARLIER = np.tri(_POOL, k=-1, dtype=np.bool_)
@@ -37,13 +36,13 @@ class Picker:
         self._request = request
         self._loaded: dict[int, Memory] = {}
 
-    def best(self, allowed: Mask, count: int, likeness: Likeness | None) -> list[Hit]:
+    def best(self, allowed: Mask, count: int, comparer: Comparer | None) -> list[Hit]:
         wanted = max(count, _POOL + 1)
         picks = list(islice(self._passing(self._ranking.scores, allowed, wanted), wanted))
         if self._ranking.query and len(picks) > 1:
             picks = self._newer_first(picks, allowed)
-        if likeness and len(picks) > 2:
-            picks = self._hold_back_repeats(picks, likeness)
+        if comparer and len(picks) > 2:
+            picks = self._hold_back_repeats(picks, comparer)
         picks = picks[:count]
         loaded = self._load([pick.row for pick in picks])
         return [self._hit(pick, loaded[pick.row]) for pick in picks if pick.row in loaded]
@@ -127,11 +126,11 @@ class Picker:
             alike &= (fits[ours] == fits[theirs]).all(2)
         return alike
 
-    def _hold_back_repeats(self, picks: list[_Pick], likeness: Likeness) -> list[_Pick]:
+    def _hold_back_repeats(self, picks: list[_Pick], comparer: Comparer) -> list[_Pick]:
         rows = np.array([pick.row for pick in picks[:_POOL]])
         figures = self._view["figures"][rows]
         # Texts with other numbers in them state other facts, however alike they read.
-        same = (likeness(rows) >= _SAME_FACT) & (figures == figures[:, None])
+        same = (comparer.among(rows) >= _SAME_FACT) & (figures == figures[:, None])
         repeats = (same & _EARLIER[: len(rows), : len(rows)]).sum(1).tolist()
         floor = picks[_POOL].score if len(picks) > _POOL else 0.0
         for place, earlier in enumerate(repeats):

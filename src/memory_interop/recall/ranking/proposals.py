@@ -1,15 +1,13 @@
 """Turns a backend's candidates into cosines for the native ranking, and scores natively what it could not propose."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ...backends import Candidate
-from ...model.errors import BackendUnavailable
 from ...model.records import digest_text, to_memory
 from ...requests.reads import Search
-from ..arrays import Mask, Rows, Scores
+from ..arrays import Mask, Scores
 from ..embedders.vectors import unit
 from ..feed.feeder import Proposal
 from ..index.space_index import View
@@ -24,14 +22,13 @@ _LEAST_PASSING = 40  # beyond `top_k`, the ranking needs some to choose from
 _ROWS_PER_CHECK = 64
 
 
-class Scored(NamedTuple):
-    cosines: Scores
-    compared: Mask
-    failure: BackendUnavailable | None
+def score(
+    proposal: Proposal, view: View, allowed: Mask, request: Search, native: tuple[StoredVectors, Scores] | None
+) -> tuple[Scores, Mask]:
+    """Returns the rows' cosines, and which rows have one. `native` is the space's vectors and the query's, if any.
 
-
-def score(proposal: Proposal, view: View, allowed: Mask, request: Search, native: "UncachedVectors | None") -> Scored:
-    """If too few candidates fit the request, it asks for more, or scores the allowed rows itself when that is less."""
+    If too few candidates fit the request, it asks for more, or scores the allowed rows itself when that is less work.
+    """
     coverage, question, candidates, ask = proposal
     in_doubt = [digest_text(id) for shipment in coverage.shipments for id in shipment.ids]
     fed = view.visible & (view["position"] <= coverage.position)
@@ -49,34 +46,14 @@ def score(proposal: Proposal, view: View, allowed: Mask, request: Search, native
         question = question._replace(limit=limit)
         candidates = ask(question)
     if native is None:
-        return Scored(cosines, compared, None)
-    rest = view.visible & ~fed
-    native.fill(cosines, rest if is_enough else rest | unscored)
-    return Scored(cosines, view.visible, native.stored.failure)
-
-
-class UncachedVectors:
-    """A view's vectors, read from the log's derived data for one search and not kept."""
-
-    def __init__(self, stored: StoredVectors, view: View, query: Scores) -> None:
-        self.stored = stored
-        self._positions = view["position"]
-        self._query = query
-
-    def fill(self, cosines: Scores, rows: Mask) -> None:
-        for owners, passages in self.stored.obtain(self._positions[rows]):
-            found = unit(passages["values"]) @ self._query
-            found[1:][owners[1:] == owners[:-1]] *= WEIGHTS.later_passage
-            np.maximum.at(cosines, self._positions.searchsorted(owners), found)
-
-    def likeness(self, rows: Rows) -> Scores:
-        """The cosines between these rows' first passages."""
-        order = rows.argsort()
-        positions, vectors = self._positions[rows[order]], np.zeros((len(rows), self.stored.width), np.float32)
-        for owners, passages in self.stored.obtain(positions):
-            owners, first = np.unique(owners, return_index=True)
-            vectors[order[positions.searchsorted(owners)]] = unit(passages["values"][first])
-        return vectors @ vectors.T
+        return cosines, compared
+    (stored, query), rest = native, view.visible & ~fed
+    # These vectors are read for this search only: with a backend, the process keeps none.
+    for owners, passages in stored.obtain(view["position"][rest if is_enough else rest | unscored]):
+        found = unit(passages["values"]) @ query
+        found[1:][owners[1:] == owners[:-1]] *= WEIGHTS.later_passage
+        np.maximum.at(cosines, view["position"].searchsorted(owners), found)
+    return cosines, view.visible
 
 
 def _cosines(candidates: list[Candidate], view: View, fed: Mask) -> tuple[Scores, Mask]:
