@@ -45,7 +45,7 @@ def main() -> None:
                     space.search("anything")
         server.sql("VACUUM")
         sizes = server.sql(SIZES)
-        cached = store.engine._searcher._cache.nbytes
+        cached = store.engine._searcher._cache.size
         print(f"PostgreSQL {server.sql('SHOW server_version')[0][0]}: {total:,} memories of {TEXT_BYTES} bytes")
     print(f"{'Bytes for each memory':<24}{'rows':>8}{'indexes':>9}")
     for name, rows, indexes in sizes:

@@ -17,7 +17,7 @@ export interface paths {
         post?: never;
         /**
          * Erase Kagent Memories
-         * @description Erases the agent's own memories, with their history.
+         * @description Erases the agent's own memories, with their history. `pending` names each place where a copy may remain.
          */
         delete: operations["erase_kagent_memories"];
         options?: never;
@@ -36,7 +36,7 @@ export interface paths {
         put?: never;
         /**
          * Search Kagent Memories
-         * @description The agent's own memories, and if the server has the same embedder, those of the user's other agents.
+         * @description The agent's memories by cosine, and if the server has the same embedder, those of the user's other agents.
          */
         post: operations["search_kagent_memories"];
         delete?: never;
@@ -402,7 +402,7 @@ export interface paths {
         put?: never;
         /**
          * Distill
-         * @description Turns a session's new messages into facts.
+         * @description Turns a session's new messages into facts, with the server's model.
          */
         post: operations["distill"];
         delete?: never;
@@ -670,7 +670,7 @@ export interface paths {
         put?: never;
         /**
          * Knew
-         * @description The versions that an agent had been shown by then.
+         * @description Returns the versions that an agent had been shown by then.
          */
         post: operations["knew"];
         delete?: never;
@@ -690,7 +690,7 @@ export interface paths {
         put?: never;
         /**
          * Learn
-         * @description Draws up to three lessons from an attempt at a task.
+         * @description Draws up to three lessons from an attempt at a task, with the server's model.
          */
         post: operations["learn"];
         delete?: never;
@@ -730,7 +730,7 @@ export interface paths {
         put?: never;
         /**
          * Lessons
-         * @description The lessons from similar tasks, ranked also by how they have fared.
+         * @description Returns the lessons from similar tasks, ranked also by how they have fared.
          */
         post: operations["lessons"];
         delete?: never;
@@ -862,7 +862,7 @@ export interface paths {
         put?: never;
         /**
          * Record Outcome
-         * @description Keeps what a decision led to.
+         * @description Stores what a decision led to, and returns the memory. An identical record of the agent's is not duplicated.
          */
         post: operations["record_outcome"];
         delete?: never;
@@ -1054,7 +1054,7 @@ export interface paths {
         put?: never;
         /**
          * Revert
-         * @description Undoes writes by compensating events, in one commit. Others' later changes are kept.
+         * @description Undoes, in one commit, the writes that fit all that is given: at least one of `actors`, `run_id` and `trace`.
          */
         post: operations["revert"];
         delete?: never;
@@ -1160,7 +1160,7 @@ export interface paths {
         put?: never;
         /**
          * Stats
-         * @description Writes, corrections, expiries and retained memories: over time, by agent and by framework.
+         * @description Counts writes, corrections, expiries and retained memories: over time, by agent and by framework.
          */
         post: operations["stats"];
         delete?: never;
@@ -1266,7 +1266,7 @@ export interface paths {
         put?: never;
         /**
          * Trace
-         * @description Where a memory came from, who was shown it, and what they wrote afterwards.
+         * @description Returns where a memory came from, who was shown it, and what they wrote afterwards.
          */
         post: operations["trace"];
         delete?: never;
@@ -1306,7 +1306,7 @@ export interface paths {
         put?: never;
         /**
          * What If
-         * @description What similar decisions have caused, enabled or prevented.
+         * @description Returns what similar decisions have caused, enabled or prevented.
          */
         post: operations["what_if"];
         delete?: never;
@@ -1326,7 +1326,7 @@ export interface paths {
         put?: never;
         /**
          * Why
-         * @description The decisions that caused, enabled or prevented a similar outcome.
+         * @description Returns the decisions that caused, enabled or prevented a similar outcome.
          */
         post: operations["why"];
         delete?: never;
@@ -1339,6 +1339,48 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** AddDocumentRequest */
+        AddDocumentRequest: {
+            /**
+             * Agent Id
+             * @default default
+             */
+            agent_id?: string;
+            /**
+             * Context
+             * @description Added to each chunk's.
+             */
+            context?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Format
+             * @description markdown, html or text. By default it follows the suffix.
+             */
+            format?: ("markdown" | "html" | "text") | null;
+            /**
+             * Include Withheld
+             * @description Also stores the chunks that may be erased ones, which are otherwise left out.
+             * @default false
+             */
+            include_withheld?: boolean;
+            /**
+             * Max Chars
+             * @description The longest chunk.
+             * @default 1200
+             */
+            max_chars?: number;
+            /**
+             * Source
+             * @description What it is cited as, and replaced by: a name or a URL. It is not fetched.
+             */
+            source: string;
+            /**
+             * Text
+             * @description Empty text removes the document.
+             */
+            text: string;
+        };
         /**
          * AddMessagesWrite
          * @description Stores the messages that the session does not have. In the mode `history` they are the whole conversation.
@@ -1372,6 +1414,16 @@ export interface components {
             session_id: string;
             /** Ttl */
             ttl?: number | null;
+        };
+        /** ApplyRetentionRequest */
+        ApplyRetentionRequest: {
+            /**
+             * Dry Run
+             * @default false
+             */
+            dry_run?: boolean;
+            /** Rules */
+            rules?: components["schemas"]["RetentionRule"][] | null;
         };
         /**
          * Breakdown
@@ -1634,8 +1686,9 @@ export interface components {
         };
         /**
          * Distilled
-         * @description `backfilled` facts were said before the known one came to hold, so they only joined its history.
+         * @description What `distill` made of `turns` messages. `skipped` facts were known already.
          *
+         *     `backfilled` facts are older than the known fact that they would supersede, so they only joined its history.
          *     `errors` describes each malformed answer that was retried. `busy`: another worker has the remaining turns.
          */
         Distilled: {
@@ -1663,7 +1716,7 @@ export interface components {
             agent_id?: string | null;
             /**
              * Capture
-             * @description By default the server's setting.
+             * @description "all", or "explicit" for only what a user asks to have saved. By default as configured.
              */
             capture?: ("all" | "explicit") | null;
             /** Session Id */
@@ -1686,44 +1739,6 @@ export interface components {
             unchanged: number;
             /** Withheld */
             withheld: number;
-        };
-        /** DocumentRequest */
-        DocumentRequest: {
-            /**
-             * Agent Id
-             * @default default
-             */
-            agent_id?: string;
-            /** Context */
-            context?: {
-                [key: string]: unknown;
-            } | null;
-            /**
-             * Format
-             * @description By the suffix, or else Markdown.
-             */
-            format?: ("markdown" | "html" | "text") | null;
-            /**
-             * Include Withheld
-             * @description Store the chunks that may be erased ones.
-             * @default false
-             */
-            include_withheld?: boolean;
-            /**
-             * Max Chars
-             * @default 1200
-             */
-            max_chars?: number;
-            /**
-             * Source
-             * @description What it is cited as, and replaced by: a name or a URL. It is not fetched.
-             */
-            source: string;
-            /**
-             * Text
-             * @description Empty text removes the document.
-             */
-            text: string;
         };
         /** Done */
         Done: {
@@ -1930,7 +1945,9 @@ export interface components {
         };
         /**
          * Forgotten
-         * @description What went from one space, or would. `pending` is as in a receipt.
+         * @description The ids of one space's `expired` and `erased` memories, and how many `reads` were dropped.
+         *
+         *     With `dry_run`, nothing was changed. `pending` is as in an erasure's receipt.
          */
         Forgotten: {
             /** Dry Run */
@@ -2237,10 +2254,7 @@ export interface components {
         };
         /** KagentDeleted */
         KagentDeleted: {
-            /**
-             * Pending
-             * @description Each place where a copy may remain.
-             */
+            /** Pending */
             pending: string[];
             /** Status */
             status: string;
@@ -2260,10 +2274,7 @@ export interface components {
             metadata: {
                 [key: string]: unknown;
             };
-            /**
-             * Score
-             * @description The cosine.
-             */
+            /** Score */
             score: number;
         };
         /** KagentItem */
@@ -2330,17 +2341,26 @@ export interface components {
         };
         /** KnewRequest */
         KnewRequest: {
-            /** Agent Id */
+            /**
+             * Agent Id
+             * @description As the log names it. Through a token that is `SUBJECT as NAME`.
+             */
             agent_id: string;
             /**
              * As Of
-             * @description What the store knew then: a position or a time.
+             * @description Only reads up to this position or time.
              */
-            as_of?: number | string | null;
-            /** Run Id */
+            as_of?: (number | string) | null;
+            /**
+             * Run Id
+             * @description Only reads in this run.
+             */
             run_id?: string | null;
         };
-        /** Knowledge */
+        /**
+         * Knowledge
+         * @description Knowledge(memories,)
+         */
         Knowledge: {
             /** Memories */
             memories: components["schemas"]["Known"][];
@@ -2438,14 +2458,17 @@ export interface components {
         };
         /** LearnRequest */
         LearnRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
+            /** Acting As */
             acting_as?: string | null;
-            /** Agent Id */
+            /**
+             * Agent Id
+             * @description Whose the lessons are. By default the acting agent's.
+             */
             agent_id?: string | null;
-            /** Context */
+            /**
+             * Context
+             * @description Added to each lesson's context.
+             */
             context?: {
                 [key: string]: unknown;
             } | null;
@@ -2453,7 +2476,7 @@ export interface components {
             run_id?: string | null;
             /**
              * Success
-             * @description By default the model judges.
+             * @description Whether the attempt succeeded. By default the model judges.
              */
             success?: boolean | null;
             /** Task */
@@ -2461,13 +2484,10 @@ export interface components {
             /**
              * Trajectory
              * @description Text, or steps or messages.
-             * @example Ran the tests.
+             * @example Ran tests.
              */
             trajectory: string | unknown[];
-            /**
-             * Used
-             * @description The ids of the lessons that it followed.
-             */
+            /** Used */
             used?: string[] | null;
         };
         /**
@@ -2555,7 +2575,10 @@ export interface components {
             /** Version */
             version: number;
         };
-        /** Lessons */
+        /**
+         * Lessons
+         * @description Lessons(lessons, degraded)
+         */
         Lessons: {
             /** Degraded */
             degraded: boolean;
@@ -2564,24 +2587,19 @@ export interface components {
         };
         /** LessonsRequest */
         LessonsRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Also Read */
             also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
             /**
              * Min Score
+             * @description The least similarity of the tasks, from 0 to 1.
              * @default 0.12
              */
             min_score?: number;
@@ -2591,31 +2609,10 @@ export interface components {
             task: string;
             /**
              * Top K
+             * @description The most to return.
              * @default 3
              */
             top_k?: number;
-        };
-        /** LessonUseRequest */
-        LessonUseRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
-            acting_as?: string | null;
-            /** Agent Id */
-            agent_id?: string | null;
-            /** Run Id */
-            run_id?: string | null;
-            /** Success */
-            success: boolean;
-            /**
-             * Used
-             * @description Ids of lessons.
-             * @example [
-             *       "id"
-             *     ]
-             */
-            used: string[];
         };
         /** ListReadsAnswer */
         ListReadsAnswer: {
@@ -2775,37 +2772,6 @@ export interface components {
              * Format: date-time
              */
             time: string;
-        };
-        /** OutcomeRequest */
-        OutcomeRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
-            acting_as?: string | null;
-            /** Agent Id */
-            agent_id?: string | null;
-            /** Context */
-            context?: {
-                [key: string]: unknown;
-            } | null;
-            /** Decision */
-            decision: string;
-            /**
-             * Derived From
-             * @description Ids of memories.
-             */
-            derived_from?: string[] | null;
-            /** Outcome */
-            outcome: string;
-            /**
-             * Relation
-             * @default caused
-             * @enum {string}
-             */
-            relation?: "caused" | "enabled" | "prevented";
-            /** Run Id */
-            run_id?: string | null;
         };
         /**
          * Page
@@ -3050,7 +3016,9 @@ export interface components {
         };
         /**
          * Reading
-         * @description A stored read record. `position` is the head that it saw. Records sort by `id`: by position, then by time.
+         * @description A read record: what one read showed an agent. A log stores it as the body of a `log.ReadRecord`.
+         *
+         *     `position` is the head that the read saw. Records sort by `id`: by position, then by time.
          *
          *     A read through `also_read` leaves a record in each other space that it showed memories of. That record has no
          *     query, and names the full one by `origin_space` and `origin_id`.
@@ -3084,7 +3052,9 @@ export interface components {
         };
         /**
          * ReadingRequest
-         * @description A stored read record. `position` is the head that it saw. Records sort by `id`: by position, then by time.
+         * @description A read record: what one read showed an agent. A log stores it as the body of a `log.ReadRecord`.
+         *
+         *     `position` is the head that the read saw. Records sort by `id`: by position, then by time.
          *
          *     A read through `also_read` leaves a record in each other space that it showed memories of. That record has no
          *     query, and names the full one by `origin_space` and `origin_id`.
@@ -3181,6 +3151,41 @@ export interface components {
              */
             with_vector?: boolean;
         };
+        /** RecordOutcomeRequest */
+        RecordOutcomeRequest: {
+            /** Acting As */
+            acting_as?: string | null;
+            /**
+             * Agent Id
+             * @description Whose the record is. By default the acting agent's.
+             */
+            agent_id?: string | null;
+            /**
+             * Context
+             * @description Further fields to filter by.
+             */
+            context?: {
+                [key: string]: unknown;
+            } | null;
+            /** Decision */
+            decision: string;
+            /**
+             * Derived From
+             * @description The memories that it was made from. Erasing one erases it too.
+             */
+            derived_from?: string[] | null;
+            /** Outcome */
+            outcome: string;
+            /**
+             * Relation
+             * @description Whether the decision caused, enabled or prevented the outcome.
+             * @default caused
+             * @enum {string}
+             */
+            relation?: "caused" | "enabled" | "prevented";
+            /** Run Id */
+            run_id?: string | null;
+        };
         /** RecordReadRequest */
         RecordReadRequest: {
             /** Agent Id */
@@ -3197,6 +3202,28 @@ export interface components {
             shown: components["schemas"]["ShownRequest"][];
             /** Verb */
             verb: string;
+        };
+        /** RecordUseRequest */
+        RecordUseRequest: {
+            /** Acting As */
+            acting_as?: string | null;
+            /**
+             * Agent Id
+             * @description Whose count it joins. By default the acting agent's.
+             */
+            agent_id?: string | null;
+            /** Run Id */
+            run_id?: string | null;
+            /** Success */
+            success: boolean;
+            /**
+             * Used
+             * @description Ids of lessons.
+             * @example [
+             *       "id"
+             *     ]
+             */
+            used: string[];
         };
         /** RedactRequest */
         RedactRequest: {
@@ -3320,44 +3347,40 @@ export interface components {
             /** Vector Model */
             vector_model?: string | null;
         };
-        /** RetentionRequest */
-        RetentionRequest: {
-            /**
-             * Dry Run
-             * @default false
-             */
-            dry_run?: boolean;
-            /**
-             * Rules
-             * @description By default the server's.
-             */
-            rules?: components["schemas"]["RetentionRule"][] | null;
-        };
         /** RetentionRule */
         RetentionRule: {
             /**
              * Action
+             * @description "expire" leaves the history. "erase" is for good.
              * @default expire
              * @enum {string}
              */
             action?: "expire" | "erase";
-            /** Kind */
-            kind: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state") | "reads";
+            /**
+             * Kind
+             * @description A kind of memory, or "reads" for read records.
+             * @enum {string}
+             */
+            kind: "semantic" | "episodic" | "working" | "procedural" | "document" | "state" | "reads";
             /**
              * Max Age
-             * @description Seconds.
+             * @description Seconds since the last write or `touch`.
              */
             max_age?: number | null;
-            /** Max Count */
+            /**
+             * Max Count
+             * @description How many of the newest to keep in each space.
+             */
             max_count?: number | null;
             /**
              * Renew On Use
+             * @description A recorded read counts as a write.
              * @default false
              */
             renew_on_use?: boolean;
             /**
              * With Derived
-             * @description With `erase`: also what was derived, such as a message's facts.
+             * @description With "erase": also what was derived, such as a message's facts.
              * @default false
              */
             with_derived?: boolean;
@@ -3383,24 +3406,15 @@ export interface components {
             /** Undone */
             undone: components["schemas"]["Event"][];
         };
-        /**
-         * RevertRequest
-         * @description It undoes the writes that fit all that is given: at least one of `actors`, `run_id` and `trace`.
-         */
+        /** RevertRequest */
         RevertRequest: {
-            /**
-             * Actors
-             * @description As the log names them.
-             * @example [
-             *       "scout"
-             *     ]
-             */
+            /** Actors */
             actors?: string[] | null;
             /**
              * After
              * @description Only writes after this position or time.
              */
-            after?: number | string | null;
+            after?: (number | string) | null;
             /**
              * Dry Run
              * @default false
@@ -3408,8 +3422,7 @@ export interface components {
             dry_run?: boolean;
             /** Run Id */
             run_id?: string | null;
-            /** @description This memory and all that it affected. */
-            trace?: components["schemas"]["TraceRequest"] | null;
+            trace?: components["schemas"]["TracedMemory"] | null;
         };
         /** SearchRequest */
         SearchRequest: {
@@ -3472,7 +3485,7 @@ export interface components {
         };
         /**
          * Shown
-         * @description A version, and the position at which it was written.
+         * @description One version that a `Reading` showed, with the position at which it was written.
          */
         Shown: {
             /** Id */
@@ -3486,7 +3499,7 @@ export interface components {
         };
         /**
          * ShownRequest
-         * @description A version, and the position at which it was written.
+         * @description One version that a `Reading` showed, with the position at which it was written.
          */
         ShownRequest: {
             /** Id */
@@ -3570,11 +3583,12 @@ export interface components {
         StatsRequest: {
             /**
              * As Of
-             * @description What the store knew then: a position or a time.
+             * @description Only events up to this position or time.
              */
-            as_of?: number | string | null;
+            as_of?: (number | string) | null;
             /**
              * Interval
+             * @description The length of each period, in UTC.
              * @default day
              * @enum {string}
              */
@@ -3719,6 +3733,16 @@ export interface components {
             /** Unrecorded */
             unrecorded: string[];
         };
+        /** TracedMemory */
+        TracedMemory: {
+            /** Id */
+            id: string;
+            /**
+             * Version
+             * @description By default every version.
+             */
+            version?: number | null;
+        };
         /** TraceRequest */
         TraceRequest: {
             /** Id */
@@ -3731,20 +3755,14 @@ export interface components {
         };
         /** WhatIfRequest */
         WhatIfRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Action */
             action: string;
             /** Also Read */
             also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /** Filter */
             filter?: {
                 [key: string]: unknown;
@@ -3764,24 +3782,19 @@ export interface components {
         };
         /** WhyRequest */
         WhyRequest: {
-            /**
-             * Acting As
-             * @description The actor of what is written, and who is recorded as reading.
-             */
+            /** Acting As */
             acting_as?: string | null;
             /** Also Read */
             also_read?: string[] | null;
-            /**
-             * As Of
-             * @description What the store knew then: a position or a time.
-             */
-            as_of?: number | string | null;
+            /** As Of */
+            as_of?: (number | string) | null;
             /** Filter */
             filter?: {
                 [key: string]: unknown;
             } | null;
             /**
              * Min Score
+             * @description The least similarity, from 0 to 1.
              * @default 0.12
              */
             min_score?: number;
@@ -3791,6 +3804,7 @@ export interface components {
             run_id?: string | null;
             /**
              * Top K
+             * @description The most to return for each relation.
              * @default 5
              */
             top_k?: number;
@@ -4550,7 +4564,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["DocumentRequest"];
+                "application/json": components["schemas"]["AddDocumentRequest"];
             };
         };
         responses: {
@@ -5048,7 +5062,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["LessonUseRequest"];
+                "application/json": components["schemas"]["RecordUseRequest"];
             };
         };
         responses: {
@@ -5415,7 +5429,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["OutcomeRequest"];
+                "application/json": components["schemas"]["RecordOutcomeRequest"];
             };
         };
         responses: {
@@ -5771,7 +5785,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["RetentionRequest"];
+                "application/json": components["schemas"]["ApplyRetentionRequest"];
             };
         };
         responses: {

@@ -88,7 +88,7 @@ def report_pending(pending: Sequence[Residue], *, strict: bool = False) -> None:
     """Names each place where an erasure may have left a copy, and fails if the user can do something about one."""
     for place in pending:
         note(f"A copy may remain. {place}")
-    if any(strict or place.kind != "unavoidable" for place in pending):
+    if any(strict or place.is_clearable for place in pending):
         raise typer.Exit(FAILED)
 
 

@@ -1,10 +1,9 @@
 """A memory that may go into a block, with what must go in beside it for it to be read rightly."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..model.readable import readable_text, subject_of
 from ..model.results import Hit
-from ..model.secret_labels import asks_for_secret, could_be_secret
 from ..model.secrets import MASK
 from ..recall.arrays import Mask
 from ..recall.scene import Scene
@@ -73,8 +72,6 @@ class Notes:
             return note
         if self._is_short_answer(row, note.text) and (before := view.beside(row, "previous")) is not None:
             question = self._made.get(before) or self._bare(before)
-            if self._answers_with_secret(before, note.text):  # one that add_messages has not marked
-                note.text, note.memory = MASK, replace(note.memory, text=MASK)
             if question and view["asks"][before] and view["speaker"][before] != view["speaker"][row]:
                 is_filler = is_small_talk(note.text) and (is_offer(question.text) or not is_yes_or_no(note.text))
                 if not is_filler and not is_small_talk(question.text):
@@ -85,13 +82,6 @@ class Notes:
             answer = self._note(after) if view["length"][after] <= _YES_OR_NO else None
             note.partner = answer if answer and answer.partner is note else None
         return self._made[row]
-
-    def _answers_with_secret(self, before: int, text: str) -> bool:
-        """The question counts even if it may not be shown."""
-        asked = (
-            self._view["replies"][before] and could_be_secret(text) and self._scene.picker.hits([before]).get(before)
-        )
-        return bool(asked and asks_for_secret(asked.text))
 
     def _is_short_answer(self, row: int, text: str) -> bool:
         length = self._view["length"][row]

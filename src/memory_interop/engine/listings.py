@@ -15,6 +15,7 @@ from ..model.errors import InvalidInput
 from ..model.records import Record, session_in, text_digest, to_memory
 from ..model.results import Change, Memory, Page
 from ..model.times import Moment
+from ..recall.bare_secrets import with_secret_marked
 from ..requests.reads import Query, Selection, check_order
 from .appender import current_version
 
@@ -26,7 +27,8 @@ def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
         (at, before, order_by, after), offset = _read_cursor(log, space, cursor), 0
     scan = replace(_scan_for(query, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-")
     records = scan_all(log, space, scan, after, PAGE if limit is None else offset + limit + 1, before)
-    matches = islice(_matching(space, records, query), offset, None)
+    marked = (with_secret_marked(log, space, record) for record in records)
+    matches = islice(_matching(space, marked, query), offset, None)
     listed = list(islice(matches, limit))
     page = Page(memory for _, memory in listed)
     if listed and limit is not None and next(matches, None):

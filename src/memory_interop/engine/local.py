@@ -36,6 +36,7 @@ from ..model.results import (
 )
 from ..model.times import Clock, Moment, optional_micros, to_micros
 from ..projections.base import Projection
+from ..recall.bare_secrets import with_secret_marked
 from ..recall.scene import Source
 from ..recall.searcher import Searcher
 from ..requests import erasures, events, reads, upkeep
@@ -110,7 +111,7 @@ class LocalEngine:
             record = record if valid and valid.position == record.position else valid
         if record is None:
             return None
-        memory = to_memory(space, record, request.with_vector)
+        memory = to_memory(space, with_secret_marked(self.log, space, record), request.with_vector)
         return self._searcher.with_vector(memory) if request.with_vector else memory
 
     def search(self, scope: Scope, request: reads.Search, visible: Visible | None = None) -> Hits:
@@ -135,10 +136,10 @@ class LocalEngine:
     def history(self, scope: Scope, request: reads.History) -> HistoryPage:
         latest, most = find_latest(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
         records = self.log.trail(scope.space, latest.created, request.after, most + 1) if latest else []
-        return request.page_of([to_event(scope.space, record) for record in records])
+        return request.page_of([to_event(scope.space, with_secret_marked(self.log, scope.space, r)) for r in records])
 
     def get_versions(self, scope: Scope, request: reads.GetVersions) -> list[Memory]:
-        records = self.log.fetch(scope.space, request.positions)
+        records = (with_secret_marked(self.log, scope.space, r) for r in self.log.fetch(scope.space, request.positions))
         return [to_memory(scope.space, each) for each in records if each.operation == "put" and not each.erased]
 
     def diff(self, scope: Scope, request: reads.Diff) -> list[Change]:

@@ -17,8 +17,7 @@ from ..model.alignment import Said, already_stored
 from ..model.checks import to_canonical_json
 from ..model.messages import Message, message_text
 from ..model.phrases import REDACTED
-from ..model.readable import ASSISTANT_ROLES
-from ..model.records import Record, digest_text, split_marks, text_in
+from ..model.records import Record, digest_text, split_marks
 from ..model.redaction import could_be
 from ..model.times import Moment
 from ..requests.writes import AddMessages
@@ -39,17 +38,6 @@ def new_messages(to: Appender, add: AddMessages) -> Iterator[tuple[Message, byte
                 yield message, marks
         elif not session.has(identity := session.mark("message", message.id), message):
             yield message, marks + identity
-
-
-def answers_with_secret(to: Appender, session_id: str, text: str) -> bool:
-    """Whether a user's next message is a bare password. Only the question before it tells, so it is marked now."""
-    from ..model.secret_labels import asks_for_secret, could_be_secret
-
-    if not could_be_secret(text):
-        return False
-    scan = Scan(Moment(to.position, to.now), kinds=("episodic",), session_id=session_id, descending=True)
-    last = [record.content() for record in to.log.scan(to.space, scan, None, 1)]
-    return any(each["context"].get("role") in ASSISTANT_ROLES and asks_for_secret(text_in(each)) for each in last)
 
 
 def resend_marks(to: Appender, doomed: Iterable[Record]) -> dict[str, bytes]:

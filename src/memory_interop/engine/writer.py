@@ -35,11 +35,12 @@ from ..model.times import (
     optional_micros,
     to_datetime,
 )
+from ..recall.bare_secrets import answers_with_secret
 from ..requests.fingerprints import fingerprint
 from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
 from .appender import Appender, KeyedWrite, current_version, find_latest
 from .idempotency import RECEIPTS, first_results, log_receipt
-from .sessions import answers_with_secret, new_messages
+from .sessions import new_messages
 from .validation import validate
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
@@ -344,7 +345,8 @@ class Writer:
             if self._log.latest(self._space, (add.agent_id, key)):
                 key += f"-{os.urandom(4).hex()}"
             text = message_text(message.content)
-            if message.role in USER_ROLES and answers_with_secret(self._to, add.session_id, text):
+            now = Moment(self._to.position, self._to.now)
+            if message.role in USER_ROLES and answers_with_secret(self._log, self._space, add.session_id, now, text):
                 context[MASKED] = True
             put = Put.unchecked(
                 agent_id=add.agent_id,

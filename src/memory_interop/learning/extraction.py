@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..model.readable import readable_text, speaker_of
 from ..model.results import Memory
-from ..recall.text.words import STOP_TERMS, exact_form, terms
+from ..recall.text.words import content_terms, exact_form, terms
 from . import prompts
 from .models import Model, object_of
 
@@ -64,7 +64,7 @@ def is_whole_fact(memory: Memory) -> bool:
 
 def _sources(text: str, cited: list[Memory], messages: Sequence[Memory]) -> list[Memory]:
     """Erasure follows these, and models cite badly: any message with a word that the cited ones lack counts too."""
-    unexplained = set(terms(text)) - STOP_TERMS - {term for message in cited for term in terms(message.text)}
+    unexplained = set(content_terms(text)) - {term for message in cited for term in terms(message.text)}
     return [message for message in messages if message in cited or not unexplained.isdisjoint(terms(message.text))]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..log import Head, Log, Scan
+from ..log.pages import read_between
 from ..log.protocol import Damaged
 from ..log.sqlite.log import SqliteLog
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space
@@ -17,7 +18,6 @@ from ..model.read_records import Reading
 from ..model.records import BLANK, Record, advance, created_position, split_marks
 from ..model.times import Moment
 from ..recall.index import segments
-from ..recall.index.space_index import read_range
 from ..requests.upkeep import Progress
 from ..store.stores import MemoryStore
 from ..store.views import log_of
@@ -127,7 +127,7 @@ class _Replay:
             names = self._log.derived_names(self._space)
             for after in range(0, self._head.position, segments.SEGMENT_EVENTS):
                 end = min(self._head.position, after + segments.SEGMENT_EVENTS)
-                records = list(read_range(self._log, self._space, after, end))
+                records = list(read_between(self._log, self._space, after, end))
                 faults = [self._problem(r.position, fault) for r in records if (fault := self._apply(r))]
                 yield from faults or self._derived_problems(names, records)
                 self._reached(end)

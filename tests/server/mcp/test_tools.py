@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import anyio
 import pytest
@@ -16,6 +17,7 @@ from memory_interop.server.mcp.results import EXCERPT, PAGE
 from memory_interop.server.mcp.scopes import Scopes
 from memory_interop.server.mcp.tools import build_server
 from memory_interop.server.mcp.workspace import workspace_space
+from memory_interop.testing import FakeBackend, FakeEmbedder
 
 COMMAND = [sys.executable, "-m", "memory_interop", "mcp", "--embedder", "none"]
 
@@ -294,3 +296,33 @@ def test_a_bare_tool_call_is_not_found(tools, store):
     store.put("a", "call", "", {"role": "assistant"}, kind="episodic", text="")
     store.remember("I row")
     assert tools.texts() == tools.texts(query="row") == ["I row"]
+
+
+@pytest.mark.parametrize("stored_by", ["add_messages", "put"])
+def test_no_model_reads_a_password_that_was_a_whole_answer(open_store, stored_by):
+    embedder, backend = FakeEmbedder(), FakeBackend()
+    embedder.embed = Mock(wraps=embedder.embed)
+    store = open_store(embedder=embedder, backend=backend)
+    turns = [
+        ("assistant", "What is the wifi password?"),
+        ("user", "tulip"),
+        ("assistant", "Which flower?"),
+        ("user", "rose"),
+    ]
+    for number, (role, text) in enumerate(turns):
+        if stored_by == "put":  # unmarked, like a message of format 1
+            store.put("a", str(number), text, {"role": role, "session_id": "s"}, kind="episodic")
+        else:
+            store.add_messages([{"role": role, "content": text}], session_id="s", mode="append")
+    tools, answer = Tools(Scopes(store)), store.query()[1]
+    shown = [
+        tools("search"),
+        tools("search", query="wifi password"),
+        tools("get", id=answer.id),
+        tools("history", id=answer.id),
+    ]
+    read = repr(
+        [shown, store.prompt_block("What is the wifi password?"), embedder.embed.call_args_list, backend.held()]
+    )
+    assert ("tulip" in read, "rose" in read, "[secret]" in read) == (False, True, True)
+    assert answer.value == "tulip"

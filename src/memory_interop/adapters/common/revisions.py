@@ -116,13 +116,14 @@ def messages_behind(store: MemoryStore, memory: Memory, as_of: int | None = None
 def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memory]:
     """The messages of any conversation in which a sentence says the same as a short memory."""
     from ...recall.text.sentences import sentences
+    from ...recall.text.words import content_terms
 
-    words = _content_words(memory.text or "")
+    words = content_terms(memory.text or "")
     if not 2 <= len(words) <= _LONGEST_FACT:
         return []
 
     def says_it(sentence: str) -> bool:
-        own = set(_content_words(sentence))
+        own = set(content_terms(sentence))
         both = own.intersection(words)
         # A fact's last word usually carries its meaning: "likes tea".
         return len(both) >= 2 and (both == own or (words[-1] in both and 2 * len(both) > len(words)))
@@ -135,19 +136,14 @@ def _echoes(store: MemoryStore, memory: Memory, as_of: int | None) -> list[Memor
 def _other_clauses(message: Memory, fact: Memory) -> list[str]:
     """The lasting clauses that share no word with the fact. If all are such, any may be its source, so none is kept."""
     from ...recall.text.lasting_statements import STANDING, lasting_sentences
+    from ...recall.text.words import content_terms
 
-    words = set(_content_words(fact.text or ""))
+    words = set(content_terms(fact.text or ""))
     clauses = [part for _, told in lasting_sentences(readable_text(message)) for part in _NEXT_CLAUSE.split(told)]
-    others = [clause for clause in clauses if words.isdisjoint(_content_words(clause))]
+    others = [clause for clause in clauses if words.isdisjoint(content_terms(clause))]
     if len(others) == len(clauses):
         return []
     return [clause for clause in others if any(weight >= STANDING for weight, _ in lasting_sentences(clause))]
-
-
-def _content_words(text: str) -> list[int]:
-    from ...recall.text.words import STOP_TERMS, terms
-
-    return [term for term in dict.fromkeys(terms(text)) if term not in STOP_TERMS]
 
 
 def name_turn(store: MemoryStore, fact_id: str, turn: Memory) -> None:

@@ -13,6 +13,7 @@ from ...model.readable import readable_text, readable_value, subject_of
 from ...model.records import REDACT, Record, created_position, text_in, to_memory
 from ...model.results import Memory
 from ...model.secrets import mask_value
+from ..bare_secrets import with_secret_marked
 from ..embedders.vectors import unit
 from ..index.segments import is_indexed
 from ..index.vectors import StoredVectors
@@ -70,7 +71,7 @@ def next_changes(
         if vectors and record.position not in passages:
             unembedded.append(record.id)
         else:
-            memory = _masked(to_memory(space, record))
+            memory = _masked(to_memory(space, with_secret_marked(log, space, record)))
             entries.append(Entry(memory, passages.get(record.position, ()), _causal(memory) if takes.causal else None))
     return Changes(seen, position, entries, gone, unembedded)
 

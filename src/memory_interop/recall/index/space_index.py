@@ -22,8 +22,6 @@ from . import facets, segments
 from .postings import RUN_ROWS, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 
-read_range = read_between  # the name that transfer/verification.py imports
-
 _SEGMENTS_PER_LOAD = min(512, RUN_ROWS // SEGMENT_EVENTS)
 _SEGMENTS_PER_SAVE = 32
 _WORDS_BY_BITS = (-64 * np.log1p(-np.arange(65) / 64.5)).astype(np.float32)

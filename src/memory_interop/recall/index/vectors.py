@@ -17,6 +17,7 @@ from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
 from ..arrays import Column, Mask, Rows, Scores
+from ..bare_secrets import with_secret_marked
 from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
 from ..embedders.vectors import unit
 from ..text.sentences import LONGEST, sentences
@@ -136,9 +137,12 @@ class StoredVectors:
 
     def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
         seen = self._log.head(self._space).position
+        records = (
+            with_secret_marked(self._log, self._space, r) for r in self._log.fetch(self._space, positions.tolist())
+        )
         texts = {
             record.position: embedded_sentences(record) if self._by_sentence else [embedded_text(record)]
-            for record in self._log.fetch(self._space, positions.tolist())
+            for record in records
             if not record.erased
         }
         blank = np.zeros((1, self.width), np.float32)

@@ -10,6 +10,7 @@ from ...model.records import to_memory
 from ...model.results import Hit, Memory
 from ...requests.reads import Search
 from ..arrays import NEVER, Mask, Rows, Scores, nth_best
+from ..bare_secrets import with_secret_marked
 from ..index.space_index import View
 from .comparer import Comparer
 from .scores import Ranking
@@ -84,6 +85,7 @@ class Picker:
                 row = row_at[record.position]
                 expires_at = None if (expiry := int(self._view.expires_at[row])) == NEVER else expiry
                 record = record if expires_at == record.expires_at else record._replace(expires_at=expires_at)
+                record = with_secret_marked(index.log, index.space, record)
                 memories[row] = to_memory(index.space, record, self._request.with_vector)
         return {row: memories[row] for row in rows if row in memories}
 
