@@ -4,6 +4,7 @@ import inspect
 from typing import NamedTuple
 
 import pytest
+from starlette.testclient import TestClient
 
 from memory_interop import InvalidInput, MemoryStore, PermissionDenied
 from memory_interop.access.consent import Consent
@@ -11,9 +12,13 @@ from memory_interop.access.engine import LimitedEngine
 from memory_interop.access.grants import Grant
 from memory_interop.access.tokens import Tokens
 from memory_interop.engine.local import LocalEngine
+from memory_interop.model.read_records import Shown
 from memory_interop.requests import base, reads
 from memory_interop.requests.arguments import Whole
 from memory_interop.requests.base import TABLE, Request
+from memory_interop.requests.erasures import Erase
+from memory_interop.requests.events import ExportEvents, ImportEvents, RecordRead
+from memory_interop.requests.writes import Put, Write
 from memory_interop.server import create_app
 from memory_interop.server.access import Access
 
@@ -42,7 +47,7 @@ def test_a_request_is_checked_and_frozen():
         reads.GetSimilarities(query="tea")
     search = reads.Search(query="tea", kinds="semantic", as_of="2025-03-01")
     assert search.to_dict() == {"query": "tea", "kinds": ["semantic"], "as_of": "2025-03-01T00:00:00Z"}
-    with pytest.raises(AttributeError, match="but"):
+    with pytest.raises(AttributeError, match="Make a new one"):
         search.top_k = 3
     assert (search.but(top_k=3).top_k, search.top_k) == (3, 10)
 
@@ -80,3 +85,56 @@ def test_a_declared_right_is_needed_on_the_whole_space(run_new):
     for grant in ("default:write", "other:admin", narrowed):
         with pytest.raises(PermissionDenied):
             run_new(grant, rights=["read"])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda store: store.commit(None),
+        lambda store: store.commit(Put(agent_id="a", key="k", value=1)),
+        lambda store: store.commit([Write()]),
+        lambda store: store.commit([{"operation": ["put"]}]),
+        lambda store: store.commit([{"operation": "put", 1: 2}]),
+        lambda store: store.run(Put(agent_id="a", key="k", value=1)),
+        lambda store: store.run(reads.Count),
+        lambda store: store.run(reads.GetSimilarities(query="tea", texts="coffee")),
+        lambda store: store.run(reads.GetVersions(positions=1)),
+        lambda store: store.run(RecordRead(agent_id="a", verb="get", shown=None)),
+        lambda store: store.run(RecordRead(agent_id="a", verb="get", shown=[{"id": "x"}])),
+        lambda store: store.run(RecordRead(agent_id="a", verb="get", shown=[Shown("default", "x", "1", None)])),
+        lambda store: store.run(ImportEvents(events=7)),
+        lambda store: store.run(ImportEvents(events=["line"])),
+        lambda store: store.run(ImportEvents(events=[{"rewritten": 7}])),
+        lambda store: store.run(ImportEvents(events=[{"rewritten": [7]}])),
+        lambda store: store.run(Erase(everything="false")),
+        lambda store: store.run(Erase(user="no")),
+        lambda store: store.acting_as("a").record_read("search", None),
+        lambda store: store.acting_as("a").record_read("search", ["an id"]),
+        lambda store: store.spaces(0),
+        lambda store: Access(store).create_token([{"space": "alice"}]),
+    ],
+)
+def test_a_wrong_value_in_a_request_made_by_hand_is_invalid_input(store, call):
+    store.put("a", "k", "tea")
+    store.acting_as("a").get("a", "k")  # an import looks further if there are read records
+    with pytest.raises(InvalidInput):
+        call(store)
+    assert store.head() == 1
+
+
+def test_a_server_refuses_a_malformed_import(store):
+    store.put("a", "k", "tea")
+    store.acting_as("a").get("a", "k")
+    headers = {"Authorization": f"Bearer {Access(store).create_token('*:admin').secret}"}
+    answer = TestClient(create_app(store)).post(
+        "/v1/import?space=default", json={"events": [{"rewritten": 7}]}, headers=headers
+    )
+    assert (answer.status_code, answer.json()["code"]) == (400, "invalid_input")
+
+
+def test_an_import_reads_a_generator_once(store):
+    store.put("a", "k", "tea")
+    store.erase("a", "k")
+    lines = store.run(ExportEvents())
+    assert store.space("copy").run(ImportEvents(events=iter(lines))) == 2
+    assert not ImportEvents(events=iter(())).events

@@ -150,14 +150,19 @@ def check_rights(rights: object) -> tuple[str, ...]:
 
 def check_grants(grants: Any) -> tuple[Grant, ...]:
     listed = [grants] if isinstance(grants, Grant | str) or not isinstance(grants, Iterable) else grants
-    parsed = (Grant.from_dict(grant) if isinstance(grant, Mapping) else grant for grant in listed)
-    checked = tuple(grant if isinstance(grant, Grant) else Grant.parse(grant) for grant in parsed)
+    checked = tuple(map(_to_grant, listed))
     if not checked:
         raise InvalidInput("A token needs at least one grant, such as 'alice:read,write'.")
     if len(checked) > _MAX_NAMES:
         raise LimitExceeded(f"A token takes at most {_MAX_NAMES} grants. Use a pattern, such as 'team/*'.")
     Reach(grant for grant in checked if grant.is_narrowed).as_filter()  # refuses more names than a filter can hold
     return checked
+
+
+def _to_grant(grant: Any) -> Grant:
+    if isinstance(grant, Mapping):  # the defaults make a missing field InvalidInput
+        return Grant.from_dict({"space": None, "rights": None, **grant})
+    return grant if isinstance(grant, Grant) else Grant.parse(grant)
 
 
 def _check_narrowing(names: object, what: str) -> tuple[str, ...] | None:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import chain, islice
 from numbers import Integral
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from .errors import InvalidInput, LimitExceeded
+
+T = TypeVar("T")
 
 MAX_VALUE_BYTES = 16 * 1024 * 1024
 MAX_NESTING = 100
@@ -95,8 +97,10 @@ def optional_name(name: object, what: str) -> str | None:
     return None if name is None else check_name(name, what)
 
 
-def check_list(items: Iterable[Any], what: str, most: int) -> list[Any]:
-    """Reads no further than it must, as a generator may never end."""
+def check_list(items: object, what: str, most: int = MAX_INTEGER - 1, of: str = "") -> list[Any]:
+    """Reads no further than it must, as a generator may never end. `of` says in an error what the items are."""
+    if type(items) is not list and (isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable)):
+        raise InvalidInput(f"{what} must be a list{of and f' of {of}'}, not {brief(items)}.")
     listed = list(islice(items, most + 1))
     if len(listed) > most:
         raise LimitExceeded(f"{what} has more than {most:,} items. Split the call.")
@@ -107,11 +111,8 @@ def check_names(names: object, what: str, most: int = MAX_NAMES) -> tuple[str, .
     """A list of names, or None for no restriction. A single name stands for a list of one."""
     if names is None:
         return None
-    if isinstance(names, str):
-        names = [names]
-    if not isinstance(names, Iterable) or isinstance(names, Mapping):
-        raise InvalidInput(f"{what} must be a list of names, not {brief(names)}.")
-    return tuple(dict.fromkeys(check_name(name, f"Each of {what}") for name in check_list(names, what, most)))
+    listed = check_list([names] if isinstance(names, str) else names, what, most, "names")
+    return tuple(dict.fromkeys(check_name(name, f"Each of {what}") for name in listed))
 
 
 def check_space(space: object) -> str:
@@ -121,10 +122,14 @@ def check_space(space: object) -> str:
     return name
 
 
+def check_choice(value: object, what: str, choices: tuple[T, ...]) -> T:
+    if not isinstance(value, type(choices[0])) or value not in choices:
+        raise InvalidInput(f"{what} must be one of {', '.join(map(str, choices))}, not {brief(value)}.")
+    return choices[choices.index(value)]
+
+
 def check_kind(kind: object) -> str:
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise InvalidInput(f"Unknown kind {brief(kind)}. Use one of: {', '.join(KINDS)}.")
-    return KINDS[KINDS.index(kind)]
+    return check_choice(kind, "kind", KINDS)
 
 
 Kind = Annotated[str, Rule(lambda kind, _: check_kind(kind), wire=Literal[KINDS])]

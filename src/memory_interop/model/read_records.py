@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
-from .checks import MAX_QUERY_BYTES, check_count, check_name, check_space, check_text, optional_name
+from .checks import MAX_QUERY_BYTES, brief, check_count, check_list, check_name, check_space, check_text, optional_name
 from .errors import InvalidInput
 from .json_form import JsonForm
 from .times import check_as_of, check_time
@@ -47,20 +47,23 @@ class Reading(JsonForm):
         """The reverse of `to_dict`, with every field checked."""
         try:
             return cls(**{name: check(data.get(name), name) for name, check in _CHECKS.items()})
-        except (KeyError, TypeError, AttributeError, InvalidInput) as error:
+        except (AttributeError, InvalidInput) as error:
             raise InvalidInput(f"The read record is malformed ({error}). Pass it as the store gave it.") from None
 
 
-def check_shown(versions: Any, _: str) -> tuple[Shown, ...]:
-    return tuple(version if isinstance(version, Shown) else _to_shown(version) for version in versions)
+def check_shown(versions: object, what: str) -> tuple[Shown, ...]:
+    return tuple(map(_to_shown, check_list(versions, what)))
 
 
-def _to_shown(version: Mapping[str, Any]) -> Shown:
+def _to_shown(version: Any) -> Shown:
+    if not isinstance(version, Shown | Mapping):
+        raise InvalidInput(f"What was shown must have a space, an id, a version and a position, not {brief(version)}.")
+    space, id, number, position = version if isinstance(version, Shown) else map(version.get, Shown._fields)
     return Shown(
-        check_space(version["space"]),
-        check_name(version["id"], "id"),
-        check_count(version["version"], "version", 1),
-        check_count(version["position"], "position", 1),
+        check_space(space),
+        check_name(id, "id"),
+        check_count(number, "version", 1),
+        check_count(position, "position", 1),
     )
 
 

@@ -26,7 +26,12 @@ def check_query(text: object, _: str) -> str:
 
 def each(check: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:
     """A check of a list, from that of its items."""
-    return lambda items, name: [check(item, f"Each of {name}") for item in items]
+    return lambda items, name: [check(item, f"Each of {name}") for item in checks.check_list(items, name)]
+
+
+def one_of(*choices: Any) -> Callable[[Any, str], Any]:
+    """A check that a value is among the choices."""
+    return lambda value, name: checks.check_choice(value, name, choices)
 
 
 Name = Annotated[str, Rule(checks.check_name)]

@@ -103,7 +103,7 @@ class Arguments:
         return {name: plain(value) for name, value, f in given if value is not f.default and not f.rule.is_local}
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"A request cannot be changed. Copy it with but({name}=...).")
+        raise AttributeError(f"A request cannot be changed. Make a new one with another {name}.")
 
 
 class Operation(NamedTuple):

@@ -10,8 +10,10 @@ from ..model.filters import all_of, check_filter
 from ..model.phrases import Phrase
 from ..model.records import Address
 from ..model.results import ErasureReceipt, Holdings
-from .arguments import Name, Where
+from .arguments import Name, Where, one_of
 from .base import Request
+
+_Certain = Annotated[bool, Rule(one_of(False, True))]  # so that the text "false" erases nothing
 
 
 class _Removal(Request[ErasureReceipt]):
@@ -34,8 +36,8 @@ class Erase(_Removal, Request[ErasureReceipt], route="POST /erasures", rights=["
     ids: Annotated[Sequence[str], Rule(lambda ids, name: check_names(ids, name, MAX_ITEMS))] | None = None
     filter: Where | None = None
     session_id: Name | None = None
-    everything: bool = False
-    user: bool = False
+    everything: _Certain = False
+    user: _Certain = False
     keep_derived: bool = False
 
     def check(self) -> None:

@@ -1,11 +1,11 @@
 """The requests that get, list and search memories."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from ..model.checks import MAX_INTEGER, MAX_ITEMS, MAX_TOP_K, Rule, brief, check_count, check_list, check_text
 from ..model.errors import InvalidInput
-from ..model.messages import Turn, check_message
+from ..model.messages import LIKE_MESSAGES, Turn, check_message
 from ..model.readable import ASSISTANT_ROLES, USER_ROLES, spoken_text
 from ..model.results import Change, Event, HistoryPage, Hits, Memory, Page, PromptBlock
 from .arguments import (
@@ -42,10 +42,8 @@ def check_order(order_by: object, _: str = "") -> str:
 
 
 def _last_turns(history: Any, _: str) -> tuple[Turn, ...]:
-    if isinstance(history, str | Mapping) or not isinstance(history, Iterable):
-        raise InvalidInput("history must be a list of messages like [{'role': 'user', 'content': 'Hello'}].")
     turns: list[Turn] = []
-    for raw in reversed(check_list(history, "history", MAX_ITEMS)):
+    for raw in reversed(check_list(history, "history", MAX_ITEMS, LIKE_MESSAGES)):
         if not isinstance(raw, Mapping):
             raise InvalidInput(f"Each message of history must be a dict with role and content, not {brief(raw)}.")
         if raw.get("role") in (*USER_ROLES, *ASSISTANT_ROLES):  # a provider's tool items may have no role

@@ -172,12 +172,12 @@ class Reinstate(Write):
 WRITES = {kind.operation: kind for kind in Write.__subclasses__()}
 
 
-def _check_write(write: Any, what: str) -> Write:
-    if isinstance(write, Mapping) and write.get("operation") in WRITES:
-        return WRITES[write["operation"]](**{name: item for name, item in write.items() if name != "operation"})
-    if not isinstance(write, Write):
+def _check_write(write: Any, what: str) -> Any:
+    if type(write) in WRITES.values():
+        return write
+    if not (isinstance(write, Mapping) and (kind := WRITES.get(str(write.get("operation"))))):
         raise InvalidInput(f"{what} must be a write such as Put, not {brief(write)}.")
-    return write
+    return kind(**{str(name): item for name, item in write.items() if name != "operation"})
 
 
 class Commit(

@@ -81,6 +81,8 @@ class MemoryStore(Verbs):
         return view
 
     def run(self, request: Request[R]) -> R:
+        if not isinstance(request, Request):
+            raise InvalidInput(f"run takes a request, not {checks.brief(request)}. Give a write such as Put to commit.")
         scope = self._scope
         if request.operation.space == "required":
             wait_for_starts(self._engine, scope.space or self.require_space())

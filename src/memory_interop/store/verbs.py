@@ -103,6 +103,9 @@ class Verbs(ABC):
         """
         if self.reader:
             self.require_space()
+            memories = checks.check_list(memories, "memories")
+            if not all(isinstance(memory, Memory) for memory in memories):
+                raise InvalidInput("record_read takes memories as a read returned them, not their ids.")
             when = {"as_of": check_as_of(as_of), "position": position if as_of is None else None}
             self.reader.record(self.engine, self.scope, memories, asked, verb=verb, **when)
 
@@ -462,7 +465,7 @@ class Verbs(ABC):
 
     def spaces(self, prefix: str | None = None) -> list[str]:
         """Returns the names of the spaces that have events, and that start with `prefix`."""
-        return self.run(upkeep.ListSpaces(prefix=prefix or "", limit=None)).spaces
+        return self.run(upkeep.ListSpaces(prefix="" if prefix is None else prefix, limit=None)).spaces
 
     def register_schema(self, name: str, schema: Any) -> int:
         """Logs a `MemorySchema`, a pydantic model or JSON Schema under `name`, and returns its revision.
