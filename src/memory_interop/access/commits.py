@@ -70,8 +70,7 @@ def _echo(memory: Memory, write: Write) -> Memory:
         value, context = write.value, write.context
     else:  # the version is another write's
         value, context, unknown = None, None, to_datetime(0)
+        expires_at = None if isinstance(write, Delete) else memory.expires_at
         memory = replace(memory, actor="", source_framework=None, created_at=unknown, updated_at=unknown)
-        memory = replace(
-            memory, valid_from=unknown, expires_at=None if isinstance(write, Delete) else memory.expires_at
-        )
+        memory = replace(memory, valid_from=unknown, expires_at=expires_at)
     return replace(memory, value=value, text=text_of(value), context=context or {}, schema=None, derived_from=())

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..model.results import Memory
 from ..requests.base import Scope
 from . import requests
 from .grants import Grant
-from .records import Demand, DemandPage, Terms, Token, check_terms
+from .records import Demand, DemandPage, Terms, Token
 from .tokens import Tokens, new_secret
 
 _LONGEST_PURPOSE = 2048
@@ -31,7 +32,7 @@ class Consent:
 
     def create_demand(self, scope: Scope, request: requests.CreateDemand) -> Demand:
         space, agent_id, purpose = scope.space, request.agent_id, request.purpose
-        asked = check_terms(request.rights, request.kinds, request.duration)
+        asked = _terms(request.rights, request.kinds, request.duration)
         if not any(grant.reaches(space) for grant in self._caller.grants):
             raise PermissionDenied(f"Only a token with some right in {space!r}, if only a conversation, may ask there.")
         if not check_text(purpose, "purpose", _LONGEST_PURPOSE).strip():
@@ -69,7 +70,7 @@ class Consent:
         space, asked = stored.value["space"], Terms.from_dict(stored.value["asked"])
         self._need_owner(space)
         kinds = asked.kinds if request.kinds is None else request.kinds
-        terms = check_terms(request.rights or asked.rights, kinds, request.duration or asked.duration)
+        terms = _terms(request.rights or asked.rights, kinds, request.duration or asked.duration)
         if terms.duration > asked.duration or not _as_grant(space, asked).includes(_as_grant(space, terms)):
             raise InvalidInput("That is more than the agent asked for. Grant the same rights, kinds and time, or less.")
         ends = self._tokens.after(terms.duration)
@@ -135,6 +136,12 @@ class Consent:
                 stored = self._find(demand.id)
             else:
                 return demand
+
+
+def _terms(rights: Sequence[str], kinds: Sequence[str] | None, seconds: Any) -> Terms:
+    if "admin" in rights or kinds == ():
+        raise InvalidInput("Consent needs at least one kind, and rights among read, write and erase.")
+    return Terms(tuple(rights), None if kinds is None else tuple(kinds), seconds)
 
 
 def _as_grant(space: str, terms: Terms) -> Grant:

@@ -42,6 +42,7 @@ Item = TypeVar("Item", bound=Memory | Event)
 
 _ELSEWHERE = "The server's backend, a replica or a published copy of the space. Erase again, or ask its operator."
 _IN_CHECKPOINTS = "The checkpoints of a session hold a copy of a memory that has been erased. Erase that whole session."
+_NOT_THE_USERS = "A user includes their workspaces, tokens and consents, so this needs admin on {!r} and on {!r}."
 _BELOW = "The spaces below this one hold memories. If this space is a user's, ask the operator to erase the user."
 
 
@@ -114,9 +115,8 @@ class LimitedEngine:
         if self._readable(scope.space).is_whole:
             return self._engine.history(scope, request)
         # A cursor after unreadable events would tell that they exist.
-        return request.page_of(
-            self._readable_events(scope, self._engine.history(scope, request.but(limit=None)).events)
-        )
+        every = self._engine.history(scope, request.but(limit=None)).events
+        return request.page_of(self._readable_events(scope, every))
 
     def get_versions(self, scope: Scope, request: reads.GetVersions) -> list[Memory]:
         return list(filter(None, map(self._if_readable, self._engine.get_versions(scope, request))))
@@ -151,11 +151,8 @@ class LimitedEngine:
     def erase(self, scope: Scope, request: erasures.Erase) -> ErasureReceipt:
         space, filter = scope.space, request.filter
         erasable = self._need(space, "erase", whole=request.is_everything)
-        if request.user and not self._owns_user(space):
-            raise PermissionDenied(
-                f"Erasing a user takes their workspaces, tokens and consents, so it needs admin on {space!r} and on "
-                f"{space + '/*'!r}. Nothing was erased."
-            )
+        if request.user:
+            self._need_user(space)
         if filter and not (len(filter.spec) == 1 and isinstance(filter.spec.get("context.session_id"), str)):
             # Whether a filter matches tells what is stored.
             filter = self._need(space, "read").narrow(filter)
@@ -175,11 +172,8 @@ class LimitedEngine:
         return self._without_addresses(scope.space, self._engine.redact(scope, request))
 
     def get_holdings(self, scope: Scope, request: erasures.GetHoldings) -> Holdings:
-        if self._owns_user(space := scope.space):
-            return self._engine.get_holdings(scope, request)
-        raise PermissionDenied(
-            f"A user's workspaces, tokens and consents need admin on {space!r} and {space + '/*'!r}."
-        )
+        self._need_user(scope.space)
+        return self._engine.get_holdings(scope, request)
 
     def list_spaces(self, scope: Scope, request: upkeep.ListSpaces) -> SpacePage:
         return request.page_of(filter(self._readable, self._engine.list_spaces(scope, request.but(limit=None)).spaces))
@@ -237,6 +231,10 @@ class LimitedEngine:
     def _owns_user(self, space: str) -> bool:
         own = Grant.on(space, ["admin"])
         return self._token.administers([own, replace(own, space=f"{own.space}/*")])
+
+    def _need_user(self, space: str) -> None:
+        if not self._owns_user(space):
+            raise PermissionDenied(_NOT_THE_USERS.format(space, f"{space}/*"))
 
     def _need_anywhere(self, *rights: str) -> None:
         if not any(grant.has(right) for grant in self._token.grants for right in rights):
@@ -298,9 +296,8 @@ class LimitedEngine:
             return residue if self._owns_user(space) else _BELOW
         if residue.kind in ("derived", "names", "consents"):
             return residue
-        return (
-            f"The server's log: {residue.reason}" if residue.reason and residue.place == self.location else _ELSEWHERE
-        )
+        is_in_log = residue.reason and residue.place == self.location
+        return f"The server's log: {residue.reason}" if is_in_log else _ELSEWHERE
 
     def _trail(self, space: str, id: str) -> list[Record]:
         latest = find_latest(self._engine.log, space, id)

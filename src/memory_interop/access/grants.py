@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 from ..model.checks import SYSTEM_SPACE, Kind, Rule, brief, check_kinds, check_name, check_names, check_space
@@ -20,6 +21,7 @@ _MAX_NAMES = 100
 _MAX_NAME_LENGTH = 256  # the longest that search's index tells apart
 _STAR = "\0"  # stands for a wildcard, as no name holds it
 _SPECIAL = re.compile(r"\\([\\*])|\*")
+_narrowings = attrgetter("agent_ids", "kinds", "session_ids")
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,12 @@ class Grant(JsonForm):
     def __post_init__(self) -> None:
         if check_name(self.space, "A grant's space") == SYSTEM_SPACE:
             check_space(self.space)
-        checked = {
-            "rights": check_rights(self.rights),
-            "agent_ids": _check_narrowing(self.agent_ids, "agent_ids"),
-            "kinds": check_kinds(_check_narrowing(self.kinds, "kinds")),
-            "session_ids": _check_narrowing(self.session_ids, "session_ids"),
-        }
-        vars(self).update(checked)
+        vars(self).update(
+            rights=check_rights(self.rights),
+            agent_ids=_check_narrowing(self.agent_ids, "agent_ids"),
+            kinds=check_kinds(_check_narrowing(self.kinds, "kinds")),
+            session_ids=_check_narrowing(self.session_ids, "session_ids"),
+        )
         if "admin" in self.rights and self.is_narrowed:
             raise InvalidInput("admin covers a whole space. Narrow only grants of read, write and erase.")
 
@@ -68,7 +69,7 @@ class Grant(JsonForm):
 
     @property
     def is_narrowed(self) -> bool:
-        return not (self.agent_ids is None and self.kinds is None and self.session_ids is None)
+        return any(_narrowings(self))
 
     @property
     def only_space(self) -> str | None:
@@ -84,11 +85,7 @@ class Grant(JsonForm):
 
     def includes(self, other: "Grant") -> bool:
         """Whether it allows all that `other` does."""
-        narrowings = (
-            (self.agent_ids, other.agent_ids),
-            (self.kinds, other.kinds),
-            (self.session_ids, other.session_ids),
-        )
+        narrowings = zip(_narrowings(self), _narrowings(other), strict=True)
         return (
             _fits(self.space, _STAR.join(_pieces(other.space)))
             and all(map(self.has, other.rights))

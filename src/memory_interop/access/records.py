@@ -3,25 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from ..model.checks import Kind, Rule, brief, check_kinds
-from ..model.errors import InvalidInput
+from ..model.checks import Kind, Rule
 from ..model.json_form import JsonForm
-from ..model.times import SECOND, Duration, check_ttl, to_datetime
-from .grants import Grant, Reach, Right, check_rights
+from ..model.times import to_datetime
+from ..requests.arguments import one_of
+from .grants import Grant, Reach, Right
 
 EVERYTHING = Grant("*", ["admin"])
-STATUSES = ("pending", "granted", "denied", "revoked", "expired")
-
-
-def _check_status(status: Any, _: str) -> Any:
-    if status not in STATUSES:
-        raise InvalidInput(f"Unknown status {brief(status)}. Use one of: {', '.join(STATUSES)}.")
-    return status
-
-
-Status = Annotated[str, Rule(_check_status, wire=Literal[STATUSES])]
+Status = Annotated[str, one_of("pending", "granted", "denied", "revoked", "expired")]
 
 
 @dataclass(frozen=True)
@@ -108,18 +99,3 @@ class DemandPage(NamedTuple):
 
     demands: list[Demand]
     cursor: str | None
-
-
-def check_terms(rights: object, kinds: object, duration: Duration | None) -> Terms:
-    rights, kinds, seconds = check_rights(rights), check_kinds(kinds), in_seconds(duration)
-    if "admin" in rights or kinds == () or seconds is None:
-        raise InvalidInput("Consent needs a duration, at least one kind, and rights among read, write and erase.")
-    return Terms(rights, kinds, seconds)
-
-
-def in_seconds(duration: Duration | None) -> float | None:
-    try:
-        micros = check_ttl(duration)
-    except InvalidInput:
-        raise InvalidInput(f"A duration must be seconds above zero, or a timedelta, not {brief(duration)}.") from None
-    return None if micros is None else micros / SECOND

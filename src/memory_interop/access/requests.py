@@ -5,11 +5,10 @@ from typing import Annotated
 
 from ..model.checks import Rule, brief, check_name
 from ..model.errors import NotFound
-from ..model.times import Duration
-from ..requests.arguments import Kinds, Name, Paged, Text
+from ..requests.arguments import Kinds, Name, Paged, Seconds, Text
 from ..requests.base import Arguments, R, Request
 from .grants import Grant, Right, check_grants, check_rights
-from .records import Demand, DemandPage, Status, Token, TokenPage, in_seconds
+from .records import Demand, DemandPage, Status, Token, TokenPage
 
 
 def _check_id(id: object, _: str) -> str:
@@ -19,8 +18,7 @@ def _check_id(id: object, _: str) -> str:
 
 
 Id = Annotated[str, Rule(_check_id)]
-Rights = Annotated[Sequence[Right], Rule(lambda rights, _: check_rights(rights), min_length=1)]
-Lifetime = Annotated[Duration, Rule(lambda duration, _: in_seconds(duration), "Seconds.", wire=float)]
+Rights = Annotated[Sequence[Right], Rule(lambda rights, _: check_rights(rights), limits={"min_length": 1})]
 
 
 class _ById(Arguments):
@@ -41,9 +39,9 @@ class CreateToken(TokenRequest[Token], route="POST /tokens", space="none", statu
     `subject` is who will use it. The log names it in each event's `actor`.
     """
 
-    grants: Annotated[Sequence[Grant], Rule(lambda grants, _: check_grants(grants), min_length=1)]
+    grants: Annotated[Sequence[Grant], Rule(lambda grants, _: check_grants(grants), limits={"min_length": 1})]
     subject: Text | None = None
-    ttl: Lifetime | None = None
+    ttl: Seconds | None = None
 
     is_repeatable = False
 
@@ -72,7 +70,7 @@ class CreateDemand(ConsentRequest[Demand], route="POST /demands", status=201):
     purpose: Text
     rights: Rights
     kinds: Kinds | None = None
-    duration: Lifetime
+    duration: Seconds
 
 
 class ListDemands(Paged, ConsentRequest[DemandPage], route="GET /demands"):
@@ -96,7 +94,7 @@ class GrantDemand(_ById, ConsentRequest[Demand], route="POST /demands/{id}/grant
 
     rights: Rights | None = None
     kinds: Kinds | None = None
-    duration: Lifetime | None = None
+    duration: Seconds | None = None
 
 
 class DenyDemand(_ById, ConsentRequest[Demand], route="POST /demands/{id}/deny", space="none", in_query=True):
@@ -111,4 +109,4 @@ class CollectToken(_ById, ConsentRequest[Token], route="POST /demands/{id}/token
     """A token for just what was granted, until the grant or the `ttl` ends. `session_id` adds that conversation."""
 
     session_id: Name | None = None
-    ttl: Lifetime | None = None
+    ttl: Seconds | None = None

@@ -18,6 +18,7 @@ from ..model.results import Memory
 from ..model.times import LAST_MICROS, Duration, check_ttl, to_datetime
 from ..requests.arguments import Paged
 from ..requests.base import Scope
+from ..requests.writes import Put
 from ..store.stores import MemoryStore
 from .records import EVERYTHING, OPERATOR, Token, TokenPage
 from .requests import CreateToken, GetOwnToken, ListTokens, RevokeToken
@@ -79,9 +80,14 @@ class Tokens:
         ends = [end for end in (draft.expires_at, minter.expires_at) if end]
         return replace(draft, expires_at=min(ends, default=None), minted_by=minter.id or None)
 
-    def issue(self, caller: Token, draft: Token, secret: str) -> Token:
-        self.system.put(**self._item(caller, draft, secret))
-        return replace(draft, id=_id_of(_digest(secret)), secret=secret)
+    def issue(self, caller: Token, draft: Token, secret: str, *also: Put) -> Token:
+        """Stores the token, in one commit with the `also` writes."""
+        digest = _digest(secret)
+        token = replace(draft, id=_id_of(digest))
+        value, actor = token.to_dict() | {"sha256": digest.hex()}, caller.subject or caller.id
+        options: dict[str, Any] = {"kind": "state", "expires_at": token.expires_at, "expected_version": 0}
+        self.system.commit([*also, Put(agent_id=TOKENS, key=token.id, value=value, actor=actor, **options)])
+        return replace(token, secret=secret)
 
     def list_tokens(self, caller: Token, request: ListTokens) -> TokenPage:
         if not any(grant.has("admin") for grant in caller.grants):
@@ -115,33 +121,20 @@ class Tokens:
         if chosen is not None and not (len(chosen) >= _SHORTEST_SECRET and _is_sendable(chosen)):
             raise InvalidInput(f"The admin token must have {_SHORTEST_SECRET} or more ASCII characters, and no blank.")
         secret, draft = chosen or new_secret(), Token("", "admin", (EVERYTHING,), self.now())
-        item = self._item(OPERATOR, draft, secret)
-        if self.system.history(*((TOKENS, item["key"]) if chosen else _FIRST_START)):
+        id = _id_of(_digest(secret))
+        if self.system.history(*((TOKENS, id) if chosen else _FIRST_START)):
             return None
+        agent_id, key = _FIRST_START
+        start = Put(agent_id=agent_id, key=key, value=id, kind="state", expected_version=None if chosen else 0)
         try:
-            with self.system.batch() as batch:
-                batch.put(*_FIRST_START, item["key"], kind="state", expected_version=None if chosen else 0)
-                batch.put(**item)
+            return self.issue(OPERATOR, draft, secret, start)
         except VersionConflict:
             return None
-        return replace(draft, id=item["key"], secret=secret)
 
     def earlier_admins(self, chosen: str) -> list[str]:
         """The ids of the other admin tokens that servers' starts have made, as far as they still work."""
         made = dict.fromkeys(event.value for event in self.system.history(*_FIRST_START))
         return [id for id in made if id and id != as_id(chosen) and self.system.get(TOKENS, id)]
-
-    def _item(self, caller: Token, draft: Token, secret: str) -> dict[str, Any]:
-        digest = _digest(secret)
-        return {
-            "agent_id": TOKENS,
-            "key": _id_of(digest),
-            "value": replace(draft, id=_id_of(digest)).to_dict() | {"sha256": digest.hex()},
-            "kind": "state",
-            "expires_at": draft.expires_at,
-            "expected_version": 0,
-            "actor": caller.subject or caller.id,
-        }
 
     def _if_valid(self, stored: Memory) -> Token | None:
         """None if a token that minted it, or its consent, has been revoked."""

@@ -80,12 +80,13 @@ class Appender:
         actor: str | None = None,
         expires_at: int | None = None,
         marks: bytes = b"",
+        **content: Any,
     ) -> Record:
         """An event that is not a put. One that erases says nothing of its memory but the id and the agent."""
         actor = actor or self.stamp.actor or before.agent_id
         event = Record(self.position + 1, operation, self.now, before.id, before.agent_id, actor, version, marks=marks)
         if operation != "erase":
-            event = event._replace(key=before.key, expires_at=expires_at, body=self.body({}))
+            event = event._replace(key=before.key, expires_at=expires_at, body=self.body(content))
         return self.append(before, event)
 
     def append_copy(self, latest: Record, version: Record, omit: Sequence[str] = (), **changes: Any) -> Record:

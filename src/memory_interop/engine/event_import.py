@@ -16,14 +16,12 @@ def restore(log: Transaction, space: str, events: Sequence[dict[str, Any]]) -> i
         event, secret = from_dump(line)
         head = log.head(space)
         if event.position <= head.position:
-            stored = log.fetch(space, [event.position])[0]
-            if not stored.is_same_event(event):
+            if not log.fetch(space, [event.position])[0].is_same_event(event):
                 raise other_history(space, event.position)
             continue
         before = find_latest(log, space, event.id)
-        if event.position != head.position + 1 or (head.position and event.recorded_at < head.recorded_at):
-            raise other_history(space, event.position)
-        if not _follows(log, space, before, event):
+        is_next = event.position == head.position + 1 and not (head.position and event.recorded_at < head.recorded_at)
+        if not (is_next and _follows(log, space, before, event)):
             raise other_history(space, event.position)
         if before and event.erased and not before.erased:
             log.blank(before.created)

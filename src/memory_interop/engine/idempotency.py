@@ -4,34 +4,14 @@ from collections.abc import Sequence
 
 from ..model.checks import brief
 from ..model.errors import InvalidInput
-from ..model.records import Record, new_id, put_content, to_memory
+from ..model.records import Record, to_memory
 from ..model.results import Memory
-from .appender import Appender, KeyedWrite
+from .appender import Appender
 
 RECEIPTS = "$requests", "stored nothing"
 """The one memory whose versions are a space's receipts. Each is deleted as it is written."""
 
-_RECEIPT_DIGITS = 4  # of the call's fingerprint: receipts are never erased, so too few to confirm a guess
-
-
-def log_receipt(to: Appender, request: KeyedWrite) -> None:
-    latest, position = to.log.latest(to.space, RECEIPTS), to.position + 1
-    to.request = request._replace(asked=request.asked[:_RECEIPT_DIGITS])
-    event = Record(
-        position,
-        "put",
-        to.now,
-        latest.id if latest else new_id(position),
-        RECEIPTS[0],
-        RECEIPTS[0],
-        latest.last_version + 1 if latest else 1,
-        RECEIPTS[1],
-        "state",
-        valid_from=to.now,
-        body=to.body(put_content(None, "", None, None, None, None, None)),
-    )
-    receipt = to.append(latest, event)
-    to.append_to(receipt, "delete", receipt.version + 1, actor=RECEIPTS[0])
+RECEIPT_DIGITS = 4  # of the call's fingerprint: receipts are never erased, so too few to confirm a guess
 
 
 def first_results(to: Appender, earlier: Sequence[Record], writes: int, key: str, asked: str) -> list[list[Memory]]:
@@ -43,7 +23,7 @@ def first_results(to: Appender, earlier: Sequence[Record], writes: int, key: str
         first_asked, place = record.content()["request"]
         is_receipt = (record.agent_id, record.key) == RECEIPTS
         # A redaction leaves no fingerprint.
-        if first_asked not in (None, asked[:_RECEIPT_DIGITS] if is_receipt else asked) or place >= writes:
+        if first_asked not in (None, asked[:RECEIPT_DIGITS] if is_receipt else asked) or place >= writes:
             raise InvalidInput(f"The idempotency key {brief(key)} was used for other content. Use a new key.")
         if record.operation != "put":
             version = to.log.fetch(to.space, [record.replaced or record.current])[0]

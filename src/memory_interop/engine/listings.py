@@ -10,13 +10,13 @@ from typing import Any, cast
 from ..log import LogReader, Scan
 from ..log.pages import PAGE, read_between, scan_all
 from ..log.protocol import Order, sort_key
-from ..model.checks import MAX_INTEGER, check_count, check_name, to_json
+from ..model.checks import MAX_INTEGER, check_choice, check_count, check_name, to_json
 from ..model.errors import InvalidInput
 from ..model.records import Record, session_in, text_digest, to_memory
 from ..model.results import Change, Memory, Page
 from ..model.times import Moment
 from ..recall.bare_secrets import with_secret_marked
-from ..requests.reads import Query, Selection, check_order
+from ..requests.reads import ORDERS, Query, Selection
 from .appender import current_version
 
 
@@ -96,7 +96,7 @@ def _read_cursor(log: LogReader, space: str, cursor: str) -> tuple[Moment, int, 
         listed = check_count(listed, "listed")
         if cursor_space != space or at.position > log.head(space).position:
             raise ValueError
-        if check_order(order_by).endswith("key"):
+        if check_choice(order_by, "order_by", ORDERS).endswith("key"):
             key, agent_id = after
             return at, listed, order_by, (check_name(key, "key"), check_name(agent_id, "agent_id"))
         (last,) = after

@@ -11,7 +11,7 @@ from typing import Any
 from .. import context
 from ..log import Head, Log, Scan, Transaction
 from ..log.pages import scan_all
-from ..model.checks import MAX_INTEGER, SYSTEM_SPACE
+from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
 from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
@@ -34,6 +34,7 @@ from ..model.results import (
     SpaceHead,
     SpacePage,
 )
+from ..model.schemas import compile_schema
 from ..model.times import Clock, Moment, optional_micros, to_micros
 from ..projections.base import Projection
 from ..recall.bare_secrets import with_secret_marked
@@ -41,7 +42,7 @@ from ..recall.scene import Source
 from ..recall.searcher import Searcher
 from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope, Stamp
-from ..requests.writes import Commit
+from ..requests.writes import Commit, Put
 from . import listings, read_audit, schemas
 from .appender import Appender, current_version, find_latest
 from .clock import Timekeeper, present
@@ -217,19 +218,28 @@ class LocalEngine:
         return repeat_erasures(request.replaced, self._eraser(scope))
 
     def list_spaces(self, scope: Scope, request: upkeep.ListSpaces) -> SpacePage:
-        after = request.cursor or ""
-        return request.page_of(
-            name for name in self.log.spaces(request.prefix) if name > after and name != SYSTEM_SPACE
-        )
+        after, names = request.cursor or "", self.log.spaces(request.prefix)
+        return request.page_of(name for name in names if name > after and name != SYSTEM_SPACE)
 
     def list_schemas(self, scope: Scope, request: upkeep.ListSchemas) -> dict[str, dict[str, Any]]:
         homes = filter(None, (scope.space, SYSTEM_SPACE))
-        pages = (self.query(Scope(home), schemas.listing(home)) for home in homes)
-        return {memory.key: memory.value for page in pages for memory in page}
+        queries = {home: reads.Query(agent_ids=[schemas.agent_in(home)], order_by="key", limit=None) for home in homes}
+        return {each.key: each.value for home, query in queries.items() for each in self.query(Scope(home), query)}
 
     def register_schema(self, scope: Scope, request: upkeep.RegisterSchema, home: Scope = schemas.SHARED) -> int:
         """It is kept in `home`, and binds that space or else the whole store."""
-        return schemas.register(self.log, home, request, self.now)
+        name, definition = request.name, request.definition
+        compile_schema(name, definition)
+
+        def work(log: Transaction) -> int:
+            live = schemas.registered(log, home.space, name)
+            is_same = live and to_canonical_json(live.content()["value"]) == to_canonical_json(definition)
+            if live and (is_same or not request.replace):
+                return live.version
+            put = Put(agent_id=schemas.agent_in(home.space), key=name, value=definition, context={}, kind="state")
+            return Writer(Appender(log, home.space, self.now(), home.stamp)).run([put], None)[0][0].version
+
+        return self.log.transact(home.space, work)
 
     def sweep(self, scope: Scope, request: upkeep.Sweep) -> int:
         space = scope.space

@@ -1,39 +1,40 @@
-"""Schemas, kept as memories so that their revisions are in the log.
+"""Registered schemas, kept as memories so that their revisions are in the log.
 
 The whole store's are in the reserved space. A tenant's are in its own space, so no other tenant meets them.
 """
 
+import functools
+import json
 from collections.abc import Callable
+from typing import Any
 
-from ..log import Log, Transaction
-from ..model.checks import SYSTEM_SPACE, to_canonical_json
+from ..log import LogReader, Record
+from ..model.checks import SYSTEM_SPACE, brief, check_object
+from ..model.errors import NotFound
+from ..model.names import OWN_SCHEMA_AGENT
 from ..model.schemas import compile_schema
 from ..requests.base import Scope
-from ..requests.reads import Query
-from ..requests.upkeep import RegisterSchema
-from ..requests.writes import Put
-from .appender import Appender, current_version
-from .validation import agent_in
-from .writer import Writer
+from .appender import current_version
 
 SHARED = Scope(SYSTEM_SPACE)
 
 
-def listing(home: str) -> Query:
-    return Query(agent_ids=[agent_in(home)], order_by="key", limit=None)
+def agent_in(space: str) -> str:
+    return "schemas" if space == SYSTEM_SPACE else OWN_SCHEMA_AGENT
 
 
-def register(log: Log, home: Scope, request: RegisterSchema, now: Callable[[], int]) -> int:
-    """Returns the revision."""
-    space, agent_id, definition = home.space, agent_in(home.space), request.definition
-    compile_schema(request.name, definition)
+def registered(log: LogReader, home: str, name: str) -> Record | None:
+    return current_version(log, home, log.latest(home, (agent_in(home), name)), 0)
 
-    def work(log: Transaction) -> int:
-        live = current_version(log, space, log.latest(space, (agent_id, request.name)), 0)
-        is_same = live and to_canonical_json(live.content()["value"]) == to_canonical_json(definition)
-        if live and (is_same or not request.replace):
-            return live.version
-        put = Put(agent_id=agent_id, key=request.name, value=definition, context={}, kind="state")
-        return Writer(Appender(log, space, now(), home.stamp)).run([put], None)[0][0].version
 
-    return log.transact(space, work)
+def validate(log: LogReader, space: str, name: str, value: Any) -> None:
+    """The whole store's schema of that name comes first, so that no tenant can loosen it."""
+    for home in (SYSTEM_SPACE, space):
+        if (record := registered(log, home, name)) and record.body:
+            return _validator(name, record.body)(value)
+    raise NotFound(f"No schema is named {brief(name)}. Register it first with register_schema().")
+
+
+@functools.lru_cache(maxsize=256)
+def _validator(name: str, body: bytes) -> Callable[[Any], None]:
+    return compile_schema(name, check_object(json.loads(body)["value"], "A schema"))

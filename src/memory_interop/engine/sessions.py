@@ -127,10 +127,8 @@ class _Session:
 
     def _recognise_erased(self, sent: list[Said], stored: list[Said], records: list[Record]) -> None:
         """Gives back their signatures to the erased messages that the list holds in pairs."""
-        places, seconds = (
-            {record.id: place for place, record in enumerate(records)},
-            defaultdict[bytes, list[int]](list),
-        )
+        places = {record.id: place for place, record in enumerate(records)}
+        seconds = defaultdict[bytes, list[int]](list)
         for event in self._to.marked(self.mark(_ERASED)):
             if (place := places.get(event.id)) is not None:
                 stored[place] = stored[place]._replace(is_recognisable=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from ..log import Scan
 from ..model.checks import KINDS, MAX_FILTER_TERMS, brief, check_text, to_json
@@ -39,9 +39,9 @@ from ..recall.bare_secrets import answers_with_secret
 from ..requests.fingerprints import fingerprint
 from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
 from .appender import Appender, KeyedWrite, current_version, find_latest
-from .idempotency import RECEIPTS, first_results, log_receipt
+from .idempotency import RECEIPT_DIGITS, RECEIPTS, first_results
+from .schemas import validate
 from .sessions import new_messages
-from .validation import validate
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
 _JUST_NOW = 60 * SECOND
@@ -79,21 +79,20 @@ class Writer:
             self._to.request = request._replace(place=place)
             results.append(self._apply(write))
         if request.is_lasting and self._to.position == start:
-            log_receipt(self._to, request)
+            self._log_receipt(request)
         self._to.request = None
         return results
 
     def _apply(self, write: Write) -> list[Memory]:
-        if isinstance(write, Put):
-            return self._put(write)
-        if isinstance(write, Delete):
-            return self._delete(write)
-        if isinstance(write, Reinstate):
-            return self._reinstate(write)
-        if isinstance(write, Touch):
-            return self._touch(write)
-        assert isinstance(write, AddMessages)
-        return self._add_messages(write)
+        """By the method that has its operation's name."""
+        return cast(list[Memory], getattr(self, f"_{write.operation}")(write))
+
+    def _log_receipt(self, request: KeyedWrite) -> None:
+        self._to.request = request._replace(asked=request.asked[:RECEIPT_DIGITS])
+        agent_id, key = RECEIPTS
+        receipt = Put(agent_id=agent_id, key=key, value=None, kind="state", actor=agent_id)
+        self._append_put(receipt, self._log.latest(self._space, RECEIPTS), None)
+        self._delete(Delete(agent_id=agent_id, key=key, actor=agent_id))
 
     def _find(self, address: Address) -> tuple[Record | None, Record | None]:
         """A memory's last record, and its live version."""
@@ -288,7 +287,7 @@ class Writer:
             return self._append_put(again, latest, live, sources[-MAX_FILTER_TERMS:])
         if self._to.request and self._to.request.is_lasting:
             assert latest is not None
-            self._to.append_to(latest, "touch", known.version, actor=put.actor, expires_at=known.expires_at)
+            return self._set_expiry(latest, known, known.expires_at, put.actor)
         return to_memory(self._space, known)
 
     def _delete(self, delete: Delete) -> list[Memory]:
@@ -303,8 +302,10 @@ class Writer:
         latest, live = self._find(touch.address)
         if latest is None or live is None:
             raise self._not_found(touch.address)
-        expires_at = self._expiry(touch.ttl)
-        self._to.append_to(latest, "touch", live.version, actor=touch.actor, expires_at=expires_at)
+        return self._set_expiry(latest, live, self._expiry(touch.ttl), touch.actor)
+
+    def _set_expiry(self, latest: Record, live: Record, expires_at: int | None, actor: str | None) -> list[Memory]:
+        self._to.append_to(latest, "touch", live.version, actor=actor, expires_at=expires_at)
         return [to_memory(self._space, live._replace(expires_at=expires_at))]
 
     def _reinstate(self, write: Reinstate) -> list[Memory]:
@@ -321,8 +322,7 @@ class Writer:
             return self._delete(Delete.unchecked(id=write.id, actor=write.actor))
         expires_at = optional_micros(write.expires_at, "expires_at")
         if live and live.position == write.source:
-            self._to.append_to(latest, "touch", live.version, actor=write.actor, expires_at=expires_at)
-            return [to_memory(self._space, live._replace(expires_at=expires_at))]
+            return self._set_expiry(latest, live, expires_at, write.actor)
         source = next(iter(self._log.fetch(self._space, [write.source])), None)
         if source is None or source.id != write.id or source.operation != "put" or source.erased:
             raise NotFound(f"The memory {write.id} has no version at position {write.source}. See its history.")
@@ -363,11 +363,9 @@ class Writer:
         return stored
 
     def _not_found(self, address: Address) -> NotFound:
-        named = (
-            f"the id {brief(address)}"
-            if isinstance(address, str)
-            else f"the key {brief(address[1])} of {brief(address[0])}"
-        )
+        named = f"the id {brief(address)}"
+        if not isinstance(address, str):
+            named = f"the key {brief(address[1])} of {brief(address[0])}"
         return NotFound(f"The space {self._space!r} has no live memory with {named}. Check the space, and the history.")
 
 

@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from itertools import chain, islice
 from numbers import Integral
 from typing import Annotated, Any, Literal, TypeVar
@@ -29,6 +30,7 @@ SEARCHED_KINDS = KINDS[:4]
 
 _MAX_INTEGER_BITS = 14_000  # Python refuses to print or parse longer ones
 _MIN_FLOAT32, _MAX_FLOAT32 = 1e-45, 3.4e38
+_LISTED = 5
 _LARGE_BYTES = 256 * 1024
 _HALF = re.compile("[\ud800-\udfff]")
 
@@ -36,6 +38,7 @@ to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=
 to_canonical_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
+@dataclass(frozen=True, eq=False)
 class Rule:
     """What `Annotated` adds to a field's type: its check, and how the OpenAPI file describes it.
 
@@ -44,22 +47,12 @@ class Rule:
     `Field`, and bind only what comes over HTTP.
     """
 
-    def __init__(
-        self,
-        check: Callable[[Any, str], Any] | None = None,
-        description: str | None = None,
-        *,
-        wire: Any = None,
-        is_local: bool = False,
-        is_omitted: bool = False,
-        **limits: Any,
-    ) -> None:
-        self.check = check
-        self.description = description
-        self.wire = wire
-        self.is_local = is_local
-        self.is_omitted = is_omitted
-        self.limits = limits
+    check: Callable[[Any, str], Any] | None = None
+    description: str | None = None
+    wire: Any = None
+    is_local: bool = False
+    is_omitted: bool = False
+    limits: Mapping[str, Any] | None = None
 
 
 def brief(value: object) -> str:
@@ -69,6 +62,11 @@ def brief(value: object) -> str:
     if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) <= MAX_INTEGER):
         return repr(value)
     return f"a {type(value).__name__}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
 
 
 def check_text(text: object, what: str, limit: int = MAX_VALUE_BYTES) -> str:
@@ -101,18 +99,17 @@ def check_list(items: object, what: str, most: int = MAX_INTEGER - 1, of: str = 
     """Reads no further than it must, as a generator may never end. `of` says in an error what the items are."""
     if type(items) is not list and (isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable)):
         raise InvalidInput(f"{what} must be a list{of and f' of {of}'}, not {brief(items)}.")
-    listed = list(islice(items, most + 1))
-    if len(listed) > most:
+    if len(read := list(islice(items, most + 1))) > most:
         raise LimitExceeded(f"{what} has more than {most:,} items. Split the call.")
-    return listed
+    return read
 
 
 def check_names(names: object, what: str, most: int = MAX_NAMES) -> tuple[str, ...] | None:
     """A list of names, or None for no restriction. A single name stands for a list of one."""
     if names is None:
         return None
-    listed = check_list([names] if isinstance(names, str) else names, what, most, "names")
-    return tuple(dict.fromkeys(check_name(name, f"Each of {what}") for name in listed))
+    given = check_list([names] if isinstance(names, str) else names, what, most, "names")
+    return tuple(dict.fromkeys(check_name(name, f"Each of {what}") for name in given))
 
 
 def check_space(space: object) -> str:

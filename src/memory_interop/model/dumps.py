@@ -56,11 +56,7 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
         marks=bytes.fromhex(line.get("marks", "")),
     )
     secret = bytes.fromhex(line["secret"]) if event.position == 1 else b""
-    if (
-        not created_position(event.id)
-        or len(event.marks) % MARK_SIZE
-        or len(secret) != (16 if event.position == 1 else 0)
-    ):
+    if not created_position(event.id) or len(event.marks) % MARK_SIZE or (event.position == 1 and len(secret) != 16):
         raise ValueError("its id, marks or secret")
     if line["erased"] or event.operation == "erase":
         return event, secret

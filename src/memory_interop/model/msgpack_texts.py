@@ -3,8 +3,11 @@
 import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
+_MALFORMED = "malformed MessagePack"
 _MODULE = re.compile(r"[a-z_][\w.]*", re.ASCII)
 # By first byte: what follows, and the format of its length or value.
 _SIZED = {
@@ -28,30 +31,26 @@ class Editor(Protocol):
         """Is shown what cannot be changed."""
 
 
-def edited(data: bytes, editor: Editor) -> bytes:
+def edited(data: bytes, editor: Editor, is_object: bool = False) -> bytes:
     """Equal to `data` if no text changed. It raises `ValueError` if `data` is not MessagePack."""
-    return _Reader(data, editor).whole(is_object=False)
+    reader = _Reader(data, editor)
+    with suppress(RecursionError):
+        result = reader.item(editor.text, is_object)
+        if reader.at == len(data):
+            return result
+    raise ValueError(_MALFORMED)
 
 
 class _Reader:
     def __init__(self, data: bytes, editor: Editor) -> None:
         self._data = data
         self._editor = editor
-        self._at = 0
+        self.at = 0
         self._last_text: str | None = None
 
-    def whole(self, is_object: bool) -> bytes:
-        try:
-            result = self._item(self._editor.text, is_object)
-        except (IndexError, RecursionError, struct.error) as error:
-            raise ValueError("malformed MessagePack") from error
-        if self._at != len(self._data):
-            raise ValueError("malformed MessagePack")
-        return result
-
-    def _item(self, change: Callable[[str], str], is_object: bool = False) -> bytes:
-        start, (type, size) = self._at, self._header()
-        header, self._last_text = self._data[start : self._at], None
+    def item(self, change: Callable[[str], str], is_object: bool = False) -> bytes:
+        start, (type, size) = self.at, self._header()
+        header, self._last_text = self._data[start : self.at], None
         if type == "array":
             return header + self._array(size, is_object)
         if type == "map":
@@ -81,21 +80,18 @@ class _Reader:
             return text
 
         is_object &= size in (3, 4)
-        return b"".join(self._item(code if is_object and n != 2 else self._editor.text) for n in range(size))
+        return b"".join(self.item(code if is_object and n != 2 else self._editor.text) for n in range(size))
 
     def _map(self, size: int) -> bytes:
         parts, taken = [], set[str]()
         for _ in range(size):
-            parts.append(self._item(lambda name: self._editor.name(name, taken)))
-            parts.append(self._value_of(self._last_text))
+            parts.append(self.item(lambda name: self._editor.name(name, taken)))
+            parts.append(self.item(partial(self._editor.text, field=self._last_text)))
         return b"".join(parts)
-
-    def _value_of(self, field: str | None) -> bytes:
-        return self._item(lambda text: self._editor.text(text, field))
 
     def _extension(self, payload: bytes) -> bytes:
         try:
-            return _Reader(payload, self._editor).whole(is_object=True)
+            return edited(payload, self._editor, is_object=True)
         except ValueError:
             return self._editor.binary(payload)
 
@@ -106,14 +102,12 @@ class _Reader:
             return type, struct.unpack(f">{size}", self._take(struct.calcsize(f">{size}")))[0]
         if 0xD4 <= first <= 0xD8:
             return "ext", 1 << (first - 0xD4)
-        if 0x80 <= first < 0xC0:
-            return (
-                ("map", first & 15) if first < 0x90 else ("array", first & 15) if first < 0xA0 else ("str", first & 31)
-            )
-        return "constant", 0
+        if 0x80 <= first < 0xA0:
+            return "map" if first < 0x90 else "array", first & 15
+        return ("str", first & 31) if 0xA0 <= first < 0xC0 else ("constant", 0)
 
     def _take(self, size: int) -> bytes:
-        self._at += size
-        if self._at > len(self._data):
-            raise IndexError
-        return self._data[self._at - size : self._at]
+        self.at += size
+        if self.at > len(self._data):
+            raise ValueError(_MALFORMED)
+        return self._data[self.at - size : self.at]

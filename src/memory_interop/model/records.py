@@ -101,12 +101,8 @@ def advance(before: Record | None, event: Record) -> Record:
     elif event.operation == "put":
         live = before.is_live(event.recorded_at)
         if not (live and is_backfill(before, event.valid_from)):
-            born, current, since, until = (
-                born if live else event.position,
-                event.position,
-                event.valid_from,
-                event.expires_at,
-            )
+            born = born if live else event.position
+            current, since, until = event.position, event.valid_from, event.expires_at
     replaced = 0 if event.erased or current == before.current else before.current
     last_version = max(before.last_version, event.version)
     state = (before.created, before.created_at, last_version, born, current, replaced, since, until)

@@ -6,14 +6,12 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
-from .checks import Kind
+from .checks import Kind, first_few
 from .cursors import make_cursor
 from .json_form import JsonForm
 from .times import to_micros
 
 TIME_FIELDS = frozenset({"created_at", "updated_at", "valid_from", "expires_at", "recorded_at"})
-
-_LISTED = 5  # spaces that one sentence names
 
 
 class Ref(NamedTuple):
@@ -318,9 +316,8 @@ class Holdings(NamedTuple):
         """What `verb` passes over when it is given a user's own space alone."""
         fix, places = f"If this space is a user's, `memory-interop {verb} --user` covers them.", []
         if self.workspaces:
-            more = f" and {len(self.workspaces) - _LISTED:,} more" if len(self.workspaces) > _LISTED else ""
-            names = ", ".join(map(repr, self.workspaces[:_LISTED]))
-            places.append(Residue(f"The spaces below this one hold memories: {names}{more}. {fix}", "workspaces"))
+            names = first_few([repr(space) for space in self.workspaces])
+            places.append(Residue(f"The spaces below this one hold memories: {names}. {fix}", "workspaces"))
         if self.consents:
             kept = "The demands for consent to this space, with their purposes, are kept."
             places.append(Residue(f"{kept} {fix}", "consents"))

@@ -51,9 +51,8 @@ def _bases(parts: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
         _, base, dialect = enclosing[-1]
         dialect = part["$schema"] if isinstance(part.get("$schema"), str) else dialect
         id = part.get("id" if "draft-04" in dialect else "$id")
-        if isinstance(id, str) and not (
-            "draft-0" in dialect and "$ref" in part
-        ):  # up to draft 7, $ref hides its siblings
+        # Up to draft 7, $ref hides its siblings.
+        if isinstance(id, str) and not ("draft-0" in dialect and "$ref" in part):
             base = _locate(base, id)[0]
         enclosing.append((f"{pointer}/", base, dialect))
         yield pointer, base

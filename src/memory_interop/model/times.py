@@ -73,15 +73,13 @@ def optional_micros(moment: object, what: str) -> int | None:
     return None if moment is None else to_micros(moment, what)
 
 
-def check_ttl(ttl: object) -> int | None:
+def check_ttl(ttl: object, what: str = "ttl") -> int | None:
     """Seconds or a timedelta, as microseconds."""
     if ttl is None:
         return None
-    seconds = ttl.total_seconds() if isinstance(ttl, timedelta) else check_number(ttl, "ttl")
+    seconds = ttl.total_seconds() if isinstance(ttl, timedelta) else check_number(ttl, what)
     if seconds <= 0:
-        raise InvalidInput(
-            f"ttl must be above zero, not {seconds:g} seconds. Use None for a memory that never expires."
-        )
+        raise InvalidInput(f"{what} must be above zero, not {seconds:g} seconds. A ttl of None never ends.")
     return max(1, round(min(seconds * SECOND, LAST_MICROS)))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from ..model import checks
 from ..model.checks import MAX_QUERY_BYTES, Kind, Rule
@@ -15,13 +15,10 @@ from .base import Arguments
 PAGE, LARGEST_PAGE, MOST_ALSO_READ = 100, 1000, 100  # in one request over HTTP
 
 
-def _check_seconds(duration: Any, _: str) -> float:
-    check_ttl(duration)
+def _check_seconds(duration: Any, name: str) -> float:
+    if check_ttl(duration, name) is None:
+        raise InvalidInput(f"{name} is missing. Give it in seconds.")
     return duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
-
-
-def check_query(text: object, _: str) -> str:
-    return checks.check_text(text, "The query", MAX_QUERY_BYTES)
 
 
 def each(check: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:
@@ -29,19 +26,18 @@ def each(check: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:
     return lambda items, name: [check(item, f"Each of {name}") for item in checks.check_list(items, name)]
 
 
-def one_of(*choices: Any) -> Callable[[Any, str], Any]:
-    """A check that a value is among the choices."""
-    return lambda value, name: checks.check_choice(value, name, choices)
+def one_of(*choices: Any) -> Rule:
+    return Rule(lambda value, name: checks.check_choice(value, name, choices), wire=Literal[choices])
 
 
 Name = Annotated[str, Rule(checks.check_name)]
 Names = Annotated[Sequence[str], Rule(checks.check_names)]
 Kinds = Annotated[Sequence[Kind], Rule(lambda kinds, _: checks.check_kinds(kinds))]
 Text = Annotated[str, Rule(checks.check_text)]
-QueryText = Annotated[str, Rule(check_query)]
+QueryText = Annotated[str, Rule(lambda text, _: checks.check_text(text, "The query", MAX_QUERY_BYTES))]
 Number = Annotated[float, Rule(checks.check_number)]
 Whole = Annotated[int, Rule(checks.check_count)]
-Position = Annotated[int, Rule(checks.check_count, ge=0, le=checks.MAX_INTEGER)]
+Position = Annotated[int, Rule(checks.check_count, limits={"ge": 0, "le": checks.MAX_INTEGER})]
 Json = Annotated[Any, Rule(checks.check_json)]
 Object = Annotated[dict[str, Any], Rule(checks.check_object)]
 Vector = Annotated[list[float], Rule(lambda vector, _: checks.check_vector(vector))]
@@ -49,10 +45,9 @@ Time = Annotated[datetime, Rule(check_time)]
 Seconds = Annotated[float | timedelta, Rule(_check_seconds, "Seconds.", wire=float)]
 AsOf = Annotated[int | datetime, Rule(check_as_of, "What the store knew then: a position or a time.")]
 ValidAt = Annotated[datetime, Rule(check_time, "What was true then.")]
-Where = Annotated[
-    Filter,
-    Rule(lambda spec, _: check_filter(spec), wire=dict[str, Any], examples=[{"context.confidence": {"$gte": 0.8}}]),
-]
+_Limit = Annotated[int, Rule(lambda n, name: checks.check_count(n, name, 1), limits={"ge": 1, "le": LARGEST_PAGE})]
+_EXAMPLE = {"examples": [{"context.confidence": {"$gte": 0.8}}]}
+Where = Annotated[Filter, Rule(lambda spec, _: check_filter(spec), wire=dict[str, Any], limits=_EXAMPLE)]
 
 
 class Addressed(Arguments):
@@ -77,7 +72,7 @@ class Addressed(Arguments):
 class Paged(Arguments):
     """With `limit=None`, a client asks a server for one page after another."""
 
-    limit: Annotated[int, Rule(lambda n, name: checks.check_count(n, name, 1), ge=1, le=LARGEST_PAGE)] | None = PAGE
+    limit: _Limit | None = PAGE
     cursor: Annotated[str, Rule(lambda text, name: checks.check_text(text, name, MAX_QUERY_BYTES))] | None = None
 
 

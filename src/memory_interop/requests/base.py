@@ -51,6 +51,7 @@ class Arguments:
     """Like a frozen dataclass whose constructor checks each field by the `Rule` in its annotation."""
 
     fields: ClassVar[dict[str, Field]] = {}
+    _defaults: ClassVar[dict[str, Any]]
     _required: ClassVar[frozenset[str]]
 
     def __init_subclass__(cls) -> None:
@@ -61,6 +62,7 @@ class Arguments:
                 first, *others = choices_of(kind)
                 rule = _FLAG if first is bool else first.__metadata__[-1]
                 cls.fields[name] = Field(kind, rule, getattr(cls, name, REQUIRED), NoneType in others)
+        cls._defaults = {name: field.default for name, field in cls.fields.items()}
         cls._required = frozenset(name for name, field in cls.fields.items() if field.default is REQUIRED)
 
     def __init__(self, /, **given: Any) -> None:
@@ -84,7 +86,10 @@ class Arguments:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """From a method's `locals()`, so that none of its arguments can be forgotten."""
-        return cls(**{name: value for name, value in arguments.items() if name != "self"})
+        defaults = cls._defaults
+        given = {name: value for name, value in arguments.items() if value is not defaults.get(name, REQUIRED)}
+        given.pop("self", None)
+        return cls(**given)
 
     @classmethod
     def unchecked(cls, **values: Any) -> Self:

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from ..log import Log
-from ..model.checks import MAX_ITEMS, Rule, check_name, check_names
+from ..model.checks import MAX_ITEMS, Rule, check_choice, check_name, check_names
 from ..model.errors import InvalidInput
 from ..model.filters import all_of, check_filter
 from ..model.phrases import Phrase
 from ..model.records import Address
 from ..model.results import ErasureReceipt, Holdings
-from .arguments import Name, Where, one_of
+from .arguments import Name, Where
 from .base import Request
 
-_Certain = Annotated[bool, Rule(one_of(False, True))]  # so that the text "false" erases nothing
+# Not taken by its truth, as other flags are, so that the text "false" erases nothing.
+_Certain = Annotated[bool, Rule(lambda flag, name: check_choice(flag, name, (False, True)))]
 
 
 class _Removal(Request[ErasureReceipt]):

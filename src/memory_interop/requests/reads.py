@@ -1,7 +1,7 @@
 """The requests that get, list and search memories."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from ..model.checks import MAX_INTEGER, MAX_ITEMS, MAX_TOP_K, Rule, brief, check_count, check_list, check_text
 from ..model.errors import InvalidInput
@@ -25,20 +25,14 @@ from .arguments import (
     Whole,
     WithVector,
     each,
+    one_of,
 )
 from .base import Arguments, R, Request
 
-_ORDERS = ("created", "-created", "updated", "-updated", "key", "-key")
+ORDERS = ("created", "-created", "updated", "-updated", "key", "-key")
+_ONE_PAGE = {"max_length": LARGEST_PAGE}
 _TURNS = 6
 _TURN_CHARACTERS = 2000
-
-
-def check_order(order_by: object, _: str = "") -> str:
-    if not isinstance(order_by, str) or order_by not in _ORDERS:
-        raise InvalidInput(
-            f"order_by must be created, updated or key, with '-' in front to reverse, not {brief(order_by)}."
-        )
-    return order_by
 
 
 def _last_turns(history: Any, _: str) -> tuple[Turn, ...]:
@@ -53,6 +47,10 @@ def _last_turns(history: Any, _: str) -> tuple[Turn, ...]:
         if len(turns) == _TURNS:
             break
     return tuple(reversed(turns))
+
+
+def _check_positions(positions: Any, name: str) -> list[int]:
+    return sorted(set(each(check_count)(positions, name)))
 
 
 TopK = Annotated[int, Rule(lambda count, name: check_count(count, name, 1, MAX_TOP_K))]
@@ -111,8 +109,8 @@ class Get(Addressed, Read[Memory | None], route="POST /get", rights=["read"], an
 class Query(Selection, Paged, Read[Page], route="POST /query", rights=["read"]):
     """A page of the memories that fit a filter. Its cursor continues in the same order, at the same moment."""
 
-    order_by: Annotated[str, Rule(check_order, wire=Literal[_ORDERS])] = "created"
-    limit: Annotated[int, Rule(check_count, ge=0, le=LARGEST_PAGE)] | None = PAGE
+    order_by: Annotated[str, one_of(*ORDERS)] = "created"
+    limit: Annotated[int, Rule(check_count, limits={"ge": 0, "le": LARGEST_PAGE})] | None = PAGE
     offset: Whole = 0
 
     @property
@@ -191,7 +189,7 @@ class GetSimilarities(
     """Each text's cosine with the query, by the store's embedder. Null if there is none, or it fails."""
 
     query: QueryText
-    texts: Annotated[Sequence[str], Rule(each(check_text), max_length=LARGEST_PAGE)]
+    texts: Annotated[Sequence[str], Rule(each(check_text), limits=_ONE_PAGE)]
 
 
 class History(Addressed, Paged, Request[HistoryPage], route="POST /history", rights=["read"]):
@@ -214,10 +212,7 @@ class History(Addressed, Paged, Request[HistoryPage], route="POST /history", rig
 class GetVersions(Request[list[Memory]], route="POST /versions", rights=["read"], answer="memories"):
     """The versions that were written at these positions, current or not, in order. Erased ones are left out."""
 
-    positions: Annotated[
-        Sequence[Position],
-        Rule(lambda items, name: sorted(set(each(check_count)(items, name))), max_length=LARGEST_PAGE),
-    ]
+    positions: Annotated[Sequence[Position], Rule(_check_positions, limits=_ONE_PAGE)]
 
 
 class Diff(Request[list[Change]], route="GET /changes", rights=["read"], answer="changes"):

@@ -8,7 +8,7 @@ from ..model.checks import MAX_FILTER_TERMS, Kind, Rule, brief, check_count, che
 from ..model.errors import InvalidInput, LimitExceeded
 from ..model.messages import Message, check_messages
 from ..model.results import Memory, Ref
-from .arguments import Addressed, Json, Name, Object, Seconds, Text, Time, Whole, WithVector, each
+from .arguments import Addressed, Json, Name, Object, Seconds, Text, Time, Whole, WithVector, each, one_of
 from .base import Arguments, Request
 
 Resolver: TypeAlias = Callable[[Memory, Any], Any]
@@ -17,8 +17,6 @@ Source: TypeAlias = Memory | Ref | str | Mapping[str, Any]
 
 RETRY_KEY_PREFIX = "$retry-"
 """Starts a key that a client made up for its own retries. A call that stores nothing does not use such a key up."""
-
-_MODES = ("transcript", "append", "history")
 
 
 class SourceRef(NamedTuple):
@@ -52,12 +50,6 @@ def _check_strategy(strategy: Any, _: str) -> Any:
     if not (callable(strategy) or strategy in ("merge", "append")):
         raise InvalidInput(f"on_conflict must be 'merge', 'append' or a function, not {brief(strategy)}.")
     return strategy
-
-
-def _check_mode(mode: Any, _: str) -> Any:
-    if mode not in _MODES:
-        raise InvalidInput(f"mode must be 'transcript' or 'append', not {brief(mode)}.")
-    return mode
 
 
 ExpectedVersion = Annotated[int, Rule(check_count, "Fail unless it is at this version. 0: absent.")]
@@ -149,7 +141,7 @@ class AddMessages(Write):
     messages: Annotated[Sequence[Message], Rule(lambda messages, _: check_messages(messages))]
     session_id: Name
     agent_id: Name = "default"
-    mode: Annotated[str, Rule(_check_mode, wire=Literal[_MODES])] = "transcript"
+    mode: Annotated[str, one_of("transcript", "append", "history")] = "transcript"
     context: Object | None = None
     ttl: Seconds | None = None
 

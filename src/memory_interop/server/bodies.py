@@ -11,6 +11,9 @@ from ..requests.writes import IdempotencyKey
 from ..store.stores import MemoryStore
 
 Kind = Literal[KINDS]  # type: ignore[valid-type]
+_MOST = {"max_length": MOST_ALSO_READ}
+_ImportIds = Annotated[Sequence[str], Rule(check_names, "Identify the imported file.", limits={"max_length": 8})]
+_Spaces = Annotated[Sequence[str], Rule(check_names, "Further spaces, each scored alone.", limits=_MOST)]
 
 
 class Origin(Arguments):
@@ -19,7 +22,7 @@ class Origin(Arguments):
     source_framework: Name | None = None
     run_id: Name | None = None
     actor: Annotated[str, Rule(check_name, "By default the agent. The token's subject is put in front.")] | None = None
-    import_ids: Annotated[Sequence[str], Rule(check_names, "Identify the imported file.", max_length=8)] | None = None
+    import_ids: _ImportIds | None = None
 
 
 class Reader(Arguments):
@@ -28,10 +31,7 @@ class Reader(Arguments):
 
 
 class AlsoRead(Arguments):
-    also_read: (
-        Annotated[Sequence[str], Rule(check_names, "Further spaces, each scored alone.", max_length=MOST_ALSO_READ)]
-        | None
-    ) = None
+    also_read: _Spaces | None = None
 
 
 class Retried(Arguments):

@@ -49,7 +49,7 @@ def shape_of(kind: Any, is_input: bool = False) -> Any:
     """The type of the JSON form of `kind`. An input refuses unknown fields, and may leave out those with defaults."""
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated and isinstance(rule := parts[-1], Rule):
-        limits = rule.limits if is_input else {}
+        limits = (is_input and rule.limits) or {}
         return Annotated[shape_of(rule.wire or parts[0], is_input), Field(description=rule.description, **limits)]
     if origin in (Union, UnionType):
         return Union[tuple(shape_of(part, is_input) for part in parts)]  # noqa: UP007

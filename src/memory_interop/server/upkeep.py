@@ -6,7 +6,7 @@ Neither is needed for a correct answer, so any server may do this work or skip i
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..log.protocol import Damaged
@@ -49,38 +49,34 @@ class Upkeep:
 
     def _run(self, sweep_every: float) -> None:
         tour: deque[str] = deque()
-        next_tour, tours = 0.0, 0
+        next_tour, tours, rest = 0.0, 0, 0.0
+        while not self._stop.wait(rest):
+            started = time.monotonic()
+            try:
+                self._index_changed()
+                if not tour and time.monotonic() >= next_tour:
+                    tour.extend(self._store.spaces())
+                    next_tour, tours = time.monotonic() + sweep_every, tours + 1
+                if tour:
+                    space = tour.popleft()
+                    with self._only_for(space):
+                        self._store.space(space).sweep()
+                    if tours == 1:  # what was written while no server ran
+                        self._index(space)
+                rest = min(_REST * (time.monotonic() - started), _SECONDS_AFTER_FAILURE)
+                rest = rest if tour else max(rest, _SECONDS_BETWEEN_LOOKS)
+            except _Stopped:
+                return
+            except Exception as error:  # the thread has to outlive any outage
+                self._warn(error)
+                rest = _SECONDS_AFTER_FAILURE
 
-        def step() -> None:
-            nonlocal next_tour, tours
-            self._failed = {space: due for space, due in self._failed.items() if due > time.monotonic()}
-            for space in list(self._changed):
-                if space not in self._failed:
-                    del self._changed[space]
-                    self._index(space)
-            if not tour and time.monotonic() >= next_tour:
-                tour.extend(self._store.spaces())
-                next_tour, tours = time.monotonic() + sweep_every, tours + 1
-            if tour:
-                space = tour.popleft()
-                with self._only_for(space):
-                    self._store.space(space).sweep()
-                if tours == 1:  # what was written while no server ran
-                    self._index(space)
-
-        while not self._stop.wait(max(self._rest_after(step), 0 if tour else _SECONDS_BETWEEN_LOOKS)):
-            pass
-
-    def _rest_after(self, step: Callable[[], None]) -> float:
-        started = time.monotonic()
-        try:
-            step()
-        except _Stopped:
-            return 0
-        except Exception as error:  # the thread has to outlive any outage
-            self._warn(error)
-            return _SECONDS_AFTER_FAILURE
-        return min(_REST * (time.monotonic() - started), _SECONDS_AFTER_FAILURE)
+    def _index_changed(self) -> None:
+        self._failed = {space: due for space, due in self._failed.items() if due > time.monotonic()}
+        for space in list(self._changed):
+            if space not in self._failed:
+                del self._changed[space]
+                self._index(space)
 
     def _index(self, space: str) -> None:
         def stop_if_asked(done: int, total: int) -> None:

@@ -7,7 +7,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Self
 
 from ..model.cursors import names_event, position_of, went_back
 from ..model.errors import InvalidInput, RewindWarning
@@ -103,9 +102,6 @@ class Follower(Iterator[Event]):
                 _starting.pop(self, None)
         else:
             self._start(after, to_head)
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Event:
         while not self.ended:

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, Self, Unpack, cast
 
-from ..config import Default, load_settings
+from ..config import Default, Settings, load_settings
 from ..model import checks
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ..model.times import Clock
 from ..requests.base import Engine, R, Request, Scope
 from ..requests.reads import Read
@@ -15,7 +15,6 @@ from ..requests.writes import Commit
 from .aio import AsyncVerbs
 from .batch import commit
 from .follower import wait_for_starts
-from .opening import open_engine
 from .recorder import Reader
 from .verbs import Verbs, ViewChanges
 
@@ -53,7 +52,7 @@ class MemoryStore(Verbs):
         settings = load_settings(chosen | backend_options)
         self._scope = Scope("" if settings.space is None else checks.check_space(settings.space))
         self._reader: Reader | None = None
-        self._engine = open_engine(settings, clock)
+        self._engine = _open_engine(settings, clock)
         self._is_view = False
 
     @property
@@ -131,3 +130,20 @@ def sync_store(store: AnyStore) -> MemoryStore:
     if not isinstance(shared, MemoryStore):
         raise InvalidInput(f"This takes a MemoryStore, not {checks.brief(store)}. Open one with MemoryStore().")
     return shared
+
+
+def _open_engine(settings: Settings, clock: Clock | None) -> Engine:
+    if clock is not None and not callable(clock):
+        raise InvalidInput("clock must be a function that returns an aware datetime, or seconds since 1970.")
+    if isinstance(settings.location, str) and settings.location.lower().startswith(("http://", "https://")):
+        if clock is not None:
+            raise InvalidInput("A server keeps its own time. Leave out clock, or give it to the server's store.")
+        try:
+            from ..client.engine import RemoteEngine
+        except ImportError as error:
+            raise StoreUnavailable(missing_extra("A server's location", "client")) from error
+        return RemoteEngine(settings)
+    # Imported here, so that importing the package loads no driver and no NumPy.
+    from .assembly import open_local
+
+    return open_local(settings, clock)

@@ -231,8 +231,7 @@ class Verbs(ABC):
             InvalidInput: Also if a transcript could be either resent or new. Nothing is stored.
         """
         arguments = dict(locals())
-        if mode not in ("transcript", "append"):
-            raise InvalidInput(f"mode must be 'transcript' or 'append', not {checks.brief(mode)}.")
+        checks.check_choice(mode, "mode", ("transcript", "append"))
         key = arguments.pop("idempotency_key")
         return self.commit([writes.AddMessages.of(arguments)], key)[0]
 

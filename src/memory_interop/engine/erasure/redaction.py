@@ -5,15 +5,13 @@ from itertools import count
 
 from ...log import LogReader
 from ...log.pages import read_between
-from ...model.checks import MAX_NAME_BYTES
+from ...model.checks import MAX_NAME_BYTES, first_few
 from ...model.phrases import Phrase
 from ...model.records import Record
 from ...model.redaction import Redactor
 from ...model.results import Residue
 from ..appender import Appender
 from .rewrites import rewrite_and_log
-
-_LISTED = 5
 
 
 class Findings:
@@ -83,5 +81,4 @@ def _free_key(appender: Appender, latest: Record, key: str) -> str:
 
 def _listed(ids: Iterable[str]) -> str:
     ids = list(ids)
-    more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
-    return f"the {'memory' if len(ids) == 1 else 'memories'} {', '.join(ids[:_LISTED])}{more}"
+    return f"the {'memory' if len(ids) == 1 else 'memories'} {first_few(ids)}"

@@ -25,16 +25,5 @@ def rewrite(log: Transaction, trail: Sequence[Record], changed: Iterable[Record]
 
 def rewrite_and_log(appender: Appender, trail: Sequence[Record], changed: Sequence[Record]) -> Record:
     latest = rewrite(appender.log, trail, changed)
-    event = Record(
-        appender.position + 1,
-        REDACT,
-        appender.now,
-        latest.id,
-        latest.agent_id,
-        appender.stamp.actor or latest.agent_id,
-        latest.last_version,
-        latest.key,
-        body=appender.body({"rewrote": [record.position for record in changed]}),
-        marks=appender.mark(REDACT),
-    )
-    return appender.append(latest, event)
+    rewrote = [record.position for record in changed]
+    return appender.append_to(latest, REDACT, latest.last_version, marks=appender.mark(REDACT), rewrote=rewrote)

@@ -3,8 +3,6 @@
 import inspect
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
-from pkgutil import iter_modules
 from types import NoneType
 from typing import Annotated, Any
 
@@ -12,7 +10,6 @@ import fastapi
 from fastapi import Body, Path, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from ... import requests
 from ...model.json_form import choices_of, plain
 from ...model.readable import is_tool_output, readable_text, readable_value, speaker_of
 from ...model.results import Memory, PromptBlock
@@ -127,8 +124,7 @@ def _for_a_model(memory: Memory) -> dict[str, Any]:
     }
 
 
-for _module in iter_modules(requests.__path__):
-    import_module(f"{requests.__name__}.{_module.name}")
+# The engines import every module of requests, so the table is complete.
 for _kind in TABLE.values():
     if _kind.operation.route and _kind not in _WRITTEN_OUT:
         _add_route(_kind)
