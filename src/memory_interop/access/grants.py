@@ -1,9 +1,11 @@
 """What a token allows: rights on the spaces that fit a pattern, perhaps narrowed to part of what they hold."""
 
 import functools
+import glob
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
@@ -177,15 +179,8 @@ def _pieces(pattern: str) -> tuple[str, ...]:
     return tuple(_SPECIAL.sub(lambda special: special[1] or _STAR, pattern).split(_STAR))
 
 
+@functools.lru_cache(maxsize=4096)
 def _fits(pattern: str, text: str) -> bool:
+    """`fnmatch` does not backtrack, so no pattern is slow."""
     pieces = _pieces(pattern)
-    if len(pieces) == 1:
-        return text == pieces[0]
-    start, end = len(pieces[0]), len(text) - len(pieces[-1])
-    if start > end or not text.startswith(pieces[0]) or not text.endswith(pieces[-1]):
-        return False
-    for piece in pieces[1:-1]:
-        if (found := text.find(piece, start, end)) < 0:
-            return False
-        start = found + len(piece)
-    return True
+    return text == pieces[0] if len(pieces) == 1 else fnmatchcase(text, "*".join(map(glob.escape, pieces)))

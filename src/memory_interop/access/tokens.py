@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
@@ -118,7 +119,7 @@ class Tokens:
 
     def first_admin(self, chosen: str | None = None) -> Token | None:
         """Makes the store's admin token, once however many servers start. A `chosen` secret is added if it is new."""
-        if chosen is not None and not (len(chosen) >= _SHORTEST_SECRET and _is_sendable(chosen)):
+        if chosen is not None and not re.fullmatch(f"[!-~]{{{_SHORTEST_SECRET},}}", chosen):
             raise InvalidInput(f"The admin token must have {_SHORTEST_SECRET} or more ASCII characters, and no blank.")
         secret, draft = chosen or new_secret(), Token("", "admin", (EVERYTHING,), self.now())
         id = _id_of(_digest(secret))
@@ -159,10 +160,6 @@ def new_secret() -> str:
 
 def as_id(id_or_secret: str) -> str:
     return _id_of(_digest(id_or_secret)) if len(id_or_secret) >= _SHORTEST_SECRET else id_or_secret
-
-
-def _is_sendable(secret: str) -> bool:
-    return secret.isascii() and secret.isprintable() and " " not in secret
 
 
 def _subject(caller: Token, draft: Token, default: str) -> str | None:

@@ -63,9 +63,8 @@ class Appender:
         if self.request:
             event = event._replace(marks=event.marks + self.request.mark)
         if event.operation == "put" and self.stamp.import_ids:
-            event = event._replace(
-                marks=event.marks + b"".join(self.mark("import", id) for id in self.stamp.import_ids)
-            )
+            imports = b"".join(self.mark("import", id) for id in self.stamp.import_ids)
+            event = event._replace(marks=event.marks + imports)
         record = advance(before, event)
         self.log.append(record, self.secret)
         self.position = record.position

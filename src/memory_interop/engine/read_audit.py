@@ -48,13 +48,11 @@ def all_reads(log: LogReader, space: str) -> Iterator[Reading]:
 
 
 def restore(log: Log, space: str, readings: Sequence[Reading]) -> int:
-    head = log.head(space).position
-    for reading in readings:
-        if reading.position > head:
-            raise InvalidInput(
-                f"A read record saw position {reading.position}, but the space {space!r} ends at {head}. "
-                "Restore its events first."
-            )
+    head, seen = log.head(space).position, max((reading.position for reading in readings), default=0)
+    if seen > head:
+        raise InvalidInput(
+            f"A read record saw position {seen}, but {space!r} ends at {head}. Restore its events first."
+        )
     if repeat_redactions(log, space, readings):
         log.scrub(space)
     return _save(log, space, readings)

@@ -117,11 +117,9 @@ class Writer:
             if live is None:
                 raise self._not_found(put.id)
             put = self._as_correction(put, live)
-        content: dict[str, Any] = {}
         if marks:
-            content["imported"] = asked
             self._imported[marks].add(asked)
-        return [self._append_put(put, latest, live, None, content, marks)]
+        return [self._append_put(put, latest, live, None, {"imported": asked} if marks else None, marks)]
 
     def _as_correction(self, put: Put, live: Record) -> Put:
         text = put.text
@@ -287,7 +285,7 @@ class Writer:
             return self._append_put(again, latest, live, sources[-MAX_FILTER_TERMS:])
         if self._to.request and self._to.request.is_lasting:
             assert latest is not None
-            return self._set_expiry(latest, known, known.expires_at, put.actor)
+            self._set_expiry(latest, known, known.expires_at, put.actor)
         return to_memory(self._space, known)
 
     def _delete(self, delete: Delete) -> list[Memory]:

@@ -7,6 +7,7 @@ from .checks import (
     check_count,
     check_json,
     check_kind,
+    check_list,
     check_name,
     check_object,
     check_text,
@@ -33,10 +34,18 @@ def to_dump(space: str, record: Record, secret: bytes) -> dict[str, Any]:
     return line
 
 
+def check_line(line: Any, what: str) -> Any:
+    """Checks only its outline, which is cheap. `from_dump` checks the fields."""
+    rewritten = check_list(line.get("rewritten", ()), "rewritten") if isinstance(line, Mapping) else [None]
+    if not all(isinstance(each, Mapping) and "rewritten" not in each for each in rewritten):
+        raise InvalidInput(f"{what} is malformed: it and its rewritten events must be dicts. Export the store again.")
+    return line
+
+
 def from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
     """The event, without its state, and the space's secret if this is its first."""
     try:
-        return _from_dump(line)
+        return _from_dump(check_line(line, "An exported event"))
     except InvalidInput:
         raise
     except (KeyError, TypeError, ValueError) as error:
@@ -60,8 +69,6 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
         raise ValueError("its id, marks or secret")
     if line["erased"] or event.operation == "erase":
         return event, secret
-    if not all(isinstance(each, Mapping) and "rewritten" not in each for each in line.get("rewritten", ())):
-        raise ValueError("its rewritten events")
     content = {name: optional_name(line.get(name), name) for name in ("source_framework", "run_id")}
     event = event._replace(
         key=check_name(line["key"], "key"), expires_at=optional_micros(line["expires_at"], "expires_at")

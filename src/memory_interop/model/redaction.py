@@ -58,13 +58,11 @@ class Redactor:
 
     def record(self, record: Record, key: str) -> Record:
         """The same record if there is nothing to take out. Call it in the order of the log."""
-        for name in (record.agent_id, record.actor):
-            self.keep(name)
         old = record.content()
+        for name in (record.agent_id, record.actor, old.get("schema"), old.get("source_framework")):
+            self.keep(name)
         new = old | (self._content(record.kind or "", old) if record.operation == "put" else {})
         new |= {name: self._phrase.blank(old[name]) for name in ("run_id", "vector_model") if name in old}
-        for name in ("schema", "source_framework"):
-            self.keep(old.get(name))
         if new == old and key == record.key:
             return record
         digest = record.text_digest

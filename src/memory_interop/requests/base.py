@@ -51,7 +51,6 @@ class Arguments:
     """Like a frozen dataclass whose constructor checks each field by the `Rule` in its annotation."""
 
     fields: ClassVar[dict[str, Field]] = {}
-    _defaults: ClassVar[dict[str, Any]]
     _required: ClassVar[frozenset[str]]
 
     def __init_subclass__(cls) -> None:
@@ -62,7 +61,6 @@ class Arguments:
                 first, *others = choices_of(kind)
                 rule = _FLAG if first is bool else first.__metadata__[-1]
                 cls.fields[name] = Field(kind, rule, getattr(cls, name, REQUIRED), NoneType in others)
-        cls._defaults = {name: field.default for name, field in cls.fields.items()}
         cls._required = frozenset(name for name, field in cls.fields.items() if field.default is REQUIRED)
 
     def __init__(self, /, **given: Any) -> None:
@@ -86,8 +84,8 @@ class Arguments:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """From a method's `locals()`, so that none of its arguments can be forgotten."""
-        defaults = cls._defaults
-        given = {name: value for name, value in arguments.items() if value is not defaults.get(name, REQUIRED)}
+        # Most arguments have their default, and dropping those here is the cheapest way past their checks.
+        given = {name: value for name, value in arguments.items() if value is not getattr(cls, name, REQUIRED)}
         given.pop("self", None)
         return cls(**given)
 

@@ -1,10 +1,10 @@
 """The requests about a space's log itself, and about its read records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
-from ..model.checks import Rule, check_list, check_name
-from ..model.errors import InvalidInput
+from ..model.checks import Rule, check_name
+from ..model.dumps import check_line
 from ..model.read_records import Reading, Shown, check_shown
 from ..model.results import EventPage, SpaceHead
 from ..model.times import Moment
@@ -12,14 +12,6 @@ from .arguments import AsOf, Name, Number, Position, QueryText, Time, Whole, eac
 from .base import Request
 
 NameOrEmpty = Annotated[str, Rule(lambda name, what: "" if name in (None, "") else check_name(name, what))]
-
-
-def _check_line(line: Any, what: str) -> Any:
-    """Only its outline. `from_dump` checks the fields."""
-    rewritten = check_list(line.get("rewritten", ()), "rewritten") if isinstance(line, Mapping) else [None]
-    if not all(isinstance(each, Mapping) and "rewritten" not in each for each in rewritten):
-        raise InvalidInput(f"{what} must be a line of an export, as a dict. Export the store again.")
-    return line
 
 
 class GetHead(Request[SpaceHead], route="GET /head", rights=["read"], for_narrowed=True):
@@ -54,7 +46,7 @@ class ExportEvents(Request[list[dict[str, Any]]], route="GET /export", rights=["
 class ImportEvents(Request[int], route="POST /import", rights=["admin"], answer="count"):
     """Appends exported events, and then read records, as they were. Counts those that were new."""
 
-    events: Annotated[Sequence[dict[str, Any]], Rule(each(_check_line), "Lines of the export format, in order.")] = ()
+    events: Annotated[Sequence[dict[str, Any]], Rule(each(check_line), "Lines of the export format, in order.")] = ()
     reads: Annotated[
         Sequence[Reading], Rule(each(lambda read, _: read if isinstance(read, Reading) else Reading.from_dict(read)))
     ] = ()

@@ -57,7 +57,8 @@ def wait_for_starts(engine: Engine, space: str) -> None:
     """Keeps "from now" true: a call that follows `aio.subscribe()` in this process does not overtake it."""
     if _starting and not _in_background.get():
         for follower, thread in _starting.copy().items():
-            if follower.scope.space == space:  # through another handle, it may well be another store
+            if follower.scope.space == space and thread.is_alive():
+                # Through another handle, it may well be another store.
                 thread.join(None if follower.engine is engine else _LONGEST_WAIT)
 
 
@@ -91,15 +92,13 @@ class Follower(Iterator[Event]):
         self._deadline: float | None = None
         self._next_check = 0.0
         self.is_idle = False  # the last read found nothing new
-        self._is_started = self.ended = False
+        self.ended = False
         self._failure: Exception | None = None
         self._starter: threading.Thread | None = None
         if _in_background.get():
             self._starter = threading.Thread(target=self._start_aside, args=(after, to_head), daemon=True)
-            self._starter.start()
             _starting[self] = self._starter
-            if self._is_started:  # before it was listed
-                _starting.pop(self, None)
+            self._starter.start()
         else:
             self._start(after, to_head)
 
@@ -125,7 +124,6 @@ class Follower(Iterator[Event]):
         except Exception as error:
             self._failure = error
         finally:
-            self._is_started = True
             _starting.pop(self, None)
 
     def wait_until_started(self) -> None:

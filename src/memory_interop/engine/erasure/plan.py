@@ -35,10 +35,9 @@ def matching(log: LogReader, space: str, request: Erase, after: int, upto: int) 
         if filter is None:
             return {record.id: _WHOLE for record in named}
         records = (version for record in named for version in log.trail(space, record.created))
-    puts = _versions(records)
     if filter is None:
-        return {put.id: _WHOLE for put in puts}
-    return {put.id: put.position for put in puts if filter.matches(to_memory(space, put))}
+        return {put.id: _WHOLE for put in _versions(records)}
+    return {put.id: put.position for put in _versions(records) if filter.matches(to_memory(space, put))}
 
 
 def _versions(records: Iterable[Record]) -> Iterable[Record]:

@@ -27,7 +27,6 @@ from . import make_router
 
 router = make_router(None)
 
-_WRITTEN_OUT = (ListEvents,)  # in timeline.py, since it waits without holding a thread
 _SLOW_GET = ("with_vector", "valid_at", "acting_as")
 
 
@@ -126,5 +125,5 @@ def _for_a_model(memory: Memory) -> dict[str, Any]:
 
 # The engines import every module of requests, so the table is complete.
 for _kind in TABLE.values():
-    if _kind.operation.route and _kind not in _WRITTEN_OUT:
+    if _kind.operation.route and _kind is not ListEvents:  # it waits without holding a thread, in timeline.py
         _add_route(_kind)
