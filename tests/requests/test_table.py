@@ -138,3 +138,10 @@ def test_an_import_reads_a_generator_once(store):
     lines = store.run(ExportEvents())
     assert store.space("copy").run(ImportEvents(events=iter(lines))) == 2
     assert not ImportEvents(events=iter(())).events
+
+
+def test_a_field_with_no_check_is_refused_where_it_is_declared():
+    with pytest.raises(TypeError, match=r"Unchecked\.number has no check"):
+
+        class Unchecked(Request[int]):
+            number: int | None = None

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from memory_interop import InvalidInput, LimitExceeded, NotFound, VersionConflict
+from memory_interop.requests.writes import Put
 
 VALUES = [
     None,
@@ -364,3 +365,10 @@ def test_names_and_nesting_at_their_limits_are_taken(store):
     longest = store.space("s" * 1024)
     longest.put("a" * 1024, "k" * 1024, nested(100))
     assert longest.get("a" * 1024, "k" * 1024).value == nested(100)
+
+
+def test_a_put_by_id_keeps_the_expiry_unless_it_gives_one(store):
+    memory = store.put("a", "k", 1, ttl=60)
+    later = memory.expires_at + timedelta(seconds=60)
+    puts = [Put(id=memory.id, value=2, **expiry) for expiry in ({}, {"ttl": 120}, {"expires_at": memory.expires_at})]
+    assert [each.expires_at for [each] in store.commit(puts)] == [memory.expires_at, later, memory.expires_at]

@@ -126,8 +126,8 @@ class Writer:
         if text is None and put.on_conflict is None and put.kind in (None, live.kind):
             self._check_version(put.expected_version, live)
             text = corrected_text(live.content(), live.kind or KINDS[0], put.value)
-        expiry = optional_datetime(live.expires_at)
-        return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, ttl=None, expires_at=expiry)
+        expiry = put.expires_at or optional_datetime(live.expires_at)  # a ttl comes first
+        return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, expires_at=expiry)
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
         """The fingerprints of what was imported under this mark. None stands for an erased or redacted item."""

@@ -59,7 +59,11 @@ class Arguments:
         for name, kind in inspect.get_annotations(cls).items():
             if getattr(kind, "__origin__", None) is not ClassVar:
                 first, *others = choices_of(kind)
-                rule = _FLAG if first is bool else first.__metadata__[-1]
+                rule = _FLAG if first is bool else getattr(first, "__metadata__", [None])[-1]
+                if not isinstance(rule, Rule):
+                    raise TypeError(
+                        f"{cls.__name__}.{name} has no check. Use a type of requests/arguments.py, or a Rule."
+                    )
                 cls.fields[name] = Field(kind, rule, getattr(cls, name, REQUIRED), NoneType in others)
         cls._required = frozenset(name for name, field in cls.fields.items() if field.default is REQUIRED)
 
@@ -114,7 +118,7 @@ class Operation(NamedTuple):
 
     - `route`: the method and the path below /v1. With none, only a store on the log itself runs it.
     - `rights`: what a token needs in the space. With none, access refuses it unless it has its own check for it.
-    - `for_narrowed`: the result shows no content, so a token that reaches part of the space may have it as it is.
+    - `for_narrowed`: the result tells nothing of any memory, so a token that reaches part of the space may have it.
     - `answer`: the JSON field that holds the result, unless the result is the whole answer.
     - `space`: whether it takes a space.
     - `is_stamped`, `also_reads`: whether the scope's `stamp`, and its `also_read`, go with it.
