@@ -1,6 +1,5 @@
 """Keeps docs/backends.md and docs/plugins.md true. Run as a module, it writes the table of backends."""
 
-import inspect
 import re
 import subprocess
 import sys
@@ -27,8 +26,8 @@ def table():
         backend = load_plugin("backends", name)
         declared = backend.capabilities
         takes = "vectors" if declared.vectors else "text, causal records" if declared.causal else "text"
-        deletes = "no" if not declared.removal else "yes, with residue" if declared.residue else "yes"
-        options = ", ".join(f"`{option}`" for option in inspect.signature(backend).parameters)
+        deletes = "no" if not declared.removal else "yes, with residue" if getattr(backend, "residue", None) else "yes"
+        options = ", ".join(f"`{option}`" for option in getattr(backend, "option_names", ()))
         cells = (takes, deletes) if declared.recall else ("nothing", "")
         rows.append(((not declared.recall, not declared.vectors), f"| `{name}` | {' | '.join(cells)} | {options} |\n"))
     return "| Backend | Takes | Deletes | Options |\n|---|---|---|---|\n" + "".join(row for _, row in sorted(rows))

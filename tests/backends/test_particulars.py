@@ -31,7 +31,7 @@ def mapped(**changes):
         ("qdrant", {"url": URL, "colection": "team"}, "Its options are: url, path, collection, api_key, timeout"),
         ("faiss", {"url": URL}, "Its options are: path, collection, timeout"),
         ("faiss", {"path": 3}, "path must name"),
-        ("redis", {}, "missing a required argument: 'url'"),
+        ("redis", {}, "needs to know where its data is. Give it a url."),
         ("pinecone", {"url": URL}, "needs an api_key"),
         ("mem0", {}, "needs a path, a config, a url"),
         ("mem0", {"config": {}}, "needs a path for its data"),

@@ -1,6 +1,6 @@
 """Backends: external search indexes that are fed from the log. Each is a plugin."""
 
-import inspect
+from inspect import Parameter, Signature
 from typing import Any
 
 from ..model.checks import brief
@@ -32,13 +32,18 @@ def open_backend(backend: Any, options: dict[str, Any], location: Any = None) ->
         factory = load_plugin("backends", backend)
         if options.get("url") is None and options.get("path") is None and hasattr(factory, "beside"):
             options = options | factory.beside(location)
-        try:
-            inspect.signature(factory).bind(**options)
-        except TypeError as error:
-            known = ", ".join(inspect.signature(factory).parameters) or "none"
-            raise InvalidInput(
-                f"Wrong options for the backend {backend!r}: {error}. Its options are: {known}."
-            ) from None
+        _check_options(backend, factory, options)
         return factory(**options)  # type: ignore[no-any-return]
     except ImportError as error:
         raise BackendUnavailable(missing_extra(f"The backend {backend!r}", backend)) from error
+
+
+def _check_options(backend: str, factory: Any, options: dict[str, Any]) -> None:
+    signature = Signature.from_callable(factory)
+    if names := getattr(factory, "option_names", None):  # its constructor hands the common options to its base class
+        signature = Signature([Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in names])
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        known = ", ".join(signature.parameters) or "none"
+        raise InvalidInput(f"Wrong options for the backend {backend!r}: {error}. Its options are: {known}.") from None

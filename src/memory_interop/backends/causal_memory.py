@@ -8,7 +8,7 @@ from typing import Any
 
 from .connected import MAX_TEXT, digest
 from .mcp_server import McpServer, Ref, Session
-from .protocol import Capabilities, Entry, Question
+from .protocol import Capabilities, CausalRecord, Entry, Question
 
 _RELATIONS = ("caused", "enabled", "prevented", "no_effect")
 _FAILED = "\u274c"  # it starts the reply to a call that failed, which is not marked as an error
@@ -17,46 +17,30 @@ _FAILED = "\u274c"  # it starts the reply to a call that failed, which is not ma
 class CausalMemoryBackend(McpServer):
     kind = "causal-memory"
     suffix = ".causal-memory"
+    option_names = ("url", "path", "command", "env", "collection", "api_key", "timeout")
     capabilities = Capabilities(vectors=False, removal=False, causal=True)
+    _tools = frozenset({"record_fact", "record_decision", "search_facts", "search_causal"})
 
-    def _default_command(self) -> list[str]:
-        # Look beside the interpreter first: its environment is often not on the PATH.
-        program = shutil.which(self.kind, path=sysconfig.get_path("scripts")) or shutil.which(self.kind)
-        if program is None:
-            raise ModuleNotFoundError("The program causal-memory is not installed.")
-        return [program]
-
-    def _connect(self) -> Session:
+    def __init__(self, *, command: str | Sequence[str] | None = None, **options: Any) -> None:
+        if command is None and options.get("url") is None:
+            # Look beside the interpreter first: its environment is often not on the PATH.
+            program = shutil.which(self.kind, path=sysconfig.get_path("scripts")) or shutil.which(self.kind)
+            if program is None:
+                raise ModuleNotFoundError("The program causal-memory is not installed.")
+            command = [program]
+        super().__init__(command=command, **options)
         if self.path:
             self._env["CAUSAL_MEMORY_DB"] = self.path
-        return super()._connect()
 
-    def store(self, space: str, entries: Sequence[Entry]) -> None:
-        def work(session: Session) -> None:
-            for memory, _, causal in entries:
-                if causal and causal.relation in _RELATIONS:
-                    decision = self._tagged(space, memory, causal.decision)
-                    outcome = self._tagged(space, memory, causal.outcome)
-                    tag = self._scope(space)
-                    _call(
-                        session,
-                        "record_decision",
-                        decision=decision,
-                        outcome=outcome,
-                        relation=causal.relation,
-                        task_tag=tag,
-                    )
-                else:
-                    key, text = digest(self.collection, space, memory.id), self._tagged(space, memory, memory.text)
-                    _call(session, "record_fact", key=key, value=text, replace_same_key=True)
-
-        self._use(work)
-
-    def remove(self, space: str, ids: Sequence[str]) -> None:
-        raise NotImplementedError("No tool of causal-memory deletes.")
-
-    def _tools(self) -> set[str]:
-        return {"record_fact", "record_decision", "search_facts", "search_causal"}
+    def _add(self, session: Session, space: str, entry: Entry) -> None:
+        memory, _, causal = entry
+        if causal and causal.relation in _RELATIONS:
+            decision, outcome = (self._tagged(space, memory, text) for text in (causal.decision, causal.outcome))
+            record = CausalRecord(decision, outcome, causal.relation)
+            _call(session, "record_decision", **record._asdict(), task_tag=self._scope(space))
+        else:
+            key, text = digest(self.collection, space, memory.id), self._tagged(space, memory, memory.text)
+            _call(session, "record_fact", key=key, value=text, replace_same_key=True)
 
     def _search(self, session: Session, space: str, question: Question) -> list[Ref]:
         def ask(tool: str, **arguments: Any) -> list[Ref]:

@@ -10,7 +10,6 @@ from chromadb.api import ClientAPI
 from chromadb.config import Settings
 from chromadb.errors import NotFoundError
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot
 
 _MOST_RESULTS = 300  # Chroma Cloud's quota
@@ -19,7 +18,7 @@ _MOST_RESULTS = 300  # Chroma Cloud's quota
 class ChromaBackend(KeyedStore[ClientAPI]):
     kind = "chroma"
     suffix = ".chroma"
-    capabilities = Capabilities(residue="vectors stay in its index files and write-ahead log until it reuses them")
+    residue = "vectors stay in its index files and write-ahead log until it reuses them"
 
     def _connect(self) -> ClientAPI:
         settings = Settings(anonymized_telemetry=False)

@@ -51,10 +51,15 @@ class Connected(ABC, Generic[Client]):
     """A backend with a lazily opened client.
 
     `kind` is its entry point's name. One with a `suffix` is embedded, and by default keeps its files beside the log.
+    `option_names` are the options that `open_backend` lets through to its constructor.
     """
 
     kind: ClassVar[str]
     suffix: ClassVar[str | None] = None
+    option_names: ClassVar[tuple[str, ...]] = ("url", "path", "collection", "api_key", "timeout")
+    residue: ClassVar[str | None] = None  # see `Capabilities.residue`
+    reads_back: ClassVar[bool] = False  # a crash or failover of its server can lose a confirmed write
+    is_serial: ClassVar[bool] = False  # calls to its server run one at a time, as those to an embedded engine do
     capabilities = Capabilities()
     _client: Client | None
 
@@ -86,7 +91,8 @@ class Connected(ABC, Generic[Client]):
         self.url = url or ""
         self.path = "" if path is None else os.path.realpath(os.path.expanduser(path))
         self.collection, self.api_key, self.timeout = collection, api_key, timeout
-        self.capabilities = replace(self.capabilities, timeout=timeout, lookup=self._needs_read_back())
+        lookup = self.reads_back and bool(url)  # an embedded engine cannot restart between two calls
+        self.capabilities = replace(self.capabilities, residue=self.residue, timeout=timeout, lookup=lookup)
         place = parts["scheme"] + parts["place"].rstrip("/") if parts else self.path or self._place()
         self.name = f"{self.kind}:{place}#{collection}"
         password = (parts and parts["password"]) or ""
@@ -129,15 +135,8 @@ class Connected(ABC, Generic[Client]):
 
     def _place(self) -> str:
         """The location part of `name`, for a backend with neither a url nor a path."""
-        raise InvalidInput(f"The backend {self.kind!r} needs to know where its data is. Give it a url or a path.")
-
-    def _needs_read_back(self) -> bool:
-        """The value of `Capabilities.lookup`."""
-        return self.capabilities.lookup
-
-    def _is_serial(self) -> bool:
-        """Whether calls must run one at a time, as those to an embedded engine do."""
-        return bool(self.path)
+        places = " or a ".join(name for name in ("url", "path") if name in self.option_names)
+        raise InvalidInput(f"The backend {self.kind!r} needs to know where its data is. Give it a {places}.")
 
     def _use(self, work: Callable[[Client], T]) -> T:
         """Runs `work` with the client, and masks secrets in any error.
@@ -160,7 +159,7 @@ class Connected(ABC, Generic[Client]):
             raise RuntimeError(text) from None
 
     def _attempt(self, work: Callable[[Client], T]) -> T:
-        with self._lock if self._is_serial() else contextlib.nullcontext():
+        with self._lock if self.is_serial or not self.url else contextlib.nullcontext():
             with self._lock:
                 if self._closed:
                     raise BackendUnavailable(f"The backend {self.name} is closed. Open a new store.")

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, FileStore, Matches, Row, quoted
 
 
 class DuckdbBackend(FileStore[DuckDBPyConnection]):
     kind = "duckdb"
     suffix = ".duckdb"
-    capabilities = Capabilities(residue="vectors stay in the file's blocks until it reuses them")
+    residue = "vectors stay in the file's blocks until it reuses them"
 
     def _connect(self) -> DuckDBPyConnection:
         return duckdb.connect(self.path, config={"autoinstall_known_extensions": False})

@@ -7,7 +7,6 @@ from typing import Any
 import lancedb
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, Matches, Row, VectorStore, quoted
 
 _VERSIONS_PER_COMPACTION = 100
@@ -17,7 +16,7 @@ _KEEP_VERSIONS = timedelta(minutes=10)  # another process may still be reading o
 class LancedbBackend(VectorStore[Any]):
     kind = "lancedb"
     suffix = ".lancedb"
-    capabilities = Capabilities(residue="vectors stay in the table's earlier versions and files until it is optimised")
+    residue = "vectors stay in the table's earlier versions and files until it is optimised"
 
     def _connect(self) -> Any:
         return lancedb.connect(self.url or self.path, api_key=self.api_key, read_consistency_interval=timedelta(0))

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..model.errors import InvalidInput
-from .connected import DEFAULT_COLLECTION, MAX_TEXT, digest
+from .connected import MAX_TEXT, digest
 from .mcp_server import McpServer, Ref, Session
-from .protocol import DEFAULT_TIMEOUT, Capabilities, Entry, Question
+from .protocol import Capabilities, Entry, Question
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _KNOWN = {
@@ -25,43 +25,28 @@ class McpBackend(McpServer):
     """`tools` maps `store`, `retrieve` and perhaps `remove` to `{"tool": name, "arguments": template}`."""
 
     kind = "mcp"
-    capabilities = Capabilities(vectors=False, residue="only its server knows what it keeps of a removed entry")
+    option_names = ("tools", "url", "command", "env", "collection", "api_key", "timeout")
+    residue = "only its server knows what it keeps of a removed entry"
+    capabilities = Capabilities(vectors=False)
 
-    def __init__(
-        self,
-        *,
-        tools: Mapping[str, Mapping[str, Any]],
-        url: str | None = None,
-        command: str | Sequence[str] | None = None,
-        env: Mapping[str, str] | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
-        super().__init__(url=url, command=command, env=env, collection=collection, api_key=api_key, timeout=timeout)
-        _check_mapping(tools)
-        self._mapping = tools
-        self.capabilities = replace(self.capabilities, removal="remove" in tools)
-
-    def store(self, space: str, entries: Sequence[Entry]) -> None:
-        def work(session: Session) -> None:
-            for memory, *_ in entries:
-                name, text = self._entry_name(space, memory.id), self._tagged(space, memory, memory.text)
-                if self.capabilities.removal:  # a server may ignore a name that it has
-                    self._call(session, "remove", space, name=name)
-                else:
-                    name += f"v{memory.version}"
-                self._call(session, "store", space, name=name, text=text)
-
-        self._use(work)
+    def __init__(self, *, tools: Mapping[str, Mapping[str, Any]] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._mapping = _checked_mapping(tools)
+        self._tools = {call["tool"] for call in self._mapping.values()}
+        self.capabilities = replace(self.capabilities, removal="remove" in self._mapping)
 
     def remove(self, space: str, ids: Sequence[str]) -> None:
         self._use(
             lambda session: [self._call(session, "remove", space, name=self._entry_name(space, id)) for id in ids]
         )
 
-    def _tools(self) -> set[str]:
-        return {call["tool"] for call in self._mapping.values()}
+    def _add(self, session: Session, space: str, entry: Entry) -> None:
+        name = self._entry_name(space, entry.memory.id)
+        if self.capabilities.removal:  # a server may ignore a name that it has
+            self._call(session, "remove", space, name=name)
+        else:
+            name += f"v{entry.memory.version}"
+        self._call(session, "store", space, name=name, text=self._tagged(space, entry.memory, entry.memory.text))
 
     def _search(self, session: Session, space: str, question: Question) -> list[Ref]:
         def ask(**values: str) -> list[Ref]:
@@ -87,7 +72,7 @@ class McpBackend(McpServer):
         return session.call(call["tool"], _fill(call["arguments"], {"space": self._scope(space), **values}))
 
 
-def _check_mapping(tools: Any) -> None:
+def _checked_mapping(tools: Any) -> Mapping[str, Mapping[str, Any]]:
     if not isinstance(tools, Mapping) or not {"store", "retrieve"} <= tools.keys() <= _KNOWN.keys():
         raise InvalidInput("tools must map 'store' and 'retrieve', and may map 'remove'.")
     for verb, call in tools.items():
@@ -101,6 +86,7 @@ def _check_mapping(tools: Any) -> None:
             raise InvalidInput(f"The arguments of tools.{verb} must use {{{_NEEDED[verb][0]}}}.")
     if "remove" in tools and "name" not in _placeholders(tools["store"]["arguments"]):
         raise InvalidInput("The arguments of tools.store must use {name}, by which tools.remove finds an entry.")
+    return tools
 
 
 def _placeholders(template: Any) -> Iterator[str]:

@@ -10,7 +10,7 @@ import os
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,8 +20,8 @@ from mcp.client.oauth import BearerAuth
 
 from ..model.errors import InvalidInput
 from ..model.results import Memory
-from .connected import DEFAULT_COLLECTION, MAX_TEXT, Connected, Path, digest
-from .protocol import DEFAULT_TIMEOUT, Candidate, Question
+from .connected import MAX_TEXT, Connected, digest
+from .protocol import Candidate, Entry, Question
 
 Ref = tuple[str, int]
 
@@ -66,28 +66,30 @@ class Session:
 
 
 class McpServer(Connected[Session]):
+    """`_tools` are those that the server must offer."""
+
+    is_serial = True  # simple servers rewrite one file, and lose one of two writes that overlap
+    _tools: Set[str]
+
     def __init__(
-        self,
-        *,
-        url: str | None = None,
-        path: Path | None = None,
-        command: str | Sequence[str] | None = None,
-        env: Mapping[str, str] | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
+        self, *, command: str | Sequence[str] | None = None, env: Mapping[str, str] | None = None, **options: Any
     ) -> None:
-        if url is None and command is None:
-            command = self._default_command()
         words = shlex.split(command) if isinstance(command, str) else command or []
         if not isinstance(words, Sequence) or not all(isinstance(word, str) for word in words):
             raise InvalidInput("command must be a list of words, such as ['npx', 'some-server'].")
-        if bool(words) == (url is not None):
+        if bool(words) == (options.get("url") is not None):
             raise InvalidInput(f"The backend {self.kind!r} needs either a url or a command.")
         if env is not None and not (isinstance(env, Mapping) and all(isinstance(v, str) for v in env.values())):
             raise InvalidInput("env must map the names of variables to text.")
         self._command, self._env = list(words), dict(env or {})
-        super().__init__(url=url, path=path, collection=collection, api_key=api_key, timeout=timeout)
+        super().__init__(**options)
+
+    def store(self, space: str, entries: Sequence[Entry]) -> None:
+        def work(session: Session) -> None:
+            for entry in entries:
+                self._add(session, space, entry)
+
+        self._use(work)
 
     def retrieve(self, space: str, question: Question) -> list[Candidate]:
         found = self._use(lambda session: self._search(session, space, question))
@@ -96,24 +98,18 @@ class McpServer(Connected[Session]):
 
     def health(self) -> None:
         offered = self._use(Session.tools)
-        if missing := self._tools() - offered:
+        if missing := self._tools - offered:
             raise LookupError(f"it has no tool {min(missing)!r}. Its tools are: {', '.join(sorted(offered))}")
 
     @abstractmethod
-    def _tools(self) -> set[str]: ...
+    def _add(self, session: Session, space: str, entry: Entry) -> None: ...
 
     @abstractmethod
     def _search(self, session: Session, space: str, question: Question) -> list[Ref]: ...
 
-    def _default_command(self) -> list[str]:
-        return []
-
     def _place(self) -> str:
         # The arguments and the environment tell one server's data from another's, and may hold secrets.
         return f"{self._command[0]}~{digest(*self._command, json.dumps(self._env, sort_keys=True))[:8]}"
-
-    def _is_serial(self) -> bool:
-        return True  # simple servers rewrite one file, and lose one of two writes that overlap
 
     def _connect(self) -> Session:
         server = self.url or StdioServerParameters(command=self._command[0], args=self._command[1:], env=self._env)

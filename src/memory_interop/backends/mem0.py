@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import httpx
 
 from ..model.errors import InvalidInput, StoreUnavailable
 from ..proxies import client_for
-from .connected import DEFAULT_COLLECTION, MAX_TEXT, Connected, Path, digest
-from .protocol import DEFAULT_TIMEOUT, Candidate, Capabilities, Entry, Question
+from .connected import MAX_TEXT, Connected, digest
+from .protocol import Candidate, Capabilities, Entry, Question
 
 Json = dict[str, Any]
 
@@ -20,37 +20,20 @@ _PAGE = 100
 _POLL_SECONDS = 0.1
 
 
-class _Api(Protocol):
-    """`user` stands for a space, and `memory` is one of our ids."""
-
-    def add(self, user: str, memory: str, text: str, metadata: Json) -> None: ...
-
-    def search(self, user: str, query: str, limit: int) -> list[Json]: ...
-
-    def copies(self, user: str, memory: str) -> list[Json]: ...
-
-    def delete(self, mem0_id: str) -> None: ...
-
-    def close(self) -> None: ...
+_Api: TypeAlias = "_Library | _SelfHosted | _Platform"
+"""Each has the same methods, in which `user` stands for a space, and `memory` is one of our ids."""
 
 
 class Mem0Backend(Connected[_Api]):
     """A `config` or a `path` runs the library, a `url` calls that server, and an `api_key` alone the platform."""
 
     kind = "mem0"
-    capabilities = Capabilities(vectors=False, residue="its history keeps the text of every memory that it deletes")
+    option_names = ("config", "path", "url", "hosted", "collection", "api_key", "timeout")
+    residue = "its history keeps the text of every memory that it deletes"
+    capabilities = Capabilities(vectors=False)
 
-    def __init__(
-        self,
-        *,
-        config: Mapping[str, Any] | None = None,
-        path: Path | None = None,
-        url: str | None = None,
-        hosted: bool | None = None,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
+    def __init__(self, *, config: Mapping[str, Any] | None = None, hosted: bool | None = None, **options: Any) -> None:
+        path, url, api_key = options.get("path"), options.pop("url", None), options.pop("api_key", None)
         is_library = config is not None or path is not None
         if is_library and (url or hosted or api_key):
             raise InvalidInput(
@@ -68,7 +51,7 @@ class Mem0Backend(Connected[_Api]):
             if hosted and not api_key:
                 raise InvalidInput("The backend 'mem0' needs a path, a config, a url, or the platform's api_key.")
         self._hosted = hosted
-        super().__init__(url=url, path=path, collection=collection, api_key=api_key, timeout=timeout)
+        super().__init__(url=url, api_key=api_key, **options)
         if is_library:
             os.environ.setdefault("MEM0_TELEMETRY", "False")  # read once, by the import
             import mem0  # type: ignore[import-untyped]
@@ -110,9 +93,6 @@ class Mem0Backend(Connected[_Api]):
 
     def _place(self) -> str:
         return f"library~{digest(repr(self._config['vector_store']))[:8]}"
-
-    def _is_serial(self) -> bool:
-        return not self.url
 
     def _connect(self) -> _Api:
         if self.url:

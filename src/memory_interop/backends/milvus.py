@@ -5,14 +5,13 @@ from typing import Any
 
 from pymilvus import DataType, MilvusClient  # type: ignore[import-untyped]
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot, quoted
 
 
 class MilvusBackend(KeyedStore[Any]):
     kind = "milvus"
     suffix = ".milvus.db"
-    capabilities = Capabilities(residue="vectors stay in its segments and write-ahead log until it compacts them")
+    residue = "vectors stay in its segments and write-ahead log until it compacts them"
 
     @property
     def _target(self) -> dict[str, Any]:

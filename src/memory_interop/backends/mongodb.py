@@ -7,7 +7,6 @@ from pymongo import MongoClient, ReplaceOne
 from pymongo.collection import Collection
 
 from .connected import DEFAULT_COLLECTION
-from .protocol import Capabilities
 from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 Client = MongoClient[dict[str, Any]]
@@ -17,7 +16,7 @@ _COSINE_SINCE = [8, 3]
 
 class MongodbBackend(DatabaseStore[Client]):
     kind = "mongodb"
-    capabilities = Capabilities(residue="vectors stay in its journal, oplog and free pages until it reuses them")
+    residue = "vectors stay in its journal, oplog and free pages until it reuses them"
     recreates = True
 
     def _connect(self) -> Client:

@@ -7,7 +7,6 @@ from typing import Any
 import psycopg
 from pgvector import Vector
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -17,7 +16,8 @@ _MAX_INDEXED_WIDTH = 2000
 
 class PgvectorBackend(DatabaseStore[Connection]):
     kind = "pgvector"
-    capabilities = Capabilities(residue="vectors stay in dead rows until a VACUUM, and in the write-ahead log")
+    residue = "vectors stay in dead rows until a VACUUM, and in the write-ahead log"
+    is_serial = True  # a transaction has the one connection to itself
 
     @classmethod
     def beside(cls, location: Any) -> dict[str, Any]:
@@ -28,9 +28,6 @@ class PgvectorBackend(DatabaseStore[Connection]):
         known = {"ssl", *(option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults())}
         kept = "&".join(option for option in query.split("&") if option.partition("=")[0] in known)
         return {"url": f"{server}?{kept}" if kept else server}
-
-    def _is_serial(self) -> bool:
-        return True  # a transaction has the one connection to itself
 
     def _connect(self) -> Connection:
         return psycopg.connect(

@@ -8,8 +8,6 @@ from typing import Any
 from pinecone import NotFoundError, Pinecone, RetryConfig
 
 from ..model.errors import InvalidInput
-from .connected import DEFAULT_COLLECTION
-from .protocol import DEFAULT_TIMEOUT, Capabilities
 from .vector_store import Fields, KeyedStore, Matches, Row, Slot
 
 _POLL_SECONDS = 0.1
@@ -17,24 +15,18 @@ _POLL_SECONDS = 0.1
 
 class PineconeBackend(KeyedStore[Any]):
     kind = "pinecone"
-    capabilities = Capabilities(residue="vectors stay in the service's storage and backups as long as it keeps them")
+    option_names = ("url", "collection", "api_key", "timeout")
+    residue = "vectors stay in the service's storage and backups as long as it keeps them"
     rows_per_write = 24  # a request holds 2 MB, and a vector of 3,072 numbers takes 70 kB of JSON
-    confirms_from_disk = True
+    reads_back = False  # it confirms a write once that is on disk
 
-    def __init__(
-        self,
-        *,
-        url: str,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
+    def __init__(self, *, url: str | None = None, api_key: str | None = None, **options: Any) -> None:
         api_key = api_key or os.environ.get("PINECONE_API_KEY")
         if not api_key:
             raise InvalidInput("The backend 'pinecone' needs an api_key, or PINECONE_API_KEY in the environment.")
         # Pinecone's API gives an index's host with no scheme.
         url = f"https://{url}" if isinstance(url, str) and "://" not in url else url
-        super().__init__(url=url, collection=collection, api_key=api_key, timeout=timeout)
+        super().__init__(url=url, api_key=api_key, **options)
 
     def _connect(self) -> Any:
         retries = RetryConfig(max_retries=2, max_wait=self.timeout)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from qdrant_client import QdrantClient, models
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot
 
 _INDEXED = ("space", "memory")
@@ -14,7 +13,7 @@ _INDEXED = ("space", "memory")
 class QdrantBackend(KeyedStore[QdrantClient]):
     kind = "qdrant"
     suffix = ".qdrant"
-    capabilities = Capabilities(residue="vectors stay in its files until it reuses or compacts them")
+    residue = "vectors stay in its files until it reuses or compacts them"
     _most_results: int | None = None  # in strict mode
 
     def _connect(self) -> QdrantClient:

@@ -10,7 +10,6 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from .protocol import Capabilities
 from .vector_store import VECTOR, DatabaseStore, Fields, Matches, Row, Slot
 
 _DELETE = """
@@ -26,7 +25,7 @@ end
 
 class RedisBackend(DatabaseStore[redis.Redis]):
     kind = "redis"
-    capabilities = Capabilities(residue="vectors stay in its snapshot and append-only file until they are rewritten")
+    residue = "vectors stay in its snapshot and append-only file until they are rewritten"
     recreates = True
     rows_per_write = sys.maxsize  # in one transaction, so that a memory's passages never have a gap
 

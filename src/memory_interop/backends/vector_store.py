@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ..model.errors import BackendUnavailable
-from .connected import DEFAULT_COLLECTION, Client, Connected, Path, digest
-from .protocol import DEFAULT_TIMEOUT, LABEL_SPACE, Candidate, Entry, Question
+from .connected import Client, Connected, digest
+from .protocol import LABEL_SPACE, Candidate, Entry, Question
 
 VECTOR = "mi_vector"
 """The vector's field. A collection without it is someone else's, and is never written to or dropped."""
@@ -63,14 +63,9 @@ class VectorStore(Connected[Client]):
     _seen_width: int | None = None
 
     def store(self, space: str, entries: Sequence[Entry]) -> None:
+        scope = digest(space)
         rows = [
-            Row(
-                digest(space),
-                digest(space, memory.id),
-                passage,
-                f"{memory.id}:{memory.version}:{passage}",
-                list(vector),
-            )
+            Row(scope, digest(space, memory.id), passage, f"{memory.id}:{memory.version}:{passage}", list(vector))
             for memory, vectors, *_ in entries
             for passage, vector in enumerate(vectors)
         ]
@@ -107,7 +102,10 @@ class VectorStore(Connected[Client]):
         """The width of the collection's vectors, or None if it does not exist. It may raise `_not_ours()`."""
 
     def _create(self, client: Client, width: int) -> None:
-        raise self._cannot_resize(width)
+        raise BackendUnavailable(
+            f"The backend {self.name} does not fit the embedder, which gives {width} dimensions. "
+            "Make an index of that width with the cosine metric, give its url, and reindex."
+        )
 
     def _drop(self, client: Client) -> None:
         """Drops the collection. A service whose collections the user creates overrides neither this nor `_create`."""
@@ -131,12 +129,6 @@ class VectorStore(Connected[Client]):
     def _not_ours(self) -> BackendUnavailable:
         return BackendUnavailable(
             f"The backend {self.name} is refused: another program made that collection. Choose another collection."
-        )
-
-    def _cannot_resize(self, width: int) -> BackendUnavailable:
-        return BackendUnavailable(
-            f"The backend {self.name} does not fit the embedder, which gives {width} dimensions. "
-            "Make an index of that width with the cosine metric, give its url, and reindex."
         )
 
     def _release(self, client: Client | None) -> None:
@@ -179,11 +171,7 @@ class VectorStore(Connected[Client]):
 class KeyedStore(VectorStore[Client]):
     """A vector store whose rows are read and replaced by key. A memory's passages are numbered from 0, with no gap."""
 
-    confirms_from_disk: ClassVar[bool] = False  # no crash or failover of its server loses a confirmed write
-
-    def _needs_read_back(self) -> bool:
-        # An embedded engine cannot restart between two calls.
-        return bool(self.url) and not self.confirms_from_disk
+    reads_back = True
 
     def lookup(self, space: str, ids: Sequence[str]) -> list[Candidate]:
         def work(client: Client) -> list[Candidate]:
@@ -229,12 +217,10 @@ class KeyedStore(VectorStore[Client]):
 class FileStore(VectorStore[Client]):
     """A vector store with no server, which takes only a path."""
 
-    def __init__(self, *, path: Path, collection: str = DEFAULT_COLLECTION, timeout: float = DEFAULT_TIMEOUT) -> None:
-        super().__init__(path=path, collection=collection, timeout=timeout)
+    option_names = ("path", "collection", "timeout")
 
 
 class DatabaseStore(KeyedStore[Client]):
     """A vector store whose url holds its credentials, so that it takes no api_key."""
 
-    def __init__(self, *, url: str, collection: str = DEFAULT_COLLECTION, timeout: float = DEFAULT_TIMEOUT) -> None:
-        super().__init__(url=url, collection=collection, timeout=timeout)
+    option_names = ("url", "collection", "timeout")

@@ -12,8 +12,6 @@ from weaviate.classes.init import AdditionalConfig, Auth, Timeout
 from weaviate.classes.query import Filter, MetadataQuery
 
 from ..model.checks import check_count
-from .connected import DEFAULT_COLLECTION
-from .protocol import DEFAULT_TIMEOUT, Capabilities
 from .vector_store import VECTOR, Fields, KeyedStore, Matches, Row, Slot
 
 _CLOUD = (".weaviate.cloud", ".weaviate.network")
@@ -22,21 +20,14 @@ _DESCRIPTION = f"{VECTOR} has the width "
 
 class WeaviateBackend(KeyedStore[WeaviateClient]):
     kind = "weaviate"
-    capabilities = Capabilities(residue="vectors stay in its segments and commit log until it compacts them")
+    option_names = ("url", "grpc_port", "collection", "api_key", "timeout")
+    residue = "vectors stay in its segments and commit log until it compacts them"
     recreates = True
 
-    def __init__(
-        self,
-        *,
-        url: str,
-        grpc_port: int = 50051,
-        collection: str = DEFAULT_COLLECTION,
-        api_key: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-    ) -> None:
-        super().__init__(url=url, collection=collection, api_key=api_key, timeout=timeout)
+    def __init__(self, *, grpc_port: int = 50051, **options: Any) -> None:
+        super().__init__(**options)
         self._grpc_port = check_count(grpc_port, "grpc_port", 1, 65535)
-        self._class = collection[0].upper() + collection[1:].replace("-", "_")
+        self._class = self.collection[0].upper() + self.collection[1:].replace("-", "_")
 
     def _connect(self) -> WeaviateClient:
         url = urlsplit(self.url)
