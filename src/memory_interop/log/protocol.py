@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from ..model.checks import MAX_INTEGER
-from ..model.errors import StoreUnavailable
+from ..model.errors import IncompatibleStore, StoreUnavailable
 from ..model.records import REDACT, Record, make_mark
 from ..model.times import Moment
 
@@ -240,6 +240,15 @@ class Log(LogReader, Protocol):
 
     def close(self) -> None:
         """Releases the log's connections. Calling it again does nothing."""
+
+
+def check_format(location: str, version: int, newest: int) -> int:
+    """Returns the stored format's `version`. Raises `IncompatibleStore` if it is later than `newest`."""
+    if version > newest:
+        raise IncompatibleStore(
+            f"{location} is in format {version}, and this release reads up to {newest}. Upgrade memory-interop."
+        )
+    return version
 
 
 def redactions(log: LogReader, space: str) -> list[Record]:

@@ -52,6 +52,7 @@ MIGRATIONS = (
     "",
 )
 
+PAGE_BYTES = 32 * 1024 * 1024
 BODY_COLUMN = Record._fields.index("body")
 EVENT_COLUMNS = (*Record._fields, "checksum")
 READ_COLUMNS = (*ReadRecord._fields, "checksum")
@@ -82,13 +83,17 @@ class SqlReader(ABC):
         """Like `rows`, but a dialect may return only the first records, to bound their total size."""
         return self.rows(sql, parameters)
 
+    def records(self, sql: str, space: str, *parameters: Any) -> list[Record]:
+        """Runs a query for events, whose first parameter is the space."""
+        return [checked_event(space, row) for row in self.rows(sql, (space, *parameters))]
+
     def head(self, space: str) -> Head:
         rows = self.rows(_HEAD, (space,))
         return checked_head(space, rows[0]) if rows else Head()
 
     def read(self, space: str, after: int, limit: int) -> list[Record]:
         sql = f"{_SELECT} AND e.position > ? ORDER BY e.position LIMIT ?"
-        records = to_records(space, self.page(sql, (space, after, limit)))
+        records = [checked_event(space, row) for row in self.page(sql, (space, after, limit))]
         if not records:  # the end of the space, unless the next event is missing or was just committed
             return self.fetch(space, [after + 1]) if limit and after < self.head(space).position else []
         for position, record in enumerate(records, after + 1):
@@ -110,7 +115,7 @@ class SqlReader(ABC):
         for start in range(0, len(ordered), _POSITIONS_PER_STATEMENT):
             part = ordered[start : start + _POSITIONS_PER_STATEMENT]
             sql = f"{_SELECT} AND e.position IN ({_placeholders(part)}) ORDER BY e.position"
-            records += to_records(space, self.rows(sql, (space, *part)))
+            records += self.records(sql, space, *part)
         return records
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
@@ -125,22 +130,18 @@ class SqlReader(ABC):
             f"SELECT {_COLUMNS} FROM events e INDEXED BY events_by_memory "
             "WHERE e.space = ? AND e.created = ? AND e.position > ? ORDER BY e.position LIMIT ?"
         )
-        return to_records(space, self.rows(sql, (space, created, after, limit)))
+        return self.records(sql, space, created, after, limit)
 
     def marked(self, space: str, mark: bytes) -> list[Record]:
         sql = (
             f"SELECT {_COLUMNS} FROM marks m CROSS JOIN events e "
             "WHERE m.space = ? AND m.mark = ? AND e.space = m.space AND e.position = m.position ORDER BY m.position"
         )
-        return to_records(space, self.rows(sql, (space, mark)))
+        return self.records(sql, space, mark)
 
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        source, parameters = self._current_versions(space, scan)
-        columns = _SORT_COLUMNS[scan.order]
-        if after is not None:
-            source += f" AND ({', '.join(columns)}) {'<' if scan.descending else '>'} ({_placeholders(columns)})"
-            parameters += after
-        order = ", ".join(f"{column} DESC" if scan.descending else column for column in columns)
+        source, parameters = self._current_versions(space, scan, after)
+        order = order_by(_SORT_COLUMNS[scan.order], scan)
         sql = f"SELECT {_COLUMNS}, s.current_until {source} ORDER BY {order} LIMIT ?"
         return to_versions(space, self.page(sql, (*parameters, limit)))
 
@@ -182,7 +183,7 @@ class SqlReader(ABC):
             names.append(name)
         return names[1:]
 
-    def _current_versions(self, space: str, scan: Scan) -> tuple[str, list[Any]]:
+    def _current_versions(self, space: str, scan: Scan, after: Sequence[Any] | None = None) -> tuple[str, list[Any]]:
         """The FROM and WHERE clauses of a scan. `e` is a version, and `s` its memory's last record at `scan.at`."""
         conditions = [
             "e.space = ? AND e.current = e.position AND e.key IS NOT NULL AND e.position <= ?",
@@ -208,6 +209,10 @@ class SqlReader(ABC):
             condition, bounds = starts_with("e.key", scan.key_prefix)
             conditions.append(condition)
             parameters += bounds
+        if after is not None:
+            columns = _SORT_COLUMNS[scan.order]
+            conditions.append(f"({', '.join(columns)}) {'<' if scan.descending else '>'} ({_placeholders(columns)})")
+            parameters += after
         hint = f"INDEXED BY {index}" if (index := best_index(scan)) else ""  # the planner has no statistics
         return f"FROM events e {hint} CROSS JOIN events s WHERE {' AND '.join(conditions)}", parameters
 
@@ -218,7 +223,7 @@ class SqlTransaction(SqlReader):
     def __init__(self, space: str) -> None:
         self.space = space
         self._head: Head | None = None
-        self._moved = False
+        self.last_appended: Record | None = None
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> None:
         """Runs a statement whose result is not needed, so a dialect may send it with the next one."""
@@ -240,15 +245,12 @@ class SqlTransaction(SqlReader):
         head = self.head(self.space)
         last_erasure = record.position if record.changes_the_past else head.last_erasure
         self._head = Head(record.position, record.recorded_at, last_erasure, head.secret or secret)
-        self._moved = True
+        self.last_appended = record
 
     def blank(self, created: int) -> None:
-        self._overwrite([record._replace(**BLANK) for record in self.trail(self.space, created)])
+        self.rewrite([record._replace(**BLANK) for record in self.trail(self.space, created)])
 
     def rewrite(self, records: Sequence[Record]) -> None:
-        self._overwrite(records)
-
-    def _overwrite(self, records: Sequence[Record]) -> None:
         for name in self.derived_names(self.space):
             for record in records:
                 self.execute(
@@ -306,7 +308,7 @@ class SqlTransaction(SqlReader):
 
     def finish(self) -> None:
         """Saves the head, if an append moved it."""
-        if self._moved:
+        if self.last_appended:
             columns = (self.space, *self.head(self.space))
             self.execute(
                 f"INSERT INTO spaces (space, {HEAD_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) "
@@ -332,12 +334,8 @@ class SqlLog(SqlReader):
         self.transact(space, lambda transaction: transaction.drop_reads(ids))
 
 
-def to_records(space: str, rows: Sequence[Any]) -> list[Record]:
-    return [checked_event(space, row) for row in rows]
-
-
 def to_versions(space: str, rows: Sequence[Any]) -> list[Record]:
-    """Like `to_records`, for rows with one more column: the version's expiry at the scan's moment."""
+    """Makes records from rows with one more column than an event's: the version's expiry at the scan's moment."""
     versions = []
     for row in rows:
         record = checked_event(space, row[:-1])
@@ -357,6 +355,10 @@ def best_index(scan: Scan) -> str | None:
     if scan.session_id is not None:
         return "events_by_session"
     return {"created": "events_by_memory", "key": "events_by_key"}.get(scan.order)
+
+
+def order_by(columns: Sequence[str], scan: Scan) -> str:
+    return ", ".join(f"{column} DESC" if scan.descending else column for column in columns)
 
 
 def _placeholders(values: Sequence[Any]) -> str:

@@ -8,11 +8,10 @@ from typing import Any
 
 from kurrentdbclient import NewEvent
 
-from ...model.checks import MAX_INTEGER, SYSTEM_SPACE
+from ...model.checks import SYSTEM_SPACE
 from ...model.errors import LimitExceeded, StoreUnavailable
-from ...model.records import Record
 from ...model.results import Residue
-from ..protocol import Derived, Head, LogReader, ReadRecord, Scan, T, Transaction
+from ..protocol import Derived, LogReader, ReadRecord, T, Transaction
 from ..sqlite.connection import jitter
 from .client import Client, CountedEvents, size_of
 from .entries import REWRITTEN, Entry, from_event, to_events
@@ -43,32 +42,16 @@ class KurrentdbLog:
         self.identity = self._streams.identity
         self.max_event_bytes = self._client.max_event_bytes
 
-    def head(self, space: str) -> Head:
-        return self._synced(space).head(space)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Each read of `LogReader` syncs its space, and is then answered by the replica."""
+        if name.startswith("_") or name not in vars(LogReader):
+            raise AttributeError(name)
 
-    def read(self, space: str, after: int, limit: int) -> list[Record]:
-        return self._synced(space).read(space, after, limit)
+        def read(space: str, *arguments: Any, **options: Any) -> Any:
+            self._streams.catch_up(space)
+            return getattr(self._replica.log, name)(space, *arguments, **options)
 
-    def fetch(self, space: str, positions: Sequence[int]) -> list[Record]:
-        return self._synced(space).fetch(space, positions)
-
-    def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
-        return self._synced(space).latest(space, memory, upto)
-
-    def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
-        return self._synced(space).trail(space, created, after, limit)
-
-    def marked(self, space: str, mark: bytes) -> list[Record]:
-        return self._synced(space).marked(space, mark)
-
-    def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        return self._synced(space).scan(space, scan, after, limit)
-
-    def count(self, space: str, scan: Scan) -> int:
-        return self._synced(space).count(space, scan)
-
-    def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
-        return self._synced(space).reads(space, agent_id, memory, after, limit)
+        return read
 
     def spaces(self, prefix: str) -> list[str]:
         listed = sorted(space for space in self._streams.listed_spaces() if space.startswith(prefix))
@@ -131,10 +114,6 @@ class KurrentdbLog:
     def close(self) -> None:
         self._client.close()
         self._replica.log.close()
-
-    def _synced(self, space: str) -> LogReader:
-        self._streams.catch_up(space)
-        return self._replica.log
 
     def _commit(self, space: str, work: Callable[[Draft], T], *, is_slow: bool = False) -> T:
         self._client.check_open()

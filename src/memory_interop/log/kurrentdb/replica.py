@@ -45,7 +45,6 @@ class Draft(SqlTransaction):
         super().__init__(replica.space)
         self._replica = replica
         self.entries: list[Entry] = []
-        self.last_appended: Record | None = None
         self.progress = _progress(replica, replica.space)
 
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
@@ -54,10 +53,9 @@ class Draft(SqlTransaction):
     def append(self, record: Record, secret: bytes) -> None:
         super().append(record, secret)
         self.entries.append(entries.record_entry(record, secret))
-        self.last_appended = record
 
     def blank(self, created: int) -> None:
-        super().blank(created)
+        self._replica.blank(created)
         self.entries.append(Entry(entries.BLANKED, {"created": created}))
 
     def rewrite(self, records: Sequence[Record]) -> None:

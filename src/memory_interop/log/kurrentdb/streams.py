@@ -15,7 +15,7 @@ from kurrentdbclient import NewEvent
 from ...config import APP
 from ...model.checks import SYSTEM_SPACE, to_json
 from ...model.errors import IncompatibleStore, InvalidInput, StoreUnavailable
-from ..protocol import Derived
+from ..protocol import Derived, check_format
 from ..sqlite.connection import IN_MEMORY
 from .client import NO_STREAM, Client
 from .entries import Entry, from_event
@@ -141,11 +141,7 @@ class Streams:
                 f"The stream {stream} at {self._client.name} is not a memory-interop store's. "
                 "Choose another name with ?store=NAME."
             ) from None
-        if format > _FORMAT:
-            raise IncompatibleStore(
-                f"{self._client.name} is in format {format}, and this release reads up to {_FORMAT}. "
-                "Upgrade memory-interop."
-            )
+        check_format(self._client.name, format, _FORMAT)
         return identity
 
     def _diverged(self, space: str) -> StoreUnavailable:

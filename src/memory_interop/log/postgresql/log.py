@@ -10,26 +10,68 @@ from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.results import Residue
-from ..protocol import Derived, T
-from ..sql import SqlLog, SqlTransaction
+from .. import checksums
+from ..protocol import Derived, Head, T
+from ..sql import HEAD_COLUMNS, SqlLog, SqlTransaction
 from .address import parse_address
-from .connection import Connection, Disconnected
+from .connection import BEGIN, Connection, Disconnected, Statement
 from .pool import Pool
 from .reader import PostgresqlReader
-from .transaction import PostgresqlTransaction
 
 _POLL_SECONDS = 0.025
 # Derived data can be rebuilt, so skip the fsync, and do not keep a search waiting for the lock.
 _DERIVED_SETTINGS = ("synchronous_commit = off", "lock_timeout = '2s'")
 _COMMIT_ATTEMPTS = 3
+_LOCK = f"SELECT {HEAD_COLUMNS}, pg_current_xact_id()::text FROM spaces WHERE space = ? FOR UPDATE"
+_CREATE = f"INSERT INTO spaces (space, {HEAD_COLUMNS}) VALUES (?, 0, 0, 0, '', ?) ON CONFLICT DO NOTHING"
 
 
-class _CommitInDoubt(Exception):
-    """A commit was sent, and the connection was lost before its answer."""
+class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
+    """Exclusive access to one space, by a lock on its row in `spaces`.
 
-    def __init__(self, transaction: PostgresqlTransaction, result: Any) -> None:
-        self.transaction = transaction
-        self.result = result
+    A statement whose result is not needed is queued, and sent with the next query or the commit.
+    """
+
+    def __init__(self, space: str, connection: Connection, settings: Sequence[str] = ()) -> None:
+        super().__init__(space)
+        self._connection = connection
+        self._unsent: list[Statement] = []
+        lock = (_LOCK, (space,))
+        rows = connection.run([BEGIN, *((f"SET LOCAL {setting}", ()) for setting in settings), lock])
+        *head, self.id = (rows or connection.run([(_CREATE, (space, checksums.of_row(space, *Head()))), lock]))[0]
+        self._head = checksums.checked_head(space, head)
+        self._has_written = False
+
+    def execute(self, sql: str, parameters: Sequence[Any]) -> None:
+        self._unsent.append((sql, parameters))
+        self._has_written |= not sql.startswith("SELECT")
+
+    def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        self.execute(sql, parameters)
+        statements, self._unsent = self._unsent, []
+        return self._connection.run(statements)
+
+    def save_derived(self, name: str, entries: Sequence[Derived], seen: int) -> bool:
+        # After a failover, they may have been made from events that are lost.
+        is_lost = self.head(self.space).position < max((entry.last for entry in entries), default=0) <= seen
+        return not is_lost and super().save_derived(name, entries, seen)
+
+    def commit(self) -> None:
+        self.finish()
+        # With no writes, roll back: committing the row lock would cost an fsync.
+        self.rows("COMMIT" if self._has_written else "ROLLBACK", ())
+
+    def was_committed(self, connection: Connection) -> bool:
+        """Finds out, on another connection, whether a commit whose reply was lost took effect."""
+        assert self.last_appended is not None
+        # Once the lock is ours again, the old session has ended one way or the other.
+        later = PostgresqlTransaction(self.space, connection)
+        # Check both: a crash can reuse a transaction id, and another writer can store an equal record.
+        stored = later.fetch(self.space, [self.last_appended.position])
+        if not (stored and stored[0].is_same_event(self.last_appended)):
+            return False
+        status = "SELECT pg_xact_status(x) FROM CAST(? AS xid8) x WHERE x < pg_current_xact_id()"
+        return connection.rows(status, (self.id,)) == [("committed",)]
 
 
 class _ProcessState:
@@ -114,23 +156,22 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
         shared.positions = dict(self.rows("SELECT space, position FROM spaces WHERE space = ANY(?)", (spaces,)))
 
     def _commit(self, space: str, work: Callable[[SqlTransaction], T], settings: Sequence[str] = ()) -> T:
-        def attempt(connection: Connection) -> T:
+        def attempt(connection: Connection) -> tuple[T, PostgresqlTransaction | None]:
+            """Also returns the transaction, if the connection was lost before the answer to its commit."""
             transaction = PostgresqlTransaction(space, connection, settings)
             result = work(transaction)
             try:
                 transaction.commit()
             except Disconnected:
                 if transaction.last_appended:  # any other write can safely be made twice
-                    raise _CommitInDoubt(transaction, result) from None
+                    return result, transaction
                 raise
-            return result
+            return result, None
 
         for _ in range(_COMMIT_ATTEMPTS):
-            try:
-                return self._pool.using(attempt)
-            except _CommitInDoubt as doubt:
-                if self._was_committed(doubt.transaction):
-                    return doubt.result  # type: ignore[no-any-return]
+            result, in_doubt = self._pool.using(attempt)
+            if in_doubt is None or self._was_committed(in_doubt):
+                return result
         raise StoreUnavailable(
             f"The connection to {self.name} was lost at each attempt to commit. Nothing was stored. "
             "See the server's log."

@@ -11,12 +11,11 @@ from typing import Any
 
 from ...model.checks import MAX_INTEGER
 from ...model.records import Record
-from ..checksums import checked_read
+from ..checksums import checked_event, checked_read
 from ..protocol import ReadRecord, Scan
-from ..sql import EVENT_COLUMNS, READ_COLUMNS, SqlReader, best_index, starts_with, to_records, to_versions
+from ..sql import EVENT_COLUMNS, PAGE_BYTES, READ_COLUMNS, SqlReader, best_index, order_by, starts_with, to_versions
 from .schema import AGENT_PREFIX
 
-_PAGE_BYTES = 32 * 1024 * 1024
 _NAMES = ", ".join(EVENT_COLUMNS)
 _SELECT = f"SELECT {_NAMES} FROM events WHERE space = ?"
 # Before version 17, `position = ANY(...)` may be applied as a filter on the whole space.
@@ -49,40 +48,37 @@ class PostgresqlReader(SqlReader):
     def page(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         size = "sum(octet_length(body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
         sized = f"SELECT *, {size} AS size FROM ({sql}) records"
-        rows = self.rows(f"SELECT * FROM ({sized}) sized WHERE coalesce(size, 0) <= {_PAGE_BYTES}", parameters)
+        rows = self.rows(f"SELECT * FROM ({sized}) sized WHERE coalesce(size, 0) <= {PAGE_BYTES}", parameters)
         return [row[:-1] for row in rows]
 
     def records_at(self, space: str, positions: Sequence[int]) -> list[Record]:
         if not positions:
             return []
         sql = f"SELECT e.* FROM unnest(CAST(? AS bigint[])) p (position) {_EACH}"
-        return sorted(to_records(space, self.rows(sql, (list(set(map(int, positions))), space))))
+        return sorted(checked_event(space, row) for row in self.rows(sql, (list(set(map(int, positions))), space)))
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
         if isinstance(memory, int):
-            records = self._records(_LATEST_BY_CREATED, space, memory, memory, upto)
+            records = self.records(_LATEST_BY_CREATED, space, memory, memory, upto)
         else:
-            records = self._records(_LATEST_BY_KEY, space, memory[0], memory[0], *memory, upto)
+            records = self.records(_LATEST_BY_KEY, space, memory[0], memory[0], *memory, upto)
         return records[0] if records else None
 
     def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
         sql = f"{_SELECT} AND {_OF_MEMORY.format('?')} AND position > ? ORDER BY created, position LIMIT ?"
-        return self._records(sql, space, created, created, after, limit)
+        return self.records(sql, space, created, created, after, limit)
 
     def marked(self, space: str, mark: bytes) -> list[Record]:
         sql = f"SELECT e.* FROM marks p {_EACH} WHERE p.space = ? AND p.mark = ? ORDER BY p.position"
-        return self._records(sql, space, space, mark)
+        return self.records(sql, space, space, mark)
 
     def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        source, parameters = _current_versions(space, scan, after)
+        source, parameters = self._current_versions(space, scan, after)
         columns = tuple(column.replace(_AGENT, "agent_prefix") for column in _SORT_COLUMNS[scan.order])
         if (index := best_index(scan)) in ("events_by_session", "events_by_text"):
             columns = (_INDEX_COLUMNS[index][0], *columns)  # it has one value, but the planner cannot know that
-        sql = f"SELECT {_NAMES}, state_until {source} ORDER BY {_order(columns, scan)} LIMIT ?"
+        sql = f"SELECT {_NAMES}, state_until {source} ORDER BY {order_by(columns, scan)} LIMIT ?"
         return to_versions(space, self.page(sql, (*parameters, limit)))
-
-    def _current_versions(self, space: str, scan: Scan) -> tuple[str, list[Any]]:
-        return _current_versions(space, scan, None)
 
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
         source, order, parameters = "reads WHERE space = ?", "id", list[Any]([space])
@@ -99,48 +95,40 @@ class PostgresqlReader(SqlReader):
         sql = f"SELECT {', '.join(READ_COLUMNS)} FROM {source} AND id > ? ORDER BY {order} LIMIT ?"
         return [checked_read(space, row) for row in self.rows(sql, (*parameters, after, limit))]
 
-    def _records(self, sql: str, space: str, *parameters: Any) -> list[Record]:
-        return to_records(space, self.rows(sql, (space, *parameters)))
+    def _current_versions(self, space: str, scan: Scan, after: Sequence[Any] | None = None) -> tuple[str, list[Any]]:
+        """The FROM and WHERE clauses of a scan: the matching versions, each with its memory's state at `scan.at`."""
+        index = best_index(scan)
+        conditions = ["space = ? AND current = position AND key IS NOT NULL AND position <= ?"]
+        parameters: list[Any] = [space, scan.at.position]
 
+        def require(condition: str, *values: Any) -> None:
+            if None not in values:
+                conditions.append(condition)
+                parameters.extend(values)
 
-def _current_versions(space: str, scan: Scan, after: Sequence[Any] | None) -> tuple[str, list[Any]]:
-    """The FROM and WHERE clauses of a scan: the matching versions, each with its memory's state at `scan.at`."""
-    index = best_index(scan)
-    conditions = ["space = ? AND current = position AND key IS NOT NULL AND position <= ?"]
-    parameters: list[Any] = [space, scan.at.position]
-
-    def require(condition: str, *values: Any) -> None:
-        if None not in values:
-            conditions.append(condition)
-            parameters.extend(values)
-
-    require("key = ?", scan.key)
-    require("session_id BETWEEN ? AND ?", scan.session_id, scan.session_id)
-    require("text_digest BETWEEN ? AND ?", scan.text_digest, scan.text_digest)
-    for column, names in (("agent_id", scan.agent_ids), ("kind", scan.kinds)):
-        require(f"{column} = ANY(?)", None if names is None else list(names))
-    if scan.key_prefix:
-        condition, bounds = starts_with("key", scan.key_prefix)
-        require(condition, *bounds)
-    if index == "events_by_memory":
-        require("created > 0")
-    if after is not None:
-        placeholders, values = (f"?, {_GIVEN_AGENT}, ?", (*after, after[1])) if scan.order == "key" else ("?", after)
-        require(f"({', '.join(_SORT_COLUMNS[scan.order])}) {'<' if scan.descending else '>'} ({placeholders})", *values)
-    versions = (
-        f"SELECT *, {_AGENT} AS agent_prefix FROM events WHERE {' AND '.join(conditions)} "
-        f"ORDER BY {_order(_INDEX_COLUMNS[index], scan)}"
-    )
-    source = (
-        f"FROM ({versions}) e CROSS JOIN LATERAL ({_STATE}) s "
-        "WHERE state_current = position AND (state_until IS NULL OR state_until > ?)"
-    )
-    parameters += (scan.at.position, scan.at.time)
-    if scan.expiring_by is not None:
-        source += " AND state_until <= ?"
-        parameters.append(scan.expiring_by)
-    return source, parameters
-
-
-def _order(columns: Sequence[str], scan: Scan) -> str:
-    return ", ".join(f"{column} DESC" if scan.descending else column for column in columns)
+        require("key = ?", scan.key)
+        require("session_id BETWEEN ? AND ?", scan.session_id, scan.session_id)
+        require("text_digest BETWEEN ? AND ?", scan.text_digest, scan.text_digest)
+        for column, names in (("agent_id", scan.agent_ids), ("kind", scan.kinds)):
+            require(f"{column} = ANY(?)", None if names is None else list(names))
+        if scan.key_prefix:
+            condition, bounds = starts_with("key", scan.key_prefix)
+            require(condition, *bounds)
+        if index == "events_by_memory":
+            require("created > 0")
+        if after is not None:
+            slots, values = (f"?, {_GIVEN_AGENT}, ?", (*after, after[1])) if scan.order == "key" else ("?", after)
+            require(f"({', '.join(_SORT_COLUMNS[scan.order])}) {'<' if scan.descending else '>'} ({slots})", *values)
+        versions = (
+            f"SELECT *, {_AGENT} AS agent_prefix FROM events WHERE {' AND '.join(conditions)} "
+            f"ORDER BY {order_by(_INDEX_COLUMNS[index], scan)}"
+        )
+        source = (
+            f"FROM ({versions}) e CROSS JOIN LATERAL ({_STATE}) s "
+            "WHERE state_current = position AND (state_until IS NULL OR state_until > ?)"
+        )
+        parameters += (scan.at.position, scan.at.time)
+        if scan.expiring_by is not None:
+            source += " AND state_until <= ?"
+            parameters.append(scan.expiring_by)
+        return source, parameters

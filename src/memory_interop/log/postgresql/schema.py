@@ -5,6 +5,7 @@ import zlib
 
 from ...model.errors import IncompatibleStore
 from .. import sql
+from ..protocol import check_format
 from .address import Address
 from .connection import BEGIN, Connection
 
@@ -102,9 +103,4 @@ def _format(connection: Connection, address: Address) -> int:
             "Choose another with ?schema=NAME."
         )
     version: int = connection.rows("SELECT coalesce(max(version), 0) FROM memory_interop_format")[0][0]
-    if version > len(sql.MIGRATIONS):
-        raise IncompatibleStore(
-            f"{address.name} is in format {version}, and this release reads up to {len(sql.MIGRATIONS)}. "
-            "Upgrade memory-interop."
-        )
-    return version
+    return check_format(address.name, version, len(sql.MIGRATIONS))

@@ -6,8 +6,8 @@ import os
 import random
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -37,8 +37,7 @@ def connect(path: str, *, alone: bool = False, checked: bool = True) -> apsw.Con
     """
     if path != IN_MEMORY:
         _load_checksums()
-    connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)
-    try:
+    with abandon_on_error(apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)) as connection:
         if not checked:
             connection.pragma("checksum_verification", "OFF")
         if alone:
@@ -46,16 +45,19 @@ def connect(path: str, *, alone: bool = False, checked: bool = True) -> apsw.Con
         else:
             connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
         connection.execute(_PRAGMAS).fetchall()
-    except BaseException:
-        abandon(connection)
-        raise
     return connection
 
 
-def abandon(connection: apsw.Connection) -> None:
-    """Closes the connection without a checkpoint, since the -wal file or the database may be the wrong one."""
-    connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(bool(size_of(connection.filename_wal))))
-    connection.close(True)
+@contextmanager
+def abandon_on_error(connection: apsw.Connection) -> Iterator[apsw.Connection]:
+    """After an error, closes it without a checkpoint, since the -wal file or the database may be the wrong one."""
+    try:
+        yield connection
+    except BaseException:
+        with suppress(apsw.ConnectionClosedError):
+            connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(bool(size_of(connection.filename_wal))))
+            connection.close(True)
+        raise
 
 
 @functools.cache

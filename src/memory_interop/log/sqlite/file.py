@@ -11,10 +11,8 @@ import apsw
 
 from ...model.errors import StoreUnavailable
 from .ack import Acks
-from .connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon, connect, damaged, translate
+from .connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon_on_error, connect, damaged, translate
 from .setup import close_file, open_file
-
-__all__ = ["IN_MEMORY", "Connections"]
 
 _LOOK_SECONDS = 0.02  # between full checks of the files
 _EXIT_WAIT_SECONDS = 1.0
@@ -115,16 +113,15 @@ class Connections:
             self._close_connections(LOCK_WAIT_SECONDS)
 
     def after_fork(self, in_child: bool) -> None:
-        if (
-            in_child and self._open and not self._memory_lock
-        ):  # a call was still running, so the child inherited its connection
+        # A call that was still running has left its connection to the child.
+        if in_child and self._open and not self._memory_lock:
             self._closed = True
         self._draining = self._closed
         (self._memory_lock or self._opening).release()
 
     def _start(self) -> None:
         connection, self.damaged_tables = open_file(self._real)
-        try:
+        with abandon_on_error(connection):
             match connection.execute("SELECT identity FROM store").fetchall():
                 case [(str() as identity,)] if "store" not in self.damaged_tables:
                     self.identity = identity
@@ -135,9 +132,6 @@ class Connections:
                 self._pages = dict(connection.execute("SELECT name, rootpage FROM sqlite_schema WHERE type = 'table'"))
                 self._seen = _signature(self.path)
                 self._note_side_files()
-        except BaseException:
-            abandon(connection)
-            raise
         self._idle, self._open, self._closed = [connection], 1, False
 
     def _close_connections(self, timeout: float) -> None:

@@ -11,13 +11,12 @@ from ...model.errors import StoreUnavailable
 from ...model.records import Record
 from ...model.results import Residue
 from ..protocol import Damaged, Derived, T
-from ..sql import BODY_COLUMN, SqlLog, SqlTransaction
+from ..sql import BODY_COLUMN, PAGE_BYTES, SqlLog, SqlTransaction
 from .ack import count_other_commit
 from .connection import IN_MEMORY, LOCK_WAIT_SECONDS, busy_handler, damaged, translate
 from .file import Connections
 
 _POLL_SECONDS = 0.02
-_PAGE_BYTES = 32 * 1024 * 1024
 _SCRUB_WAIT_SECONDS = 5.0
 _DERIVED_WAIT_SECONDS = 2.0
 # The reads that are refused when a table is damaged. Reads by position detect gaps themselves, so `copy` still works.
@@ -48,7 +47,6 @@ class SqliteLog(SqlLog):
     """Safe for many threads and many processes on one machine. No cursor outlives a call, so none delays an erasure."""
 
     is_local = True
-    identity: str
 
     def __init__(self, path: str) -> None:
         self._connections = Connections(path)
@@ -68,7 +66,7 @@ class SqliteLog(SqlLog):
             for row in cursor:
                 rows.append(row)
                 size += len(body) if isinstance(body := row[BODY_COLUMN], bytes) else 0
-                if size > _PAGE_BYTES:
+                if size > PAGE_BYTES:
                     cursor.close(True)
                     break
             return rows

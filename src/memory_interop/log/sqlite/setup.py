@@ -8,15 +8,16 @@ from pathlib import Path
 
 import apsw
 
-from ...model.errors import IncompatibleStore, StoreUnavailable
+from ...model.errors import StoreUnavailable
 from .. import sql
+from ..protocol import check_format
 from . import ack
 from .connection import (
     CHECKSUM_BYTES,
     FAILURES,
     IN_MEMORY,
     LOCK_WAIT_SECONDS,
-    abandon,
+    abandon_on_error,
     busy_handler,
     connect,
     damaged,
@@ -39,7 +40,7 @@ def open_file(path: str) -> tuple[apsw.Connection, frozenset[str]]:
         _repair_foreign_checkpoint(path)
     deadline, may_rewrite = time.monotonic() + _ALONE_WAIT_SECONDS, True
     while True:
-        with _abandon_on_error(connect(path)) as connection:
+        with abandon_on_error(connect(path)) as connection:
             is_new = _format(connection, path) == 0
             if is_new:
                 connection.reserve_bytes("main", 0 if path == IN_MEMORY else CHECKSUM_BYTES)
@@ -67,7 +68,7 @@ def close_file(path: str, has_written: bool) -> None:
     """Cleans up after a pool's last connection has closed. If it fails, the next pool to close tries again."""
     if os.path.exists(f"{path}-wal") or not (has_written or os.path.exists(f"{path}-ack")):
         return  # SQLite removes the -wal file with the last connection of any process
-    with contextlib.suppress(StoreUnavailable, *FAILURES), _abandon_on_error(connect(path, alone=True)) as connection:
+    with contextlib.suppress(StoreUnavailable, *FAILURES), _exclusive(path) as connection:
         if os.path.exists(f"{path}-ack"):
             ack.check_nothing_lost(connection, path)
         ack.release(connection, path)
@@ -77,9 +78,8 @@ def recover_file(path: str) -> int | None:
     """Accepts the store in its present state. Returns how many acknowledged events it lacks, or None if unknown."""
     real = os.path.realpath(path)
     try:
-        with _abandon_on_error(connect(real, alone=True, checked=False)) as connection:
+        with _exclusive(real, checked=False) as connection:
             if not (_format(connection, real) and has_state(connection)):
-                connection.close()
                 return 0
             lost = ack.lost_events(connection, real)
             ack.release(connection, real, seal=_renew_checksums(connection))
@@ -104,13 +104,11 @@ def has_state(connection: apsw.Connection) -> bool:
 
 
 @contextlib.contextmanager
-def _abandon_on_error(connection: apsw.Connection) -> Iterator[apsw.Connection]:
-    try:
+def _exclusive(path: str, *, checked: bool = True) -> Iterator[apsw.Connection]:
+    """The only connection to the file. Raises BusyError if there is another."""
+    with abandon_on_error(connect(path, alone=True, checked=checked)) as connection:
         yield connection
-    except BaseException:
-        with contextlib.suppress(apsw.ConnectionClosedError):
-            abandon(connection)
-        raise
+    connection.close()
 
 
 def _create_file(path: str) -> None:
@@ -134,12 +132,7 @@ def _format(connection: apsw.Connection, path: str) -> int:
     stub = not tables and size_of(path) == 1
     if application != _APPLICATION_ID and (application or version or tables or stub):
         raise not_ours(path)
-    if version > len(sql.MIGRATIONS):
-        raise IncompatibleStore(
-            f"{path} is in format {version}, and this release reads up to {len(sql.MIGRATIONS)}. "
-            "Upgrade memory-interop."
-        )
-    return version
+    return check_format(path, version, len(sql.MIGRATIONS))
 
 
 def _migrate(connection: apsw.Connection, path: str) -> None:
@@ -196,16 +189,14 @@ def _add_checksums(path: str) -> bool:
     It locks the file and raises the format first, since an older release would write pages with no checksum. A damaged
     file is left unchanged, so that the damage gets no valid checksums, and the result is False.
     """
-    with _abandon_on_error(connect(path, alone=True)) as connection:
+    with _exclusive(path) as connection:
         if not has_state(connection):
             if _damaged_tables(connection):
-                connection.close()
                 return False
             _migrate(connection, path)
             _rewrite(connection)
             connection.execute(f"BEGIN; {ack.STATE_TABLE}; COMMIT")
             ack.release(connection, path)
-    connection.close()
     return True
 
 
@@ -215,15 +206,11 @@ def _repair_foreign_checkpoint(path: str) -> None:
         return
     if not (os.access(path, os.W_OK) and os.access(Path(path).parent, os.W_OK)):
         return
-    with (
-        contextlib.suppress(apsw.BusyError),
-        _abandon_on_error(connect(path, alone=True, checked=False)) as connection,
-    ):
+    with contextlib.suppress(apsw.BusyError), _exclusive(path, checked=False) as connection:
         if _format(connection, path) and has_state(connection):
             ack.check_nothing_lost(connection, path)
             if ack.is_in_use(connection, path):
                 ack.release(connection, path, seal=_renew_checksums(connection))
-        connection.close()
 
 
 def _renew_checksums(connection: apsw.Connection) -> bool:
