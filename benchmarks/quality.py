@@ -9,11 +9,11 @@ from unittest.mock import patch
 import numpy as np
 
 from memory_interop import MemoryStore
+from memory_interop.recall import weights
 from memory_interop.recall.embedders.interface import embed_passages, embed_whole
 from memory_interop.recall.embedders.onnx import OnnxEmbedder
 from memory_interop.recall.index.vectors import NativeVectors
 from memory_interop.recall.ranking import scores
-from memory_interop.recall.weights import WEIGHTS
 
 from . import datasets
 from .datasets import Conversation
@@ -71,7 +71,7 @@ def _kept_of_exact(store: MemoryStore, conversation: Conversation) -> Iterator[f
     for question, _ in conversation.questions:
         vector = embed_whole(embedder, question)
         cosines = np.array(
-            [max(found[0], *(found[1:] * WEIGHTS.later_passage), -1) for found in (p @ vector for p in passages)],
+            [max(found[0], *(found[1:] * weights.LATER_PASSAGE), -1) for found in (p @ vector for p in passages)],
             np.float32,
         )
         quick = {hit.id for hit in store.search(question)}

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,27 +36,19 @@ class _Model(NamedTuple):
         return self.recipe.pool(output, len(self.tokenizer.ids(prefix)) - 1 if prefix else 0)
 
 
+@dataclass(eq=False)
 class LocalEmbedder:
     """Embeds each text alone, so that its vector never depends on what it was batched with."""
 
-    english_only = False
-    variant = ""
-
-    def __init__(
-        self,
-        name: str,
-        source: HubModel | FolderModel,
-        weights: tuple[str, ...],
-        open_network: Callable[[Path, Recipe], Network],
-        recipe: Recipe | None = None,
-    ) -> None:
-        self.name = name
-        self._source = source
-        self._weights = weights
-        self._open_network = open_network
-        self._recipe = recipe
-        self._model: _Model | None = None
-        self._failure: tuple[float, str] | None = None
+    name: str
+    source: HubModel | FolderModel
+    weights: tuple[str, ...]  # file names, of which the first that exists is used
+    open_network: Callable[[Path, Recipe], Network]
+    recipe: Recipe | None = None  # by default it is read from the model's files
+    variant: str = ""
+    english_only: bool = False
+    _model: _Model | None = field(default=None, init=False, repr=False)
+    _failure: tuple[float, str] | None = field(default=None, init=False, repr=False)
 
     @property
     def window(self) -> int:
@@ -86,10 +79,10 @@ class LocalEmbedder:
             if self._failure and time.monotonic() < self._failure[0]:
                 raise BackendUnavailable(self._failure[1])
             try:
-                tokenizer = required_file(self._source, "tokenizer.json")
-                weights = required_file(self._source, *self._weights)
-                recipe = self._recipe or read_recipe(self._source)
-                self._model = _shared_model(tokenizer, weights, self._open_network, recipe, self.name)
+                tokenizer = required_file(self.source, "tokenizer.json")
+                weights = required_file(self.source, *self.weights)
+                recipe = self.recipe or read_recipe(self.source)
+                self._model = _shared_model(tokenizer, weights, self.open_network, recipe, self.name)
             except BackendUnavailable as error:
                 self._failure = time.monotonic() + RETRY_SECONDS, str(error)
                 raise

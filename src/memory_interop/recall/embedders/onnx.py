@@ -27,19 +27,16 @@ _INPUTS: dict[str, Callable[[Any], Any]] = {
 class OnnxEmbedder(LocalEmbedder):
     @classmethod
     def default(cls) -> Self:
-        embedder = cls(DEFAULT_MODEL.repository, DEFAULT_MODEL, _DEFAULT_WEIGHTS, _Session, Recipe())
-        embedder.english_only = True
-        return embedder
+        return cls(DEFAULT_MODEL.repository, DEFAULT_MODEL, _DEFAULT_WEIGHTS, _Session, Recipe(), english_only=True)
 
     @classmethod
     def from_hub(cls, name: str) -> Self:
         if name == DEFAULT_MODEL.repository:
             return cls.default()
         repository, _, revision = name.partition("@")
-        embedder = cls(name, HubModel(repository, revision or "main"), _WEIGHTS, _Session)
-        embedder.variant = "its own recipe"  # which is not known before the download
-        embedder.english_only = repository == DEFAULT_MODEL.repository
-        return embedder
+        source, is_default = HubModel(repository, revision or "main"), repository == DEFAULT_MODEL.repository
+        # The recipe is not known before the download.
+        return cls(name, source, _WEIGHTS, _Session, variant="its own recipe", english_only=is_default)
 
     @classmethod
     def from_folder(cls, folder: str) -> Self:
@@ -52,9 +49,7 @@ class OnnxEmbedder(LocalEmbedder):
             recipe = read_recipe(source)
         except (BackendUnavailable, OSError) as error:
             raise InvalidInput(str(error)) from None
-        embedder = cls(name, source, _WEIGHTS, _Session, recipe)
-        embedder.variant = "" if recipe == Recipe() else str(tuple(recipe))
-        return embedder
+        return cls(name, source, _WEIGHTS, _Session, recipe, variant="" if recipe == Recipe() else str(tuple(recipe)))
 
 
 class _Session:

@@ -37,7 +37,7 @@ class Labels:
 
     def fits(self, label_id: str, width: int | None) -> bool:
         """Whether it is of this log and this embedder. A width of None is unknown."""
-        return label_id.startswith(self._model if width is None else f"{self._model}{width % 2**16:04x}")
+        return label_id.startswith(self._model if width is None else self._prefix(width))
 
     def read(self) -> Label | None:
         """Raises if another log feeds the collection. Of labels that were stored at once, all agree on one."""
@@ -52,9 +52,7 @@ class Labels:
         return label
 
     def claim(self, width: int, replacing: Label | None) -> Label:
-        label = Label(
-            f"{self._model}{width % 2**16:04x}{os.urandom(4).hex()}", replacing.generation + 1 if replacing else 1
-        )
+        label = Label(self._prefix(width) + os.urandom(4).hex(), replacing.generation + 1 if replacing else 1)
         if self._unconfirmed and self._unconfirmed.id[:24] == label.id[:24]:
             label = label._replace(id=self._unconfirmed.id)  # so that failing often leaves one label, not many
         self._unconfirmed = label
@@ -81,6 +79,9 @@ class Labels:
 
     def unseal(self, space: str, label_id: str) -> None:
         self._backend.remove(self._seal_space(space), [label_id])
+
+    def _prefix(self, width: int) -> str:
+        return f"{self._model}{width % 2**16:04x}"
 
     def _seal_space(self, space: str) -> str:
         return f"{LABEL_SPACE}/{digest(self._owner, space)}"

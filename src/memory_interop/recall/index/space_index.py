@@ -16,8 +16,8 @@ from ...model.errors import StoreUnavailable
 from ...model.filters import Filter
 from ...model.records import to_memory
 from ...model.times import Moment
+from .. import weights
 from ..arrays import NEVER, Column, Mask, Rows, Scores
-from ..weights import WEIGHTS
 from . import facets, segments
 from .postings import RUN_ROWS, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
@@ -122,9 +122,9 @@ class Index:
         first = len(self)
         for name in ROW.names or ():
             self._columns[name].extend(segment.rows[name])
-        self._columns["substance"].extend(WEIGHTS.substance(segment.rows))
-        self._columns["news"].extend(WEIGHTS.news(segment.rows))
-        self._columns["unshared"].extend(1 - WEIGHTS.reply * (segment.rows["session"] != 0))
+        self._columns["substance"].extend(weights.substance(segment.rows))
+        self._columns["news"].extend(weights.news(segment.rows))
+        self._columns["unshared"].extend(1 - weights.REPLY * (segment.rows["session"] != 0))
         for pairs, column in ((segment.sources, self.sources), (segment.supersessions, self.supersessions)):
             if len(pairs):
                 sources, found = self._rows_at(pairs["source"])

@@ -16,12 +16,12 @@ from ...model.errors import BackendUnavailable
 from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
+from .. import weights
 from ..arrays import Column, Mask, Rows, Scores
 from ..bare_secrets import with_secret_marked
 from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
 from ..embedders.vectors import unit
 from ..text.sentences import LONGEST, sentences
-from ..weights import WEIGHTS
 from . import facets
 from .space_index import Index, View, load_if_sound, save_if_possible
 
@@ -43,8 +43,8 @@ def _layout(width: int) -> np.dtype[Any]:
 
 def _checks(owners: Rows, values: NDArray[Any]) -> Rows:
     """A weighted sum and the position. Unlike the square, it shows a changed sign, a zeroed row or a misplaced one."""
-    weights = (np.arange(values.shape[1]) % 127 + 1).astype(np.int8)
-    sums = np.asarray(simsimd.cdist(weights[None], values, metric="dot"))[0] if len(values) else owners
+    factors = (np.arange(values.shape[1]) % 127 + 1).astype(np.int8)
+    sums = np.asarray(simsimd.cdist(factors[None], values, metric="dot"))[0] if len(values) else owners
     return (sums.astype(np.int64) + owners).astype(np.int32)
 
 
@@ -120,20 +120,17 @@ class StoredVectors:
         entries = []
         for run in np.split(positions, np.flatnonzero(np.diff(positions) > 16) + 1) if len(positions) else ():
             entries += load_if_sound(self._log, self._space, self._name, int(run[0]), int(run[-1]))
-        owners, passages = self._unpack(entries)
-        values = np.ascontiguousarray(passages["values"])
-        sound = np.asarray(simsimd.dot(values, values)).reshape(-1) == passages["square"] if len(values) else owners > 0
-        sound &= _checks(owners, values) == passages["check"]
-        keep = np.isin(owners, positions) & ~np.isin(owners, owners[~sound])
-        return (owners, passages) if keep.all() else (owners[keep], passages[keep])
-
-    def _unpack(self, entries: Sequence[tuple[int, int, bytes]]) -> tuple[Rows, Passages]:
         size = self._layout.itemsize
         entries = [entry for entry in entries if len(entry[2]) % size == 0]
         blobs = [entry[2] for entry in entries]
         counts = np.fromiter(map(len, blobs), np.int64, len(blobs)) // size
         owners = np.array([entry[0] for entry in entries], np.int64).repeat(counts)
-        return owners, np.frombuffer(b"".join(blobs), self._layout)
+        passages = np.frombuffer(b"".join(blobs), self._layout)
+        values = np.ascontiguousarray(passages["values"])
+        sound = np.asarray(simsimd.dot(values, values)).reshape(-1) == passages["square"] if len(values) else owners > 0
+        sound &= _checks(owners, values) == passages["check"]
+        keep = np.isin(owners, positions) & ~np.isin(owners, owners[~sound])
+        return (owners, passages) if keep.all() else (owners[keep], passages[keep])
 
     def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
         seen = self._log.head(self._space).position
@@ -154,16 +151,14 @@ class StoredVectors:
             failures = [self._try({position: text}, vectors) for position, text in texts.items()]
             failure = next(filter(None, failures), None)
         self.failure = failure or self.failure
-        made, entries, start = sorted(vectors), [], 0
+        made = sorted(vectors)
         passages = quantise(np.concatenate([np.zeros((0, self.width), np.float32), *map(vectors.__getitem__, made)]))
         owners = np.repeat(np.array(made, np.int64), [len(vectors[position]) for position in made])
         passages["check"] = _checks(owners, np.ascontiguousarray(passages["values"]))
-        for position in made:
-            end = start + len(vectors[position])
-            entries.append(Derived(position, position, passages[start:end].tobytes()))
-            start = end
+        groups = np.split(passages, owners.searchsorted(made[1:]))
+        entries = [Derived(position, position, group.tobytes()) for position, group in zip(made, groups, strict=False)]
         save_if_possible(self._log, self._space, self._name, entries, seen)
-        return self._unpack(entries)
+        return owners, passages
 
     def _try(self, texts: dict[int, list[str]], vectors: dict[int, Any]) -> BackendUnavailable | None:
         try:
@@ -263,7 +258,7 @@ class NativeVectors:
         cosines = self._first.cosines(quantised, size)
         if len(rows := self._further_rows.values):
             further, inside = self._further.cosines(quantised, len(rows)), rows < size
-            np.maximum.at(cosines, rows[inside], further[inside] * np.float32(WEIGHTS.later_passage))
+            np.maximum.at(cosines, rows[inside], further[inside] * np.float32(weights.LATER_PASSAGE))
         return cosines
 
     def first_passages(self, rows: Rows) -> NDArray[np.int8]:

@@ -70,9 +70,7 @@ class CrossEncoder:
         return result
 
 
-@functools.cache
-def shared_cross_encoder() -> CrossEncoder:
-    return CrossEncoder()
+shared_cross_encoder = functools.cache(CrossEncoder)
 
 
 def _gelu(x: Scores) -> Scores:

@@ -7,12 +7,12 @@ import numpy as np
 from ...backends import Candidate
 from ...model.records import digest_text, to_memory
 from ...requests.reads import Search
+from .. import weights
 from ..arrays import Mask, Scores
 from ..embedders.vectors import unit
 from ..feed.feeder import Proposal
 from ..index.space_index import View
 from ..index.vectors import StoredVectors
-from ..weights import WEIGHTS
 
 CANDIDATES = 200
 
@@ -51,7 +51,7 @@ def score(
     # These vectors are read for this search only: with a backend, the process keeps none.
     for owners, passages in stored.obtain(view["position"][rest if is_enough else rest | unscored]):
         found = unit(passages["values"]) @ query
-        found[1:][owners[1:] == owners[:-1]] *= WEIGHTS.later_passage
+        found[1:][owners[1:] == owners[:-1]] *= weights.LATER_PASSAGE
         np.maximum.at(cosines, view["position"].searchsorted(owners), found)
     return cosines, view.visible
 
@@ -62,7 +62,7 @@ def _cosines(candidates: list[Candidate], view: View, fed: Mask) -> tuple[Scores
     for id, version, cosine, passage in candidates:
         if math.isfinite(cosine):
             key = digest_text(id), version
-            best[key] = max(cosine * (WEIGHTS.later_passage if passage else 1), best.get(key, -1))
+            best[key] = max(cosine * (weights.LATER_PASSAGE if passage else 1), best.get(key, -1))
     cosines, compared = np.zeros(len(view), np.float32), np.zeros(len(view), np.bool_)
     rows = np.flatnonzero(np.isin(view["memory"], [memory for memory, _ in best]) & fed)
     for row, memory, version in zip(rows, view["memory"][rows].tolist(), view["version"][rows].tolist(), strict=True):

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model.times import SECOND, to_datetime
+from .. import weights
 from ..arrays import NEVER, Mask, Rows, Scores, nth_best
 from ..index import facets
 from ..index.space_index import View
 from ..text.dates import Period
 from ..text.words import terms
-from ..weights import WEIGHTS
 from .query import Query
 
 LENDERS = 128  # only this many of the best matches boost their neighbours and sessions
@@ -52,7 +52,7 @@ class Ranking:
 
     def cosines(self) -> Scores | None:
         meaning = self._shares.get("meaning")
-        return meaning if meaning is None or self.query is None else meaning / np.float32(WEIGHTS.meaning)
+        return meaning if meaning is None or self.query is None else meaning / np.float32(weights.MEANING)
 
     def keywords(self) -> Scores:
         """Each row's match by its own words, from 0 to 1."""
@@ -62,7 +62,7 @@ class Ranking:
         """The same for these rows, with the words of the two messages on either side."""
         if self._keywords is None:
             return self._nothing[rows]
-        factors = np.array([1, WEIGHTS.one_before, WEIGHTS.two_before, WEIGHTS.one_after, WEIGHTS.two_after], "f4")
+        factors = np.array([1, weights.ONE_BEFORE, weights.TWO_BEFORE, weights.ONE_AFTER, weights.TWO_AFTER], "f4")
         return self._keywords.signal(self._keywords.best_sums(np.stack([rows, *self._around(rows)]), factors), 1)
 
     def fit(self, name: str) -> Scores:
@@ -93,11 +93,11 @@ class Ranking:
         keywords = self._keywords = _Keywords(view, wanted)
         self.matched = keywords.sums > 0
         if names:
-            self.matched |= self._fits["speaker"] >= min(1, WEIGHTS.mentions_speaker)
-        share = 1 - WEIGHTS.meaning if self._shares else 1.0
+            self.matched |= self._fits["speaker"] >= min(1, weights.MENTIONS_SPEAKER)
+        share = 1 - weights.MEANING if self._shares else 1.0
         own = self._shares["keywords"] = keywords.signal(keywords.sums, share)
         if "meaning" in self._shares:
-            self._shares["meaning"] *= np.float32(WEIGHTS.meaning)
+            self._shares["meaning"] *= np.float32(weights.MEANING)
             own = own + self._shares["meaning"]
         # A memory that stands alone is its own context, so that facts do not lose to messages.
         scores: Scores = own * view["unshared"]
@@ -110,7 +110,7 @@ class Ranking:
                 self._fits["news"] = view["news"]
             if query.asks_when:
                 undated = ~view["dated"] & (view["session"] != 0)
-                self._fits["undated"] = 1 - undated * np.float32(1 - WEIGHTS.undated)
+                self._fits["undated"] = 1 - undated * np.float32(1 - weights.UNDATED)
         for fit in self._fits.values():
             scores *= fit
         self._lift(scores, query, None if names else keywords.holding_all())
@@ -134,9 +134,9 @@ class Ranking:
         np.maximum.at(best, session_of, own[rows])
         # A geometric mean, so that a good session does not carry a message that has nothing to do with the query.
         in_session = np.sqrt(best[session_of] * (own[rows] + gained)) - own[rows]
-        self._lent["neighbours"] = rows, gained * np.float32(1 - WEIGHTS.reply - WEIGHTS.session)
-        self._lent["reply"] = rows, replies * np.float32(WEIGHTS.reply)
-        self._lent["session"] = rows, in_session * np.float32(WEIGHTS.session)
+        self._lent["neighbours"] = rows, gained * np.float32(1 - weights.REPLY - weights.SESSION)
+        self._lent["reply"] = rows, replies * np.float32(weights.REPLY)
+        self._lent["session"] = rows, in_session * np.float32(weights.SESSION)
 
     def _around(self, rows: Rows) -> list[Rows]:
         """The rows one and two before, and one and two after, or NEVER."""
@@ -158,14 +158,14 @@ class Ranking:
         named = [(word, rows) for word, (rows, _) in zip(query.words, found, strict=True) if len(rows)]
         names = {term for word, _ in named for term in terms(word)}
         if named:
-            fit = self._fits["speaker"] = np.full(len(view), WEIGHTS.other_speaker, np.float32)
+            fit = self._fits["speaker"] = np.full(len(view), weights.OTHER_SPEAKER, np.float32)
             for rows, _ in view.find(sorted(names)):
-                fit[rows] = np.where(view["session"][rows] != 0, WEIGHTS.mentions_speaker, 1)
+                fit[rows] = np.where(view["session"][rows] != 0, weights.MENTIONS_SPEAKER, 1)
             for _, rows in named[1:]:
-                fit[rows] = WEIGHTS.later_named_speaker
+                fit[rows] = weights.LATER_NAMED_SPEAKER
             fit[named[0][1]] = 1
         elif query.is_about_self:
-            self._fits["speaker"] = 1 - view["replies"] * np.float32(1 - WEIGHTS.not_the_user)
+            self._fits["speaker"] = 1 - view["replies"] * np.float32(1 - weights.NOT_THE_USER)
         return names
 
     def _fit_time(self, query: Query, other_words: int) -> None:
@@ -179,7 +179,7 @@ class Ranking:
         for start, end in spans:
             # What happened is told afterwards more often than before.
             np.minimum(gap, np.maximum(2 * (start - times), times - end), out=gap)
-        near = 1 / (1 + gap.clip(0).astype(np.float32) * np.float32(1 / (_DAY * WEIGHTS.days_to_half)))
+        near = 1 / (1 + gap.clip(0).astype(np.float32) * np.float32(1 / (_DAY * weights.DAYS_TO_HALF)))
         for period in query.periods:
             near[np.logical_and.reduce([view.holding([term]) for term in period.terms])] = 1
         days = [day for start, end in spans if end - start <= 7 * _DAY for day in range(start // _DAY, end // _DAY)]
@@ -187,7 +187,7 @@ class Ranking:
         self.in_period = near == 1
         best = near.max(where=view.visible, initial=0)
         # In "What did we decide yesterday?", the date is most of what is asked.
-        kept = WEIGHTS.other_time if other_words > 1 else WEIGHTS.other_time_alone
+        kept = weights.OTHER_TIME if other_words > 1 else weights.OTHER_TIME_ALONE
         self._fits["time"] = 1 - (best - near).clip(0) * np.float32(1 - kept)
 
     def _lift(self, scores: Scores, query: Query, whole_matches: Rows | None) -> None:
@@ -225,8 +225,8 @@ class _Keywords:
     def __init__(self, view: View, wanted: list[int]) -> None:
         count, lengths = int(np.count_nonzero(view.visible)), view["length"]
         total = lengths.sum(dtype=np.int64) if count == len(view) else (lengths * view.visible).sum(dtype=np.int64)
-        base = np.float32(WEIGHTS.saturation * (1 - WEIGHTS.length_norm))
-        per_word = np.float32(WEIGHTS.saturation * WEIGHTS.length_norm / max(1.0, int(total) / max(count, 1)))
+        base = np.float32(weights.SATURATION * (1 - weights.LENGTH_NORM))
+        per_word = np.float32(weights.SATURATION * weights.LENGTH_NORM / max(1.0, int(total) / max(count, 1)))
         self.sums = np.zeros(len(view), np.float32)
         self._wanted = len(wanted)
         self._found: list[_Found] = []
@@ -240,7 +240,7 @@ class _Keywords:
                 found = np.float32(rarity) * times / (times + base + per_word * lengths[rows].astype(np.float32))
                 self.sums[rows] += found
                 self._found.append(_Found(rows, found))
-        self._half = np.float32(math.sqrt(squares) ** (1 - WEIGHTS.spread) * total_rarity**WEIGHTS.spread or 1)
+        self._half = np.float32(math.sqrt(squares) ** (1 - weights.SPREAD) * total_rarity**weights.SPREAD or 1)
 
     def signal(self, sums: Scores, most: float) -> Scores:
         """From 0 towards `most`, by the query's own weight and never by the best hit's."""
