@@ -93,7 +93,8 @@ class LocalEngine:
             appender = Appender(guard(log) if guard else log, scope.space, self.now(), scope.stamp)
             return Writer(appender).run(request.writes, request.idempotency_key)
 
-        self.now()  # reading the clock may need a connection to the log's server, so do it before locking
+        if not self.log.is_local:
+            self.now()  # reading the clock may need a connection to the log's server, so do it before locking
         return self.log.transact(scope.space, work)
 
     def get(self, scope: Scope, request: reads.Get) -> Memory | None:

@@ -158,7 +158,7 @@ class Writer:
         if sources is None:
             # A value that was combined with the previous one still rests on that one's sources.
             kept = previous.get("derived_from", []) if put.derived_from is None or _combines(put, live) else []
-            sources = self._sources(put, kept)
+            sources = self._sources(put, kept) if put.derived_from else kept
         if schema:
             validate(self._log, self._space, schema, value)
         content = (content or {}) | put_content(value, text, context, schema, sources, put.vector, put.vector_model)

@@ -238,7 +238,7 @@ class SqlTransaction(SqlReader):
 
     def append(self, record: Record, secret: bytes) -> None:
         self.execute(_INSERT, (self.space, *record, checksums.of_event(self.space, record)))
-        for mark in set(split_marks(record.marks)):
+        for mark in set(split_marks(record.marks)) if record.marks else ():
             self.execute(
                 "INSERT INTO marks (space, mark, position) VALUES (?, ?, ?)", (self.space, mark, record.position)
             )

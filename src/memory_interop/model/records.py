@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import re
+from dataclasses import make_dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from .checks import to_canonical_json
 from .errors import StoreUnavailable
+from .json_form import JsonForm
 from .results import Event, Memory, Ref
 from .times import optional_datetime, to_datetime
 
@@ -74,11 +76,12 @@ class Record(NamedTuple):
 
     def content(self) -> dict[str, Any]:
         try:
-            return json.loads(self.body.decode()) if self.body else {}
+            return _decode(self.body.decode())[0] if self.body else {}
         except ValueError:
             raise StoreUnavailable(f"The event at position {self.position} is damaged. Restore a backup.") from None
 
 
+_decode = json.JSONDecoder().raw_decode  # half the cost of `json.loads`, for a short body
 _EVENT_FIELDS = Record._fields.index("created")
 
 BLANK: dict[str, Any] = {
@@ -169,15 +172,18 @@ def put_content(
 ) -> dict[str, Any]:
     """What the body of a `put` holds. Whatever is empty is left out, and so is a text that is the value itself."""
     content = {"value": value} if text == value else {"value": value, "text": text}
-    names = ("context", "schema", "derived_from", "vector", "vector_model")
-    for name, item in zip(names, (context, schema, derived_from, vector, vector_model), strict=True):
-        if item:
-            content[name] = item
-    return content
+    if not (context or schema or derived_from or vector):
+        return content
+    rest = {"context": context, "schema": schema, "derived_from": derived_from, "vector": vector}
+    return content | {name: item for name, item in (*rest.items(), ("vector_model", vector_model)) if item}
 
 
 def text_in(content: dict[str, Any]) -> str:
     return content["text"] if "text" in content else content["value"]  # type: ignore[no-any-return]
+
+
+# A frozen dataclass takes four times as long to fill, and every read makes some. This one has the same slots.
+_Draft = make_dataclass("Memory", Memory.__match_args__, bases=(JsonForm,), slots=True, eq=False, repr=False)
 
 
 def to_memory(space: str, record: Record, with_vector: bool = False, content: dict[str, Any] | None = None) -> Memory:
@@ -187,7 +193,7 @@ def to_memory(space: str, record: Record, with_vector: bool = False, content: di
     assert record.kind is not None
     assert record.valid_from is not None
     updated_at = to_datetime(record.recorded_at)
-    return Memory(
+    memory = _Draft(
         record.id,
         space,
         record.agent_id,
@@ -208,6 +214,8 @@ def to_memory(space: str, record: Record, with_vector: bool = False, content: di
         _refs_in(content),
         content.get("vector") if with_vector else None,
     )
+    memory.__class__ = Memory
+    return memory  # type: ignore[no-any-return]
 
 
 def to_event(space: str, record: Record) -> Event:

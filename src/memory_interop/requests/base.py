@@ -51,7 +51,8 @@ class Arguments:
     """Like a frozen dataclass whose constructor checks each field by the `Rule` in its annotation."""
 
     fields: ClassVar[dict[str, Field]] = {}
-    _required: ClassVar[frozenset[str]]
+    _defaults: ClassVar[dict[str, Any]]
+    _required: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -65,21 +66,25 @@ class Arguments:
                         f"{cls.__name__}.{name} has no check. Use a type of requests/arguments.py, or a Rule."
                     )
                 cls.fields[name] = Field(kind, rule, getattr(cls, name, REQUIRED), NoneType in others)
-        cls._required = frozenset(name for name, field in cls.fields.items() if field.default is REQUIRED)
+        cls._defaults = {name: field.default for name, field in cls.fields.items()}
+        cls._required = [name for name, default in cls._defaults.items() if default is REQUIRED]
 
     def __init__(self, /, **given: Any) -> None:
-        fields, values = self.fields, vars(self)
-        if not given.keys() <= fields.keys():
-            unknown = brief(min(given.keys() - fields.keys()))
-            raise InvalidInput(f"Unknown option {unknown}. The options are: {', '.join(sorted(fields))}.")
-        if not self._required <= given.keys():
-            raise InvalidInput(f"{min(self._required - given.keys())} is missing. Give it.")
+        self._fill(given)
+
+    def _fill(self, given: Mapping[str, Any]) -> None:
+        """It runs for every call, so a value that is the default costs one look-up."""
+        defaults, values = self._defaults, self.__dict__
         for name, value in given.items():
-            _, rule, default, takes_none = fields[name]
-            if value is not default:
-                values[name] = (
-                    value if rule.check is None or (value is None and takes_none) else rule.check(value, name)
-                )
+            if value is defaults.get(name, REQUIRED) or name == "self":
+                continue
+            if name not in defaults:
+                raise InvalidInput(f"Unknown option {brief(name)}. The options are: {', '.join(sorted(defaults))}.")
+            _, rule, _, takes_none = self.fields[name]
+            values[name] = value if rule.check is None or (value is None and takes_none) else rule.check(value, name)
+        for name in self._required:
+            if name not in values:
+                raise InvalidInput(f"{name} is missing. Give it.")
         self.check()
 
     def check(self) -> None:
@@ -88,10 +93,9 @@ class Arguments:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """From a method's `locals()`, so that none of its arguments can be forgotten."""
-        # Most arguments have their default, and dropping those here is the cheapest way past their checks.
-        given = {name: value for name, value in arguments.items() if value is not getattr(cls, name, REQUIRED)}
-        given.pop("self", None)
-        return cls(**given)
+        made = cls.__new__(cls)
+        Arguments._fill(made, arguments)
+        return made
 
     @classmethod
     def unchecked(cls, **values: Any) -> Self:

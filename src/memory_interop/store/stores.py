@@ -87,7 +87,7 @@ class MemoryStore(Verbs):
             wait_for_starts(self._engine, scope.space or self.require_space())
         if isinstance(request, Commit):
             return cast(R, commit(self._engine, scope, request))
-        if not isinstance(request, Read):
+        if not ((self._reader or scope.also_read) and isinstance(request, Read)):
             return self._engine.run(scope, request)
         if scope.also_read and request.operation.also_reads and isinstance(request.as_of, int):
             raise InvalidInput("A position belongs to one space, and this view reads several. Give as_of as a time.")

@@ -516,7 +516,7 @@ class Verbs(ABC):
         return writes.put_from_item(item)
 
     def _commit_one(self, write: Write) -> Memory:
-        for memory in self.commit([write])[0]:
+        for memory in self.run(writes.Commit.unchecked(writes=[write]))[0]:
             return memory
         raise NotFound("What this idempotency key first stored has been erased, and a retry does not bring it back.")
 

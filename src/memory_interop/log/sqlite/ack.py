@@ -68,9 +68,10 @@ class Acks:
         """Records the count that a commit raised. A failure here is ignored, since the commit is already durable."""
         assert self._file is not None
         if count := events or other_commits:
-            with contextlib.suppress(OSError):
-                os.lseek(self._file, _TOKEN_BYTES if events else _TOKEN_BYTES + _SLOT.size, os.SEEK_SET)
-                os.write(self._file, _pack(count))
+            try:
+                _write_at(self._file, _pack(count), _TOKEN_BYTES if events else _TOKEN_BYTES + _SLOT.size)
+            except OSError:
+                return
 
     def leave(self) -> bool:
         """Closes the -ack file. Returns whether it was open."""
@@ -157,6 +158,14 @@ def _counts(connection: apsw.Connection) -> Counts:
 
 def _inode(path: str) -> str:
     return str(os.stat(path).st_ino)
+
+
+def _seek_and_write(file: int, data: bytes, offset: int) -> int:
+    os.lseek(file, offset, os.SEEK_SET)
+    return os.write(file, data)
+
+
+_write_at = getattr(os, "pwrite", _seek_and_write)  # one system call for each commit, except on Windows
 
 
 def _pack(count: int) -> bytes:
