@@ -43,11 +43,11 @@ def native(tmp_path_factory):
 @pytest.mark.parametrize("way", [*EMBEDDED, "pgvector", "redis", "mongodb"])
 def test_recall_at_10_is_within_0_02_of_native(way, native, services, monkeypatch):
     conversation, location, embedder, expected = native
-    fill, filled = proposals.PassingVectors.fill, []
-    monkeypatch.setattr(proposals.PassingVectors, "fill", lambda *call: (filled.append(call[2].sum()), fill(*call)))
+    unit, scored_here = proposals.unit, []
+    monkeypatch.setattr(proposals, "unit", lambda vectors: scored_here.append(len(vectors)) or unit(vectors))
     with MemoryStore(location, backend=services.open(way), embedder=embedder, fallback="error") as store:
         store.reindex()
         recall = mean(conversation.recall_in(store))
     print(f"\nrecall@10 on {len(conversation.questions)} questions: {way} {recall:.3f}, native {expected:.3f}")
-    assert sum(filled) == 0  # every cosine was the engine's
+    assert sum(scored_here) == 0  # every cosine was the engine's
     assert abs(recall - expected) <= 0.02
