@@ -28,7 +28,8 @@ check_types() {
 }
 
 # conda_env NAME PACKAGE...: installs programs from conda-forge, and prints the folder that has them.
-conda_env() {
+conda_env() (
+  exec 9<.ci/lib.sh && flock 9  # two steps may ask for the same programs at once
   local prefix=${TMPDIR:-/tmp}/memory-interop-programs/$1
   shift
   command -v micromamba >/dev/null || { echo "This step needs micromamba on the PATH." >&2; return 1; }
@@ -37,7 +38,15 @@ conda_env() {
     echo "$*" >"$prefix/.packages"
   fi
   echo "$prefix/bin"
-}
+)
+
+# debian_program COMMAND PACKAGE...: installs the packages unless the command is there.
+debian_program() (
+  exec 9<.ci/lib.sh && flock 9  # apt refuses to run twice at once
+  PATH=$PATH:/usr/sbin command -v "$1" >/dev/null && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
+)
 
 # strict_pytest ENV ARGUMENT...: pytest in .venv or .venv-NAME, where a skipped test is a failure.
 strict_pytest() {
