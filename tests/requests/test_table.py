@@ -145,3 +145,8 @@ def test_a_field_with_no_check_is_refused_where_it_is_declared():
 
         class Unchecked(Request[int]):
             number: int | None = None
+
+
+def test_self_is_an_unknown_option_like_any_other():
+    with pytest.raises(InvalidInput, match="Unknown option 'self'"):
+        reads.Search(query="tea", self=1)

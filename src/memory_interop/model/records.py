@@ -76,9 +76,13 @@ class Record(NamedTuple):
 
     def content(self) -> dict[str, Any]:
         try:
-            return _decode(self.body.decode())[0] if self.body else {}
+            text = self.body.decode() if self.body else "{}"
+            content, end = _decode(text)
+            if end == len(text):
+                return content  # type: ignore[no-any-return]
         except ValueError:
-            raise StoreUnavailable(f"The event at position {self.position} is damaged. Restore a backup.") from None
+            pass
+        raise StoreUnavailable(f"The event at position {self.position} is damaged. Restore a backup.")
 
 
 _decode = json.JSONDecoder().raw_decode  # half the cost of `json.loads`, for a short body
@@ -172,10 +176,11 @@ def put_content(
 ) -> dict[str, Any]:
     """What the body of a `put` holds. Whatever is empty is left out, and so is a text that is the value itself."""
     content = {"value": value} if text == value else {"value": value, "text": text}
-    if not (context or schema or derived_from or vector):
-        return content
-    rest = {"context": context, "schema": schema, "derived_from": derived_from, "vector": vector}
-    return content | {name: item for name, item in (*rest.items(), ("vector_model", vector_model)) if item}
+    names = ("context", "schema", "derived_from", "vector", "vector_model")
+    for name, item in zip(names, (context, schema, derived_from, vector, vector_model), strict=True):
+        if item:
+            content[name] = item
+    return content
 
 
 def text_in(content: dict[str, Any]) -> str:

@@ -72,11 +72,11 @@ class Arguments:
     def __init__(self, /, **given: Any) -> None:
         self._fill(given)
 
-    def _fill(self, given: Mapping[str, Any]) -> None:
+    def _fill(self, given: Mapping[str, Any], ignored: str | None = None) -> None:
         """It runs for every call, so a value that is the default costs one look-up."""
         defaults, values = self._defaults, self.__dict__
         for name, value in given.items():
-            if value is defaults.get(name, REQUIRED) or name == "self":
+            if value is defaults.get(name, REQUIRED) or name == ignored:
                 continue
             if name not in defaults:
                 raise InvalidInput(f"Unknown option {brief(name)}. The options are: {', '.join(sorted(defaults))}.")
@@ -94,7 +94,7 @@ class Arguments:
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """From a method's `locals()`, so that none of its arguments can be forgotten."""
         made = cls.__new__(cls)
-        Arguments._fill(made, arguments)
+        Arguments._fill(made, arguments, ignored="self")
         return made
 
     @classmethod
