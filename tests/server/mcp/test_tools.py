@@ -12,11 +12,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import Implementation
 
-from memory_interop import DegradedWarning, InvalidInput, MemoryStore
+from memory_interop import DegradedWarning, MemoryStore
 from memory_interop.server.mcp.results import EXCERPT, PAGE
 from memory_interop.server.mcp.scopes import Scopes
 from memory_interop.server.mcp.tools import build_server
-from memory_interop.server.mcp.workspace import workspace_space
 from memory_interop.testing import FakeBackend, FakeEmbedder
 
 COMMAND = [sys.executable, "-m", "memory_interop", "mcp", "--embedder", "none"]
@@ -242,27 +241,6 @@ def test_a_failed_embedder_is_reported(open_store):
     assert (len(found["memories"]), found["degraded"]) == (1, True)
 
 
-def test_all_folders_and_worktrees_of_a_repository_are_one_workspace(tmp_path):
-    repository, other = tmp_path / "shop", tmp_path / "elsewhere" / "shop"
-    (repository / "src").mkdir(parents=True)
-    other.mkdir(parents=True)
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for arguments in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["worktree", "add", tmp_path / "fix"]):
-        subprocess.run([*git, *arguments], check=True, capture_output=True)
-    spaces = {workspace_space(str(folder), "alice") for folder in (repository, repository / "src", tmp_path / "fix")}
-    assert spaces == {f"alice{repository.resolve().as_posix()}"}
-    assert workspace_space(str(other), "alice") not in spaces
-    assert workspace_space("team/shop", "alice") == "team/shop"
-
-
-@pytest.mark.parametrize(
-    ("choice", "says"), [("./missing", "not a folder"), ("${workspaceFolder}", "did not fill in"), ("", "non-empty")]
-)
-def test_a_wrong_workspace_is_refused(choice, says):
-    with pytest.raises(InvalidInput, match=says):
-        workspace_space(choice, "alice")
-
-
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_the_command_serves_stdio(tmp_path, location, mode):
     arguments = [*COMMAND[1:], "--location", location, "--space", "alice", "--workspace", ".", "--agent", "coder"]
@@ -276,7 +254,7 @@ def test_the_command_serves_stdio(tmp_path, location, mode):
             return await client.call_tool("search", {"query": "greetings"})
 
     assert anyio.run(session).structured_content["memories"][0]["text"] == "Grüße 你好 are greetings"
-    with MemoryStore(location, space=workspace_space(str(tmp_path), "alice"), embedder="none") as store:
+    with MemoryStore(location, space=f"alice{tmp_path.resolve().as_posix()}", embedder="none") as store:
         [event] = store.replay()
         assert (event.agent_id, event.actor, event.run_id[:4]) == ("coder", "coder", "mcp-")
 

@@ -67,13 +67,14 @@ def mcp(
     with _importing("The MCP server", "mcp"):  # also fails on MCP 1.x, which CrewAI pins
         from ...server.mcp.tools import build_server
     from ...server.mcp.scopes import Scopes
-    from ...server.mcp.workspace import workspace_space
+    from ...server.mcp.workspace import workspace_spaces
 
     own = run.store.require_space()
-    project = None if workspace is None else workspace_space(workspace, own)
+    spaces = [] if workspace is None else workspace_spaces(workspace, own)
+    project = spaces[0] if spaces else None
     agent = check_name(agent, "--agent")
     store = run.store.acting_as(agent, f"mcp-{os.urandom(6).hex()}") if record_reads else run.store
-    scopes = Scopes(store, project, agent)
+    scopes = Scopes(store, project, agent, older=spaces[1:])
     about = f"The store is {_place(run.location)}. The global scope is the space {own!r}"
     about += f", the workspace {project!r}." if project else "."
     note(f"Serving MCP. {about}")

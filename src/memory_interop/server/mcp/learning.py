@@ -14,6 +14,7 @@ from ...model.errors import NotFound
 from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 from .arguments import Id
+from .duplicates import home_of
 from .results import Degraded, Omitted, Shown, Step, show, show_event, within_budget
 from .scopes import Scope, Scopes
 from .server import MemoryServer
@@ -87,7 +88,7 @@ def record_outcome(
     scope: WriteScope = None,
 ) -> Shown:
     """Keep what a decision led to, as soon as you have seen the result, so that it outlasts this conversation."""
-    store = scopes.writing(scope)
+    store = _home(scopes, scope, decision=decision, outcome=outcome, relation=relation)
     return show(scopes, learning.record_outcome(store, decision, outcome, relation, agent_id=scopes.agent_id))
 
 
@@ -120,7 +121,8 @@ def record_lesson(
 ) -> Shown:
     """After a task, keep a strategy that worked or a way to avoid what went wrong."""
     drawn = {"title": title, "description": description, "content": content}
-    return show(scopes, add_lesson(scopes.writing(scope), scopes.agent_id, task, drawn, success))
+    store = _home(scopes, scope, title=title, content=content, task=task)
+    return show(scopes, add_lesson(store, scopes.agent_id, task, drawn, success))
 
 
 def rate_lessons(
@@ -164,6 +166,10 @@ def trace(
         )
 
     return within_budget(_in_turn(before, after), result_of)
+
+
+def _home(scopes: Scopes, scope: Scope | None, **fields: str) -> MemoryStore:
+    return home_of(scopes, scope, {f"value.{name}": text.strip() for name, text in fields.items()}, ["procedural"])
 
 
 def _linked(step: audit.Step) -> Linked:

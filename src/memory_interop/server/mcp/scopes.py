@@ -1,6 +1,8 @@
-"""The one or two spaces that a client's tools work on."""
+"""The spaces that a client's tools work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from ...model.checks import brief
@@ -18,6 +20,7 @@ class Scopes:
     workspace: str | None = None
     agent_id: str = "default"
     is_local: bool = True  # the client is on this machine, and so in its time zone
+    older: Sequence[str] = ()  # the spaces of the project's other names, which are part of the workspace
 
     @property
     def names(self) -> tuple[Scope, ...]:
@@ -34,7 +37,16 @@ class Scopes:
         return self.store.space(self.workspace)
 
     def reading(self, scope: Scope | None) -> list[MemoryStore]:
-        return [self.writing(name) for name in ((scope,) if scope else self.names)]
+        return [store for name in ((scope,) if scope else self.names) for store in self.parts(name)]
+
+    def parts(self, scope: Scope | None) -> list[MemoryStore]:
+        """The spaces of the scope that a write goes to, with the one for new memories first."""
+        return [self.writing(scope), *(self._older_in_use if (scope or self.names[0]) == "workspace" else ())]
+
+    @cached_property
+    def _older_in_use(self) -> list[MemoryStore]:
+        """Most projects have none. A server lists only those that the token may read."""
+        return [self.store.space(name) for name in self.older if name in self.store.spaces(name)]
 
     def scope_of(self, space: str) -> Scope:
         return "global" if space == self.store.require_space() else "workspace"

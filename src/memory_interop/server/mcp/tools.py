@@ -19,6 +19,7 @@ from ...model.readable import is_tool_output
 from ...model.results import ErasureReceipt, Memory
 from ...store.stores import MemoryStore
 from ...store.views import unrecorded
+from . import duplicates
 from .arguments import Id
 from .days import known_at, true_at, true_from, whole_days
 from .learning import add_tools
@@ -34,6 +35,7 @@ ValidAt = Annotated[str, Field(description="Only for another time than now. What
 Kind = Literal["semantic", "episodic", "working", "procedural", "document"]
 
 _KINDS = "semantic: facts. episodic: messages. working: scratch notes. procedural: lessons. document: reference text."
+_FACTS = ("semantic", "working", "procedural")  # where `remember` looks for a text that has no kind
 _PAST = "This is how it was at the given time. For the present, leave out as_of and valid_at."
 
 
@@ -72,14 +74,14 @@ def remember(
 ) -> Shown:
     """Save something that will matter in a later session: a decision and its reason, a preference, a fix that took
     work to find. Saving the same text twice keeps one memory. To update what is already stored, use correct."""
-    store = scopes.writing(scope)
     options: dict[str, Any] = {"kind": kind, "context": context, "ttl": ttl}
     options["valid_from"] = true_from(scopes, valid_from)
     if not key:
+        store = duplicates.home_of(scopes, scope, {"text": text}, [kind] if kind else _FACTS)
         return show(scopes, store.remember(text, agent_id=scopes.agent_id, **options))
-    if earlier := unrecorded(store).get(scopes.agent_id, key):
-        text = with_secrets_of(earlier, text)
-    return show(scopes, store.put(scopes.agent_id, key, _not_blank(text), **options))
+    if earlier := duplicates.current(scopes, scope, key):
+        text = with_secrets_of(earlier[0], text)
+    return show(scopes, duplicates.put_over(scopes, scopes.writing(scope), earlier, key, _not_blank(text), options))
 
 
 def search(
@@ -102,7 +104,8 @@ def search(
     is relevant, so read them. With as_of, it answers as it would have then."""
     stores, moment, valid = scopes.reading(scope), known_at(scopes, as_of), true_at(scopes, valid_at)
     if isinstance(moment, int) and len(stores) > 1:
-        raise InvalidInput("A position belongs to one scope. Give the scope too, or give as_of as a time.")
+        fix = "This workspace has several, so" if scope else "Give the scope too, or"
+        raise InvalidInput(f"A position belongs to one space. {fix} give as_of as a time.")
     options: dict[str, Any] = {
         "filter": all_of(whole_days(scopes, filter or {}), SHAREABLE),
         "agent_ids": agent_ids or None,
@@ -121,6 +124,7 @@ def search(
             store.record_read("query", [memory for memory in found if memory.space == store.space_name], as_of=moment)
     else:
         raise InvalidInput("valid_at needs a query. Give one, or use as_of.")
+    found = [memory for memory in found if not duplicates.is_replaced(scopes, memory, moment)]
     newer = {id: fact for store in stores for id, fact in corrections(store, found, moment).items()}
 
     def result_of(shown: list[Shown]) -> Found:
@@ -201,6 +205,33 @@ def forget(
     """Remove a memory and the messages that it came from, so that no agent recalls them. Their history stays, unless
     you erase it."""
     store = scopes.holder(id)
+    # Earlier values go first: after a failure, the same call still finds them.
+    earlier = [_forget(*each, erase) for each in duplicates.namesakes(scopes, store, id)]
+    result = _forget(store, id, erase)
+    for each in earlier:
+        result["count"] += each["count"]
+        result["pending"] += each["pending"]
+    return result
+
+
+def history(
+    scopes: Scopes,
+    id: Id,
+    limit: Annotated[int, Field(ge=1, le=50, description="How many of the latest events to return.")] = 20,
+    before: Annotated[int | None, Field(ge=1, description="Only events before this position.")] = None,
+) -> History:
+    """See how a memory changed: each version, who wrote it and when. It also works on a forgotten memory."""
+    store = scopes.holder(id)
+    events = [event for event in store.history(id=id) if before is None or event.position < before]
+
+    def result_of(latest: list[Step]) -> History:
+        scope = scopes.scope_of(store.require_space())
+        return History(id=id, scope=scope, events=latest[::-1], earlier=len(events) - len(latest))
+
+    return within_budget([show_event(event) for event in reversed(events[-limit:])], result_of)
+
+
+def _forget(store: MemoryStore, id: str, erase: bool) -> Forgotten:
     if erase:
         memory, messages = _with_messages(store, id)
         receipt = store.erase(id=id)
@@ -220,23 +251,6 @@ def forget(
         return Forgotten(count=0, erased=False, pending=[], done="It was gone already.")
     gone = revisions.forget(store, memory)
     return Forgotten(count=1 + len(gone.messages), erased=False, pending=[], done=str(gone))
-
-
-def history(
-    scopes: Scopes,
-    id: Id,
-    limit: Annotated[int, Field(ge=1, le=50, description="How many of the latest events to return.")] = 20,
-    before: Annotated[int | None, Field(ge=1, description="Only events before this position.")] = None,
-) -> History:
-    """See how a memory changed: each version, who wrote it and when. It also works on a forgotten memory."""
-    store = scopes.holder(id)
-    events = [event for event in store.history(id=id) if before is None or event.position < before]
-
-    def result_of(latest: list[Step]) -> History:
-        scope = scopes.scope_of(store.require_space())
-        return History(id=id, scope=scope, events=latest[::-1], earlier=len(events) - len(latest))
-
-    return within_budget([show_event(event) for event in reversed(events[-limit:])], result_of)
 
 
 def _like(old: float, text: str) -> Any:
