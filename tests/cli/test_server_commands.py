@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from memory_interop import MemoryStore, PermissionDenied
 from memory_interop.access.tokens import Tokens
 from memory_interop.cli import app
+from memory_interop.server.access import Grant
 from tests.server.process import ServerProcess
 
 
@@ -91,3 +92,47 @@ def test_consent(server):
     assert server.connect(run(agent, "collect", id), space="alice").count() == 0
     run(owner, "revoke", id)
     assert [state["status"] for state in json.loads(run(owner, "history", id, "--json"))][1:] == ["granted", "revoked"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "grants"),
+    [
+        (["alice:read,write"], ["alice:read,write", "alice/*:read,write"]),
+        ([r"a\*:read"], [r"a\*:read", r"a\*/*:read"]),
+        (["alice:read", "--alone"], ["alice:read"]),
+        (["alice:read,write", "--grant", "alice/*:read"], ["alice:read,write", "alice/*:read"]),
+        (["alice:read", "--session", "s"], ["alice:read (sessions s)"]),
+        (["team-*:read"], ["team-*:read"]),
+    ],
+)
+def test_a_token_for_a_plain_name_reaches_its_workspaces(location, arguments, grants):
+    result = CliRunner().invoke(app, ["token", "create", "--location", location, "--json", "--grant", *arguments])
+    assert [str(Grant.from_dict(grant)) for grant in json.loads(result.stdout)["grants"]] == grants
+    assert ("--alone" in result.stderr) == (len(arguments) < len(grants))
+
+
+def test_the_admin_of_one_space_is_told_of_alone(server):
+    def create(*arguments, **options):
+        return cli(server.url, "token", "create", "--grant", *arguments, token=owner, **options)
+
+    owner = server.token("alice:admin")
+    assert "--alone" in create("alice:read", code=5)
+    assert "--alone" not in create("bob:read", code=5)
+    for token in (owner, create("alice:read", "--alone")):
+        with pytest.raises(PermissionDenied):
+            server.connect(token, space="alice/shop").count()
+
+
+def test_a_users_token_has_their_schemas_and_is_exported_and_erased_with_them(server, location, tmp_path):
+    token = cli(location, "token", "create", "--grant", "alice:read,write")
+    store = server.connect(token)
+    store.register_schema("note", {"type": "string"})
+    store.space("alice/shop").register_schema("build", {"type": "string"})
+    store.space("alice").put("a", "k", "tea", schema="note")
+    store.space("alice/shop").put("a", "k", "green", schema="build")
+    cli(location, "export", str(file := tmp_path / "alice.jsonl"), "--space", "alice", "--user")
+    assert all(part in file.read_text() for part in ('"alice/*"', "green"))
+    cli(location, "erase", "--space", "alice", "--user", "--yes")
+    assert "alice" not in cli(location, "token", "list")
+    with pytest.raises(PermissionDenied):
+        store.space("alice/shop").count()

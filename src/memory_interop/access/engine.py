@@ -229,8 +229,7 @@ class LimitedEngine:
         return {space: self._readable(space).as_filter() for space in scope.read_spaces}
 
     def _owns_user(self, space: str) -> bool:
-        own = Grant.on(space, ["admin"])
-        return self._token.administers([own, replace(own, space=f"{own.space}/*")])
+        return self._token.administers(Grant.for_user(space, ["admin"]))
 
     def _need_user(self, space: str) -> None:
         if not self._owns_user(space):
@@ -241,10 +240,14 @@ class LimitedEngine:
             raise PermissionDenied(f"The token has no {' or '.join(rights)} right in any space. Ask for one that has.")
 
     def _home_of_schemas(self, space: str) -> str:
-        """A token that writes in one space alone need not name it."""
-        only, *others = {grant.only_space for grant in self._token.grants if grant.has("write")}
-        if home := (None if others else only) or space:
-            return home
+        """A token that writes in one space alone, or for one user, need not name it."""
+        writing = [grant for grant in self._token.grants if grant.has("write")]
+        if not (space and self._token.reach(space, "write")):
+            for name in filter(None, (grant.only_space for grant in writing)):
+                if {grant.space for grant in writing} <= {grant.space for grant in Grant.for_user(name, ["write"])}:
+                    return name
+        if space:
+            return space
         raise InvalidInput("A tenant's schema binds one space. Name it: store.space('alice').register_schema(...).")
 
     def _signed(self, scope: Scope) -> Scope:

@@ -65,6 +65,12 @@ class Grant(JsonForm):
         return cls(re.sub(r"[\\*]", r"\\\g<0>", check_space(space)), rights, **narrowing)
 
     @classmethod
+    def for_user(cls, name: str, rights: Sequence[str]) -> tuple[Self, Self]:
+        """The grants on a user's space and on those below it, which are their workspaces: `alice` and `alice/*`."""
+        own = cls.on(name, rights)
+        return own, cls(f"{own.space}/*", own.rights)
+
+    @classmethod
     def conversation(cls, space: str, session_id: str) -> Self:
         """All that an agent has without consent: reading and writing one session."""
         return cls.on(space, ("read", "write"), session_ids=[session_id])

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...model.errors import PermissionDenied
 from ..app import Run, app, command
 from ..arguments import Agents, Kinds, Ttl, seconds
 from ..output import moment, note, print_table
 
 if TYPE_CHECKING:
-    from ...server.access import Access, Demand, Terms, Token
+    from ...server.access import Access, Demand, Grant, Terms, Token
 
 tokens = typer.Typer(no_args_is_help=True, help="Create, list and revoke the tokens that a server asks for.")
 consent = typer.Typer(no_args_is_help=True, help="Ask for access to a space, or decide as its owner.")
@@ -33,13 +34,23 @@ def create_token(
     sessions: Annotated[list[str] | None, typer.Option("--session", help="Only this session. Repeatable.")] = None,
     subject: Annotated[str | None, typer.Option(help="Who will use it. The log names it in each write.")] = None,
     ttl: Ttl = None,
+    alone: Annotated[bool, typer.Option("--alone", help="Leave out the workspaces below a named space.")] = False,
 ) -> None:
-    """Print a new token, alone on standard output."""
+    """Print a new token, alone on standard output. A grant on 'alice' comes with one on her workspaces, 'alice/*'."""
     from ...server.access import Grant
 
     run.refuse_space("A token's spaces are those of its --grant.")
     parsed = [Grant.parse(text, agent_ids=agents, kinds=kinds, session_ids=sessions) for text in grants]
-    _show_new(run, _access(run).create_token(parsed, subject=subject, ttl=seconds(ttl)))
+    access, below = _access(run), [] if alone else _workspaces(parsed)
+    patterns = ", ".join(dict.fromkeys(repr(grant.space) for grant in below))
+    if below and (minter := access.own_token()).administers(parsed) and not minter.administers(below):
+        raise PermissionDenied(
+            f"A token for a user also reaches their workspaces, so minting it needs admin on {patterns}. "
+            "Add --alone to leave those out."
+        )
+    _show_new(run, access.create_token([*parsed, *below], subject=subject, ttl=seconds(ttl)))
+    if below:
+        note(f"It also reaches the workspaces {patterns}. --alone leaves those out.")
 
 
 @command("list", group=tokens)
@@ -132,6 +143,12 @@ def _access(run: Run) -> "Access":
     from ...server.access import Access
 
     return Access(run.store)
+
+
+def _workspaces(grants: "Sequence[Grant]") -> "list[Grant]":
+    """The grants below each plain name. One that was written out stands, as it may give less."""
+    below = (g.for_user(g.only_space, g.rights)[1] for g in grants if g.only_space and not g.is_narrowed)
+    return [grant for grant in below if all(grant.space != given.space for given in grants)]
 
 
 def _names(text: str) -> list[str]:
