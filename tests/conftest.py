@@ -28,6 +28,8 @@ os.environ.update(
     OTEL_SDK_DISABLED="true",
 )
 
+_MODELS = os.environ.get("HF_HOME") or os.path.expanduser(f"{os.environ.get('XDG_CACHE_HOME', '~/.cache')}/huggingface")
+
 
 def _fail_if_skipped(report):
     if report.skipped and os.environ.get("MEMORY_INTEROP_TEST_NO_SKIPS"):
@@ -53,6 +55,11 @@ def _own_settings(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("settings")
     (home / "config.toml").touch()
+    # No test may see this machine's coding agents. Models stay in their cache.
+    monkeypatch.setenv("HF_HOME", _MODELS)
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "CODEWHALE_HOME"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("MEMORY_INTEROP_CONFIG", str(home / "config.toml"))
     monkeypatch.setenv("MEMORY_INTEROP_LOCATION", str(home / "memory.db"))
 

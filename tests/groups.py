@@ -17,6 +17,7 @@ GROUPS = {
     "tests/adapters/deerflow_checkout.py": DEFAULT,  # collected only when named
     "tests/adapters/test_docs.py::test_page[crewai]": "crewai",
     "tests/backends": "backends",
+    "tests/coding/clients": "coding",
     "tests/deploy": "deploy",
     "tests/journey": "journey",
     "tests/learning/test_litellm.py": "learning",

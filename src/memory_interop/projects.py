@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 from .model.checks import check_space
 
+OPT_OUT = ".memory-interop-off"
+
 # A URL, or scp's `user@host:path`. The user part may hold a token, so it is never kept.
 _REMOTE = re.compile(r"[a-z+]+://(?:.*@)?([^/:]+)(?::\d*)?/(.+)|(?:[^/]*@)?([^/:\\]{2,}):(?!//)(.+)", re.IGNORECASE)
 # What some hosts add to the address for only one of SSH and HTTPS.
@@ -41,6 +43,14 @@ def project_at(folder: Path, remote: str | None = None) -> Project:
     names = [name for top in reversed(tops) for name in (_name_of(top), _path_name(_main_checkout(top)))]
     name, *others = dict.fromkeys(names)
     return Project(tops[-1], name, tuple(others))
+
+
+def has_opted_out(folder: Path) -> bool:
+    """Whether coding agents' turns in this folder are to be neither kept nor given memories."""
+    folder = folder.resolve()
+    return any(
+        os.path.exists(each / OPT_OUT) for each in (folder, *folder.parents, _main_checkout(project_at(folder).root))
+    )
 
 
 def _repositories(folder: Path) -> Iterator[Path]:

@@ -103,6 +103,9 @@ class LimitedEngine:
     def profile(self, scope: Scope, request: reads.Profile) -> PromptBlock:
         return self._shown_block(self._engine.profile(scope, request, self._visible(scope)))
 
+    def briefing(self, scope: Scope, request: reads.Briefing) -> PromptBlock:
+        return self._shown_block(self._engine.briefing(scope, request, self._visible(scope)))
+
     def query(self, scope: Scope, request: reads.Query) -> Page:
         page = self._engine.query(scope, request.but(filter=self._readable(scope.space).narrow(request.filter)))
         page[:] = map(self._shown, page)

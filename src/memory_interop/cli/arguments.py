@@ -23,6 +23,7 @@ Filter = Annotated[str | None, typer.Option("--filter", help='JSON, such as \'{"
 TopK = Annotated[int, typer.Option("--top-k", "-k", help="The most to show.")]
 Ttl = Annotated[str | None, typer.Option(help="How long it lasts, such as 900, 15m, 12h or 30d.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
+AsClient = Annotated[str | None, typer.Option("--client", help="Use the settings that `setup` kept for this client.")]
 User = Annotated[bool, typer.Option("--user", help="The space, its workspaces, and their tokens and consents.")]
 
 

@@ -70,6 +70,10 @@ def summary(item: Memory | Event) -> str:
     return excerpt((f"{speaker}: " if speaker else "") + (item.text or json.dumps(item.value, ensure_ascii=False)))
 
 
+def is_terminal() -> bool:
+    return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
+
+
 def ask(question: str) -> str:
     """Asks on standard error, so that the result stays alone on standard output."""
     typer.echo(question, err=True, nl=False)

@@ -1,5 +1,6 @@
-"""What a model is sent: prompt blocks and the profile."""
+"""What a model is sent: prompt blocks, the profile and briefings."""
 
 from .blocks import profile, prompt_block
+from .briefings import briefing
 
-__all__ = ["profile", "prompt_block"]
+__all__ = ["briefing", "profile", "prompt_block"]

@@ -1,7 +1,7 @@
 """The block for one prompt."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,13 +23,13 @@ from ..requests.reads import Block, Recall, Search
 from .filler import is_small_talk, salutation_in
 from .layout import Layout
 from .notes import Note, Notes
-from .profiles import profile_notes
+from .profiles import by_weight, profile_notes
 from .prompts import asks_for_profile, queries_for
 from .relevance import judge
 from .tokens import count_tokens
 
-_PROFILE_QUERY = "Who am I?"  # any query brings the vectors, by which updates are found
-_PROFILE_LINE = 80  # tokens
+PROFILE_QUERY = "Who am I?"  # any query brings the vectors, by which updates are found
+PROFILE_LINE = 80  # tokens
 _SHORTEST_CUT = 100
 _RERANK_WEIGHT = 16
 
@@ -50,7 +50,7 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -
     notes, allowances = [], []
     for source in sources:
         for query in [name] if name else queries:
-            found, allowance = _relevant(searcher, _asking(source, query), block, failures)
+            found, allowance = _relevant(searcher, asking(source, query), block, failures)
             notes += [note for note in found if name is None or _names_a_thing(note.text, name)]
             allowances.append(allowance)
     notes = _merged(notes)
@@ -68,17 +68,16 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -
 def profile(searcher: Searcher, sources: Sequence[Source], block: Block) -> PromptBlock:
     notes, failures = list[Note](), list[BackendUnavailable]()
     for source in sources:
-        with searcher.scene(_asking(source, _PROFILE_QUERY), failures) as scene:
+        with searcher.scene(asking(source, PROFILE_QUERY), failures) as scene:
             if scene:
-                eligible = _eligible(scene, block)
+                eligible = eligible_in(scene, block)
                 if block.exclude_session is not None:
                     eligible &= ~scene.view.holding([facets.equals("context.session_id", block.exclude_session)])
                 if source is not sources[0]:  # there, "the user" is someone else
                     eligible &= scene.view["session"] == 0
                 notes += profile_notes(scene, eligible, block.max_tokens, searcher.unrelated_cosine())
-    layout = _layout(searcher, sources, block, _PROFILE_LINE)
-    notes.sort(key=lambda note: (note.score, note.memory.valid_from, note.place), reverse=True)
-    layout.fill(notes, sources[0].search.top_k)
+    layout = _layout(searcher, sources, block, PROFILE_LINE)
+    layout.fill(by_weight(notes), sources[0].search.top_k)
     return _finished(searcher, sources, layout, failures)
 
 
@@ -89,7 +88,7 @@ def _relevant(
     with searcher.scene(source, failures) as scene:
         if scene is None:
             return [], 0
-        view, query, eligible = scene.view, source.search.query or "", _eligible(scene, block)
+        view, query, eligible = scene.view, source.search.query or "", eligible_in(scene, block)
         if is_question(query) or is_order(query):  # each earlier asking matches perfectly, and tells nothing
             eligible &= ~(view.holding(facets.exact(query)[1:]) & (view["session"] != 0))
         unrelated = searcher.unrelated_cosine() if scene.comparer else 0
@@ -104,10 +103,10 @@ def _relevant(
 
 
 def _newest(searcher: Searcher, source: Source, block: Block, failures: list[BackendUnavailable]) -> Iterable[Note]:
-    with searcher.scene(_asking(source, None), failures) as scene:
+    with searcher.scene(asking(source, None), failures) as scene:
         if scene is None:
             return []
-        eligible, order = _eligible(scene, block), np.arange(len(scene.view), dtype=np.float32)
+        eligible, order = eligible_in(scene, block), np.arange(len(scene.view), dtype=np.float32)
         rows = scene.picker.top(order, eligible, min(source.search.top_k, block.max_tokens // 4) + 8)
         maker = Notes(scene, eligible, 0)
         notes = maker.of(rows.tolist())
@@ -115,7 +114,7 @@ def _newest(searcher: Searcher, source: Source, block: Block, failures: list[Bac
         return notes.values()
 
 
-def _eligible(scene: Scene, block: Block) -> Mask:
+def eligible_in(scene: Scene, block: Block) -> Mask:
     """Another agent's instructions are part of its transcript, but nothing that this one should recall."""
     eligible: Mask = scene.allowed & ~scene.view["instructs"]
     if block.exclude_session is not None:
@@ -124,7 +123,7 @@ def _eligible(scene: Scene, block: Block) -> Mask:
     return eligible
 
 
-def _asking(source: Source, query: str | None) -> Source:
+def asking(source: Source, query: str | None) -> Source:
     search = source.search
     return source._replace(search=search.but(query=query, tool_output=search.tool_output or _names_tools(search)))
 
@@ -172,9 +171,12 @@ def _rerank(searcher: Searcher, prompt: str, notes: list[Note], failures: list[B
         note.score = (note.score or 0) + _RERANK_WEIGHT * gains[note.memory.id]
 
 
+def counter(searcher: Searcher) -> Callable[[str], float]:
+    return partial(count_tokens, count_word=searcher.word_counter())
+
+
 def _layout(searcher: Searcher, sources: Sequence[Source], block: Block, longest: int, prompt: str = "") -> Layout:
-    count = partial(count_tokens, count_word=searcher.word_counter())
-    return Layout(block.max_tokens, count, sources[0].space, prompt, longest)
+    return Layout(block.max_tokens, counter(searcher), sources[0].space, prompt, longest)
 
 
 def _finished(

@@ -17,9 +17,11 @@ _GAP = "..."
 
 
 class Layout:
-    """`query` chooses the part of a long text that is shown. A note from another space than `space` says so."""
+    """`query` chooses the part of a long text that is shown. A note from outside `space`, if any, says so."""
 
-    def __init__(self, max_tokens: int, count: Callable[[str], float], space: str, query: str, longest: int) -> None:
+    def __init__(
+        self, max_tokens: int, count: Callable[[str], float], space: str | None, query: str, longest: int
+    ) -> None:
         self._count = count
         self._space = space
         self._query = query
@@ -72,6 +74,9 @@ class Layout:
         return sorted(ordered, key=lambda note: (starts[_thread(note)], note.place))
 
     def text(self) -> str:
+        return "\n".join([BLOCK_START, *lines, BLOCK_END]) if (lines := self.lines()) else ""
+
+    def lines(self) -> list[str]:
         lines = []
         for day, notes in groupby(self.notes(), lambda note: note.memory.valid_from.date()):
             lines.append(day.isoformat())
@@ -82,7 +87,7 @@ class Layout:
                     lines += [_GAP] * (speaker_of(note.memory) != speaker_of(before.memory))
                 lines.append(self._line(note)[0])
                 before = note
-        return "\n".join([BLOCK_START, *lines, BLOCK_END]) if lines else ""
+        return lines
 
     def _repeats(self, note: Note) -> bool:
         return not note.partner and self._content(note) in self._said
@@ -99,13 +104,11 @@ class Layout:
     def _write(self, note: Note, tokens: float) -> tuple[str, float]:
         """A line and its cost, which is infinite if too little of the text would fit."""
         memory = note.memory
-        marks = [f"in {memory.space}"] * (memory.space != self._space) + ["outdated"] * note.outdated
+        marks = [f"in {memory.space}"] * (self._space not in (None, memory.space)) + ["outdated"] * note.outdated
         label = " ".join(filter(None, [speaker_of(memory), f"({', '.join(marks)})" if marks else ""]))
 
         def line_of(text: str) -> str:
-            # On one line and with no angle bracket, stored text can neither close the block nor pose as another entry.
-            line = f"- {label}{': ' if label else ''}{_with_dates(text, memory.valid_from.date())}"
-            return " ".join(line.split()).replace("<", "&lt;")
+            return escaped(f"- {label}{': ' if label else ''}{_with_dates(text, memory.valid_from.date())}")
 
         def cost_of(line: str) -> float:
             return self._count(f"\n{line}" + f"\n{_GAP}" * _ends_in_question(line))
@@ -119,6 +122,11 @@ class Layout:
             else ""
         )
         return (line_of(text), cost_of(line_of(text))) if text else ("", math.inf)
+
+
+def escaped(text: str) -> str:
+    """On one line and with no angle bracket, stored text can neither close the block nor pose as another entry."""
+    return " ".join(text.split()).replace("<", "&lt;")
 
 
 def _closure(note: Note) -> list[Note]:

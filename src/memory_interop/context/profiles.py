@@ -46,6 +46,10 @@ def profile_notes(scene: Scene, eligible: Mask, max_tokens: int, unrelated: floa
     return [note for note in chosen if note.text]
 
 
+def by_weight(notes: list[Note]) -> list[Note]:
+    return sorted(notes, key=lambda note: (note.score, note.memory.valid_from, note.place), reverse=True)
+
+
 def _answers(scene: Scene) -> Mask:
     """The user's short replies to an assistant's questions."""
     view = scene.view

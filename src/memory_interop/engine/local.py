@@ -126,6 +126,9 @@ class LocalEngine:
     def profile(self, scope: Scope, request: reads.Profile, visible: Visible | None = None) -> PromptBlock:
         return context.profile(self._searcher, self._sources(scope, request.search, visible), request)
 
+    def briefing(self, scope: Scope, request: reads.Briefing, visible: Visible | None = None) -> PromptBlock:
+        return context.briefing(self._searcher, self._sources(scope, request.search, visible), request)
+
     def get_similarities(self, scope: Scope, request: reads.GetSimilarities) -> list[float] | None:
         return self._searcher.similarities(request.query, request.texts)
 

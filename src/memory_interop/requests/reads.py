@@ -183,6 +183,16 @@ class Profile(Block, Read[PromptBlock], route="POST /profile", rights=["read"], 
     max_tokens: Whole = 300
 
 
+class Briefing(Block, Read[PromptBlock], route="POST /briefing", rights=["read"], also_reads=True):
+    """A project's rules and decisions, and where its last sessions left off, as text for the start of a session.
+
+    `user_space` is the one of the `also_read` spaces that gives the user's profile. The others count as the project's.
+    """
+
+    max_tokens: Whole = 1200
+    user_space: Name | None = None
+
+
 class GetSimilarities(
     Request[list[float] | None], route="POST /similarities", rights=["read"], for_narrowed=True, answer="cosines"
 ):

@@ -2,17 +2,17 @@
 
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from ..model.errors import InvalidInput
 from ..model.times import to_datetime
+from ..projects import has_opted_out, project_at
 from ..requests.events import ImportEvents
 from ..requests.upkeep import ListSchemas, Progress
 from ..store.pages import exported_pages
@@ -21,19 +21,20 @@ from ..store.views import in_any_space, now_of
 from .dates import Dates
 from .documents import SUFFIXES, Document, read_document, remove_document, vanished
 from .exports import Export
+from .folders import chat_files, notes_among, project_of_notes, transcript_paths, visible_files
 from .formats import langgraph, mem0, notebook, notes, shapes, table
 from .formats.detection import DOCUMENTS, is_document, recognise
 from .item_writer import ImportReport, ItemWriter, Plan
 from .items import Item, ItemReader
 from .lines import open_text
 from .suspect_texts import Consent, Doubts, outline_of
+from .transcripts import Transcripts
 
 Format = Callable[[ItemReader], Iterator[Item]]
 
-_FORMATS: dict[str, Format] = {"json": shapes.read, "csv": table.read, "notes": notes.read, "notebook": notebook.read}
+_FORMATS: dict[str, Format] = {"json": shapes.read, "csv": table.read, "notebook": notebook.read}
 
 _KEPT_BYTES = 1024 * 1024
-_LINK = re.compile(r"\]\((?:\./)?([^()]+\.md)\)")
 
 
 def import_file(
@@ -51,13 +52,14 @@ def import_file(
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> ImportReport:
-    """Imports a file, or a folder of documents or notes. Run again, it adds only what is missing.
+    """Imports a file, an archive or a folder. Run again, it adds only what is missing.
 
     Args:
-        space: Puts everything in one space. Without it, an item goes to the space that it names, or to the store's.
+        space: Puts everything in one space. Without it, an item goes to the space that it names, to its project's, or
+            to the store's.
         session_id: For messages that name none. By default the file's name.
         agent_id: For items that name none.
-        format: json, csv, notes or langgraph; for documents, markdown, html or text. By default it is detected.
+        format: json, csv, notes, transcripts or langgraph; for documents, markdown, html or text. By default, detected.
         source: The name that the file is known by, if not its own.
         date_order: "dmy" or "mdy", for dates like 01/02/2025.
         namespace: The template that a LangGraph store will be read back with.
@@ -73,45 +75,98 @@ def import_file(
         InvalidInput: The file cannot be read, or has a fault, whose line is named.
         VersionConflict: Another writer changed the same memories meanwhile. Run it again.
     """
-    store, file, report = sync_store(store), Path(path), ImportReport()
+    store, file = sync_store(store), Path(path)
     found = recognise(file, format)
     Dates(date_order)  # checks it
     if namespace is not None and found != "langgraph":
         raise InvalidInput(f"A namespace is for a LangGraph store, which {file.name} is not. Leave it out.")
-
-    def reader_of(store: MemoryStore, file: Path, name: str) -> ItemReader:
-        doubts = Doubts(name, None if found == "langgraph" else outline_of_file(file), include_withheld)
-        is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
-        return ItemReader(store, file, doubts, space, agent_id, session_id, Dates(date_order), keep=is_small)
-
+    job = _Job(store, space, session_id, agent_id, date_order, include_withheld, dry_run, progress)
+    report = job.report
     if found == "export":
         export = Export(store, file, space)
         with _target(store, export.totals, dry_run) as target:
             report.count(export.totals, export.restore(target, progress))
     elif found == "folder" or found in DOCUMENTS:
-        into = store if space is None else store.space(space)
-        sources = _documents_in(file, format, source) if found == "folder" else {file: source}
-        kept_notes = _notes_among(file, sources) if found == "folder" and format is None else set()
-        with _target(into, [into.require_space()], dry_run) as target:
-            for done, (each, name) in enumerate(sources.items(), 1):
-                document = Document(each, name, format, agent_id or "default", include_withheld)
-                if each in kept_notes and not document.was_stored(target):
-                    reader = reader_of(target, each, name or each.relative_to(file).as_posix())
-                    import_items(reader, notes.read, report)
-                else:
-                    _import_document(target, document, report)
-                if progress:
-                    progress(done, len(sources))
-            for name in vanished(target, file, source) if found == "folder" else ():
-                _follow_removal(target, name, source, report)
+        job.documents(file, format, source)
+    elif found == "transcripts":
+        job.transcripts(file)
+    elif found == "chats":
+        with chat_files(file) as files:
+            for each in files:
+                job.items(each, each.name, shapes.read)
+    elif found == "notes":
+        job.notes(file, source or file.name)
+    elif found == "langgraph":
+        job.items(file, source or file.name, partial(langgraph.read, template=namespace), is_text=False)
     else:
-        read = partial(langgraph.read, template=namespace) if found == "langgraph" else _FORMATS[found]
-        import_items(reader_of(store, file, source or file.name), read, report, progress, dry_run)
+        job.items(file, source or file.name, _FORMATS[found])
     if report.withheld_new:
         logging.getLogger("memory_interop").warning(
             "%s: texts that may be new were left out, as they cannot be told from erased ones.", file.name
         )
     return report
+
+
+@dataclass
+class _Job:
+    """One call of `import_file`, which may read many files."""
+
+    store: MemoryStore
+    space: str | None
+    session_id: str | None
+    agent_id: str | None
+    date_order: str | None
+    consent: Consent
+    dry_run: bool
+    progress: Progress | None
+    report: ImportReport = field(default_factory=ImportReport)
+
+    def items(self, file: Path, name: str, read: Format, *, is_text: bool = True) -> None:
+        doubts = Doubts(name, outline_of_file(file) if is_text else None, self.consent)
+        is_small = file.is_file() and file.stat().st_size <= _KEPT_BYTES
+        chosen = self.space, self.agent_id, self.session_id, Dates(self.date_order)
+        reader = ItemReader(self.store, file, doubts, *chosen, keep=is_small)
+        import_items(reader, read, self.report, self.progress, self.dry_run)
+
+    def notes(self, file: Path, name: str) -> None:
+        project = None if self.space else project_of_notes(file)
+        space = project_at(project).space(self.store.require_space()) if project else self.space
+        replace(self, space=space).items(file, name, notes.read)
+
+    def documents(self, path: Path, format: str | None, source: str | None) -> None:
+        into = self.store if self.space is None else self.store.space(self.space)
+        sources = _documents_in(path, format, source) if path.is_dir() else {path: source}
+        kept_notes = notes_among(path, sources) if path.is_dir() and format is None else set()
+        with _target(into, [into.require_space()], self.dry_run) as target:
+            for done, (each, name) in enumerate(sources.items(), 1):
+                document = Document(each, name, format, self.agent_id or "default", self.consent)
+                if each in kept_notes and not document.was_stored(target):
+                    replace(self, progress=None).notes(each, name or each.relative_to(path).as_posix())
+                else:
+                    _import_document(target, document, self.report)
+                if self.progress:
+                    self.progress(done, len(sources))
+            for name in vanished(target, path, source) if path.is_dir() else ():
+                _follow_removal(target, name, source, self.report)
+
+    def transcripts(self, path: Path) -> None:
+        """A folder's also bring the notes that Claude Code keeps beside them."""
+        read = Transcripts(transcript_paths(path) if path.is_dir() else [path])
+        self.items(path, "transcripts", read, is_text=False)
+        for file in sorted(path.glob("**/memory/*.md")) if path.is_dir() else ():
+            if (project := project_of_notes(file)) and not has_opted_out(project):
+                replace(self, progress=None).notes(file, file.name)
+            elif file.name == "MEMORY.md" and not project:
+                self.report.notes += (f"The project of {file.parent} is not known. Import it with a space.",)
+        if read.faults:
+            others = f" Of {len(read.files):,} transcripts, {len(read.faults):,} could not be read." * path.is_dir()
+            stored = f" The others added {self.report.added:,} memories." * bool(self.report.added and not self.dry_run)
+            raise InvalidInput(f"{next(iter(read.faults.values()))}{others}{stored}")
+        if not read.has_turns and not self.report.spaces:
+            raise InvalidInput(
+                f"{path.name} has no prompt or reply that can be read. It is empty, a subagent's, or in a format that "
+                "a newer memory-interop may read."
+            )
 
 
 def import_mem0(
@@ -180,29 +235,17 @@ def _target(store: MemoryStore, spaces: Collection[str], dry_run: bool) -> Itera
 
 def _documents_in(folder: Path, format: str | None, source: str | None) -> dict[Path, str | None]:
     """`source` stands for the folder's path, and `format` picks among its files."""
-    inside = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
+    inside = (file.relative_to(folder) for file in visible_files(folder))
     sources = {
         folder / file: source and f"{source.rstrip('/')}/{file.as_posix()}"
         for file in inside
-        if not any(part.startswith(".") for part in file.parts)
-        and is_document(folder / file)
-        and format in (None, SUFFIXES[file.suffix.lower()])
+        if is_document(folder / file) and format in (None, SUFFIXES[file.suffix.lower()])
     }
     if not sources:
         raise InvalidInput(f"The folder {folder} has no Markdown, HTML or text file to import. Name a file.")
     for file in sources:
         read_document(file)
     return sources
-
-
-def _notes_among(folder: Path, files: Iterable[Path]) -> set[Path]:
-    """In an agent's memory folder: MEMORY.md, what it links to, and the Markdown in a folder named memory."""
-    markdown = [file for file in files if SUFFIXES[file.suffix.lower()] == "markdown"]
-    if (index := folder / "MEMORY.md") not in markdown:
-        return set()
-    linked = {index, *(folder / unquote(link) for link in _LINK.findall(read_document(index)))}
-    top = folder.resolve().name
-    return {file for file in markdown if file in linked or "memory" in (top, *file.relative_to(folder).parts)}
 
 
 def _import_document(store: MemoryStore, document: Document, report: ImportReport) -> None:
@@ -213,6 +256,7 @@ def _import_document(store: MemoryStore, document: Document, report: ImportRepor
     report.removed += chunks.removed
     report.withheld_new |= document.doubts.withholds_new()
     report.documents += 1
+    report.chunks += added
 
 
 def _follow_removal(store: MemoryStore, name: str, folder_source: str | None, report: ImportReport) -> None:

@@ -38,6 +38,8 @@ class ImportReport:
         withheld_new: Some of those may be new, since the file differs from the one that the erased items came from.
         notes: A line for all else that was not stored as the file has it.
         documents: Files that were stored as documents, which a search covers only on request.
+        chunks: How many of the added are parts of those.
+        messages: How many of the added are messages. They are in this many `sessions`.
     """
 
     added: int = 0
@@ -50,11 +52,15 @@ class ImportReport:
     withheld_new: bool = False
     notes: tuple[str, ...] = ()
     documents: int = 0
+    chunks: int = 0
+    messages: int = 0
+    sessions: int = 0
 
     def count(self, totals: Mapping[str, int], added: Mapping[str, int]) -> None:
         """Adds how many items a source has in each space, and how many of those were new."""
         for space, total in totals.items():
             counts, new = self.by_space.setdefault(space, {"added": 0, "skipped": 0}), added.get(space, 0)
+            total = max(total, new)  # a transcript may grow while it is read
             counts.update(added=counts["added"] + new, skipped=counts["skipped"] + total - new)
             self.added, self.skipped = self.added + new, self.skipped + total - new
         self.spaces = tuple(self.by_space)
@@ -68,7 +74,8 @@ class Plan:
         # A session with a message that has no id can only be recognised whole, so it is stored at its last item.
         self.whole_sessions: dict[tuple[str, str | None], int] = {}
         for number, item in enumerate(items, 1):
-            self.totals[item.space] += 1
+            if item.space:  # else it is only a note
+                self.totals[item.space] += 1
             session = item.space, item.session_id
             if isinstance(message := item.content, Message) and (
                 (message.id is None and not item.is_new) or session in self.whole_sessions
@@ -84,6 +91,7 @@ class ItemWriter:
         self._runs: dict[str, list[Item]] = {}  # a space each, so that interleaved users do not cost a commit an item
         self._waiting = self._waiting_chars = 0
         self._added = Counter[str]()
+        self._messages = Counter[tuple[str, str]]()
         self._withheld: list[str] = []
         self._outdated: dict[object, str] = {}  # for each key whose last value in the file is not the store's
 
@@ -103,9 +111,11 @@ class ItemWriter:
             if plan.whole_sessions.get(session) == done:
                 self._store_transcript(held.pop(session))
             if progress:
-                progress(done, total)
+                progress(min(done, total), total)
         self._flush()
         report.count(plan.totals, self._added)
+        report.messages += self._messages.total()
+        report.sessions += len(self._messages)
         report.conflicts += tuple(conflicts)
         report.withheld += tuple(self._withheld)
         report.notes += (*notes, *self._outdated.values())
@@ -209,6 +219,9 @@ class ItemWriter:
             ) from None
         stored = [memory for memories in results[: len(writes)] for memory in memories]
         self._added[first.space] += len(stored) - len(twins)
+        self._messages.update(
+            (first.space, str(m.context.get("session_id"))) for m in stored if "message_id" in m.context
+        )
         return stored
 
     def _has_erasures(self, space: str) -> bool:

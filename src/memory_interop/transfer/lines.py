@@ -1,17 +1,24 @@
 """Reads and writes Unicode text files and JSON Lines, with errors that name the file and the line."""
 
 import codecs
+import io
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO, cast
 
 from ..model.checks import MAX_VALUE_BYTES, brief, mended
 from ..model.errors import InvalidInput, LimitExceeded, NotFound
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 # The longest valid item: value, text and context at their size limit, with every character as a \uXXXX escape.
 MAX_ITEM_CHARS = 3 * 6 * MAX_VALUE_BYTES
@@ -52,23 +59,30 @@ def line_of(path: Path, number: int) -> str:
 
 
 def first_bytes(path: Path, count: int) -> bytes:
-    try:
-        with path.open("rb") as raw:
-            return raw.read(count)
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    with _open(path) as raw:
+        return raw.read(count)
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """Opens UTF-8, UTF-16 or UTF-32 text. Invalid bytes are escaped, so that `check_decoded` can name their line."""
     try:
-        with path.open(encoding=json.detect_encoding(first_bytes(path, 4)), errors=__name__) as file:
-            yield file
-    except OSError as error:
-        raise _unreadable(path, error) from None
+        with _open(path) as raw:
+            yield io.TextIOWrapper(raw, json.detect_encoding(first_bytes(path, 4)), __name__)
     except UnicodeError:
         raise InvalidInput(f"{path.name} is not valid text. Save it as UTF-8.") from None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
+    """Codex compresses its older transcripts."""
+    try:
+        with (zstd.open if path.suffix == ".zst" else open)(path, "rb") as raw:
+            yield cast(IO[bytes], raw)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (zstd.ZstdError, EOFError) as error:
+        raise InvalidInput(f"Cannot unpack {path.name}: {error}. Copy it again.") from None
 
 
 @contextmanager
@@ -97,10 +111,6 @@ def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             with at(line_of(path, number)):
                 item = parse_object(line.strip())
             yield number, item
-
-
-def _unreadable(path: Path, error: OSError) -> InvalidInput:
-    return InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
 def check_decoded(line: str, path: Path, number: int) -> None:

@@ -1,6 +1,7 @@
 """Commands that move memories in and out."""
 
 import io
+import shlex
 import shutil
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from ...model.errors import BackendUnavailable, InvalidInput, StoreUnavailable
 from ...requests.upkeep import Progress
 from ..app import FAILED, Run, command
 from ..arguments import DryRun, User, seconds
-from ..output import ask, counted, excerpt, note, print_table, progress_bar
+from ..output import ask, counted, excerpt, is_terminal, note, print_table, printable, progress_bar
 
 if TYPE_CHECKING:
     from ...transfer.item_writer import ImportReport
@@ -41,8 +42,8 @@ def import_(
     file: Annotated[
         Path | None,
         typer.Argument(
-            help="Messages or memories as JSON or CSV; Markdown notes; the memory file of LangGraph, DeerFlow or the "
-            "MCP memory server; an export; documents, or a folder of them. - reads a pipe."
+            help="A chat export; coding agents' transcripts; messages or memories as JSON or CSV; Markdown notes; "
+            "another memory's file; an export; documents. A folder works too, and - reads a pipe."
         ),
     ] = None,
     from_mem0: Annotated[
@@ -54,7 +55,7 @@ def import_(
     format: Annotated[
         str | None,
         typer.Option(
-            help="json, csv, notes or langgraph; for a document, markdown, html or text. Default: recognised."
+            help="json, csv, notes, transcripts, langgraph; for a document, markdown, html, text. Default: recognised."
         ),
     ] = None,
     source: Annotated[str | None, typer.Option(help="What the file is known and cited by.")] = None,
@@ -81,7 +82,7 @@ def import_(
         raise InvalidInput("Name a file to import, or give --from-mem0 CONFIG.")
     else:
         with _rereadable(file) as path, _Dialogue(label) as dialogue:
-            can_ask = path == file and not (dry_run or include_withheld) and _is_terminal()
+            can_ask = path == file and not (dry_run or include_withheld) and is_terminal()
             if path != file and source is None and recognise(path, format) in DOCUMENTS:
                 raise InvalidInput("A document from a pipe has no name to be cited by. Give one with --source.")
             report = import_file(
@@ -220,10 +221,6 @@ def import_events_(
     _report_left_out(report)
 
 
-def _is_terminal() -> bool:
-    return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
-
-
 def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None:
     if by_space:
         rows = ((space, f"{each['added']:,}", f"{each['skipped']:,}") for space, each in report.by_space.items())
@@ -238,10 +235,18 @@ def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None
     )
     if not (report.added or report.skipped or report.removed):
         note("Warning: the file holds nothing to import.")
+    spaces = [space for space, each in report.by_space.items() if each["added"]]
+    where = "" if not by_space else f" --space {shlex.quote(spaces[0]) if len(spaces) == 1 else 'SPACE'}"
+    others = report.added - report.messages - report.chunks
+    made = [f"{counted(report.messages, 'message')} in {counted(report.sessions, 'conversation')}"] * bool(
+        report.messages
+    )
+    if made := made + [counted(others, "memory")] * bool(others):
+        find = "" if dry_run else f" Find them with `memory-interop search{where} QUERY`, or `list{where}`."
+        typer.echo(printable(f"That is {' and '.join(made)}.{find}"))
     if report.documents:
-        typer.echo(
-            f"{counted(report.documents, 'file')} went into the knowledge base, which `search --kind document` covers."
-        )
+        became = f"{counted(report.documents, 'file')} {'would go' if dry_run else 'went'} into the knowledge base"
+        typer.echo(printable(f"{became}, which only `search{where} --kind document` covers."))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import threading
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -16,7 +17,7 @@ from ...model.checks import check_name
 from ...model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ...store.stores import MemoryStore
 from ..app import Run, command
-from ..arguments import seconds
+from ..arguments import AsClient, seconds
 from ..output import note, print_json
 
 
@@ -62,6 +63,7 @@ def mcp(
     learning: Annotated[
         bool, typer.Option("--learning", help="Also offer the tools for outcomes, lessons and tracing.")
     ] = False,
+    client: AsClient = None,
 ) -> None:
     """Serve memory to an MCP client on standard input and output. --space is the global scope."""
     with _importing("The MCP server", "mcp"):  # also fails on MCP 1.x, which CrewAI pins
@@ -69,6 +71,11 @@ def mcp(
     from ...server.mcp.scopes import Scopes
     from ...server.mcp.workspace import workspace_spaces
 
+    if client:
+        from ...coding.clients import client_named
+        from ...coding.environment import restore_environment
+
+        restore_environment(client_named(client).name, Path(workspace or ".").expanduser())
     own = run.store.require_space()
     spaces = [] if workspace is None else workspace_spaces(workspace, own)
     project = spaces[0] if spaces else None

@@ -13,9 +13,11 @@ import typer
 from ... import __version__
 from ...config import config_path
 from ...model.errors import InvalidInput
+from ...projects import has_opted_out, project_at
 from ...store.stores import MemoryStore
 from ...store.views import log_of
 from ..app import FAILED, Run, command, report_pending
+from ..arguments import AsClient
 from ..output import counted, note, print_table, printable, progress_bar
 
 if TYPE_CHECKING:
@@ -144,11 +146,17 @@ def reindex(
 
 
 @command(panel=_PANEL, makes_store=True)
-def doctor(run: Run) -> None:
-    """Check the store, the backend and the embedder, and show how to connect each installed framework."""
+def doctor(run: Run, client: AsClient = None) -> None:
+    """Check the store, the backend, the embedder and the coding agents, and show how to connect each framework."""
     from ...adapters import discover
+    from ...coding.clients import client_named
+    from ...coding.environment import restore_environment
+    from .coding import client_states, print_clients
 
-    frameworks = list(discover().values())
+    if client:
+        restore_environment(client_named(client).name, Path())
+    frameworks, clients, space = list(discover().values()), client_states(), run.store.require_space()
+    project, is_off = project_at(Path()).space(space), has_opted_out(Path())
     health, config = run.store.health(), config_path()
     parts = {"log": health["log"], "backend": health["backend"], "embedder": health["embedder"]}
     rows = [
@@ -156,10 +164,13 @@ def doctor(run: Run) -> None:
         ("config", "", f"{config}{'' if os.path.exists(config) else ' (none)'}"),
         *((name, "ok" if p["ok"] else "FAILED", f"{p['name']}: {p['detail']}") for name, p in parts.items()),
         ("lag", "", counted(health["lag"], "event")),
+        ("project", "", project + ", which has opted out of hooks" * is_off),
     ]
 
     def for_people() -> None:
         print_table(("", "", ""), rows)
+        typer.echo()
+        print_clients(clients)
         if not frameworks:
             typer.echo("\nNo agent framework is installed in this environment.")
         for each in frameworks:
@@ -167,7 +178,8 @@ def doctor(run: Run) -> None:
             heading = f"{each.name} ({each.package} {each.version or 'from source'})"
             typer.echo(printable(f"\n{heading}\n{textwrap.indent(each.problem or each.snippet, '  ')}"))
 
-    run.show({"version": __version__, "config": str(config), **health, "frameworks": frameworks}, for_people)
+    found = {"space": space, "project": project, "opted_out": is_off, "clients": clients, "frameworks": frameworks}
+    run.show({"version": __version__, "config": str(config), **health, **found}, for_people)
     if not health["ok"] or health["degraded"]:
         raise typer.Exit(FAILED)
 

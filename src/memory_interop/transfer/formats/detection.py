@@ -7,14 +7,16 @@ from ...model.checks import brief
 from ...model.errors import InvalidInput
 from ..documents import SUFFIXES
 from ..exports import HEADER
+from ..folders import is_chat_export, is_history
 from ..lines import first_bytes, open_text
+from ..transcripts import transcript_file
 from . import notebook, notes, table
 from .json_values import json_values
 
 DOCUMENTS = ("markdown", "html", "text")
 
 _SQLITE = b"SQLite format 3\0"
-_CHOICES = ("json", "jsonl", "csv", "notes", "langgraph", *DOCUMENTS)
+_CHOICES = ("json", "jsonl", "csv", "notes", "langgraph", "transcripts", *DOCUMENTS)
 _NOTES = ("memory.md", *notes.PROJECT_FILES)
 _ARCHIVE_SIGNATURES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .xlsx, gzip, .xls
 
@@ -22,11 +24,16 @@ _ARCHIVE_SIGNATURES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .
 def recognise(file: Path, format: str | None) -> str:
     """Returns `format`, or the detected format if it is None. JSON Lines is returned as "json".
 
-    A directory is "folder", an exported log is "export", and a Markdown export is "notebook".
+    A directory is "folder", an exported log is "export", a Markdown export is "notebook", and all of a chat
+    application's export is "chats".
     """
     if format not in (None, *_CHOICES):
         raise InvalidInput(f"format must be one of {', '.join(_CHOICES)}, not {brief(format)}.")
+    if format is None and is_chat_export(file):
+        return "chats"
     if os.path.isdir(file):
+        if format == "transcripts" or (format is None and is_history(file)):
+            return "transcripts"
         if format not in (None, *DOCUMENTS):
             raise InvalidInput(f"A folder is imported as documents, not as {format}. Name one file.")
         return "folder"
@@ -34,7 +41,7 @@ def recognise(file: Path, format: str | None) -> str:
     if format in ("markdown", "notes") and notebook.is_notebook(file):
         return "notebook"
     if format in ("json", "jsonl"):
-        return "export" if _is_export(file) else "json"
+        return "export" if _is_export(file) else "transcripts" if transcript_file(file) else "json"
     return format
 
 

@@ -1,18 +1,22 @@
 """Notes that a person or an agent keeps in Markdown: a memory for each list item and each paragraph."""
 
+import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...model.checks import check_name
+from ...model.errors import PermissionDenied
 from ...model.results import Event, Memory
 from ...model.texts import text_of
 from ...requests.writes import Put
+from ...store.views import unrecorded
 from ..documents import read_document
 from ..edits import both_changed
 from ..front_matter import front_matter
@@ -72,6 +76,9 @@ def read(reader: ItemReader) -> Iterator[Item]:
     for note in notes:
         with at(place := line_of(reader.path, note.line)):
             yield matching.item(note, _day_of(reader, note, written), place)
+    if matching.elsewhere:
+        where = f"the space {reader.store.space_name!r}, which every project reads"
+        yield Item("", note=f"{matching.elsewhere} of {reader.source}'s notes are also in {where}. Erase them there.")
 
 
 class _Matching:
@@ -81,17 +88,28 @@ class _Matching:
         self._reader, self._view = reader, reader.view()
         self._space = self._view.require_space()
         self._numbering = reader.numbering(self._space, reader.agent_id, f"{reader.source}/", _NoteNumbering)
-        self._project = _project_of(reader.path)
+        self._project = folder.name if (folder := project_folder(reader.path)) else ""
         self._context = {"source": reader.source, "folder": str(reader.path.absolute().parent), "front_matter": front}
         self._numbers: dict[_Identity, int | None] = dict.fromkeys(map(self._said, notes))
         self._left = dict(self._numbering.said)  # the stored notes that are not matched yet
         self._bodies = {each.body for versions in self._left.values() for each in versions}
         self._done: set[_Identity] = set()
         self._match()
+        # A project's notes may have been imported into the user's own space before, and erased there.
+        self._homes, self.elsewhere = [self._view], 0
+        if self._space.startswith(f"{reader.store.space_name}/"):
+            with suppress(PermissionDenied):
+                own = reader.numbering(
+                    reader.store.require_space(), reader.agent_id, f"{reader.source}/", _NoteNumbering
+                )
+                self._homes.append(unrecorded(reader.store))
+                new = {said.body for said, number in self._numbers.items() if number is None}
+                self.elsewhere = len(new & {said.body for versions in own.said.values() for said in versions})
 
     def item(self, note: Note, day: datetime | None, place: str) -> Item:
         said = self._said(note)
-        self._reader.doubts.meet(self._view, note.body)
+        for view in self._homes:
+            self._reader.doubts.meet(view, note.body)
         if said in self._done:
             return Item(self._space)
         if (number := self._numbers[said]) is None:
@@ -171,7 +189,7 @@ class _Matching:
         return f"{title}: {note.lead_in}{note.body}" if title else note.lead_in + note.body
 
     def _withheld(self, note: Note, place: str) -> Item | None:
-        if self._reader.doubts.withholds(self._view, place, self._text(note)):
+        if any(self._reader.doubts.withholds(view, place, self._text(note)) for view in self._homes):
             return Item(self._space, withheld=maybe_erased(place))
         return None
 
@@ -187,11 +205,11 @@ class _Matching:
         return Item(self._space, None, agent_id, put, run_id=self._reader.run_id, place=place)
 
 
-def _project_of(file: Path) -> str:
-    """The name of the folder whose rules the file holds, unless they are the user's for all folders."""
-    folder = file.absolute().parent
+def project_folder(file: Path) -> Path | None:
+    """The folder whose rules the file holds, unless they are the user's for all folders."""
+    folder = Path(os.path.abspath(file)).parent
     folder = folder.parent if folder.name.startswith(".") else folder
-    return folder.resolve().name if file.name.lower() in PROJECT_FILES and folder != Path.home() else ""
+    return folder.resolve() if file.name.lower() in PROJECT_FILES and folder != Path.home() else None
 
 
 def _day_of(reader: ItemReader, note: Note, written: datetime | None) -> datetime | None:

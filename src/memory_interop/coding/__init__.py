@@ -1,0 +1,1 @@
+"""Coding agents: their hooks, and setting them up."""
