@@ -76,7 +76,9 @@ def test_each_projects_rules_name_it(store, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for folder in ("shop", "blog/.claude", "clones/shop", ".claude"):
         import_file(store, save(tmp_path / folder / "CLAUDE.md", "# Stack\n- MySQL"))
-    assert texts(store) == ["shop > Stack: MySQL", "blog > Stack: MySQL", "Stack: MySQL"]
+    found = {space.removeprefix(f"default{tmp_path}"): texts(store.space(space)) for space in store.spaces()}
+    shop, blog = ["shop > Stack: MySQL"], ["blog > Stack: MySQL"]
+    assert found == {"default": ["Stack: MySQL"], "/shop": shop, "/blog": blog, "/clones/shop": shop}
 
 
 @pytest.mark.parametrize(

@@ -247,7 +247,7 @@ def test_kept_notes_can_be_edited_moved_and_erased(store, tmp_path):
 
 
 def test_a_kept_note_changed_on_both_sides(store, tmp_path):
-    file = save(tmp_path / "AGENTS.md", "- Deploys go out on Tuesdays\n")
+    file = save(tmp_path / "MEMORY.md", "- Deploys go out on Tuesdays\n")
     import_file(store, file)
     store.correct(store.query()[0], "Deploys are paused")
     assert import_file(store, file).added == 0
@@ -257,5 +257,5 @@ def test_a_kept_note_changed_on_both_sides(store, tmp_path):
 
 def test_another_projects_notes_replace_none(store, tmp_path):
     for tool in ("make", "npm"):
-        import_file(store, save(tmp_path / tool / "AGENTS.md", f"Run the tests with {tool} test"))
+        import_file(store, save(tmp_path / tool / "AGENTS.md", f"Run the tests with {tool} test"), space="default")
     assert len(values(store)) == 2

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,13 +11,13 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from ..model.errors import InvalidInput
 
 Place = tuple[str | int, ...]
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\r\n]*|/\*.*?\*/|[^\s\ufeff\[\]{},:"/]+|[^\s\ufeff]', re.DOTALL)
+# With the blank line before it, and without the comments that lead up to the next.
+_SECTION = re.compile(r"(?:^\r?\n)?^[ \t]*\[+([\w.\"' -]+)\].*\n?(?:(?:[ \t\r]*(?:#.*)?\n)*[ \t]*[^\s\[#].*\n?)*", re.M)
 
 
 class SettingsFile(ABC):
@@ -38,7 +39,8 @@ class SettingsFile(ABC):
     def data(self) -> Any: ...
 
     @abstractmethod
-    def _insert(self, parent: Place, key: str | None, value: Any) -> None: ...
+    def add(self, parent: Place, key: str | None, value: Any) -> None:
+        """Adds a member under `key`, or with None appends to a list. What is missing on the way is made."""
 
     @abstractmethod
     def delete(self, place: Place) -> None: ...
@@ -49,46 +51,39 @@ class SettingsFile(ABC):
         except (LookupError, TypeError):
             return None
 
-    def add(self, parent: Place, key: str | None, value: Any) -> None:
-        """Adds a member under `key`, or with None appends to a list. What is missing on the way is made."""
-        if (found := self.get(parent)) is None:
-            if isinstance(above := self.get(parent[:-1]), dict) and parent[-1] in above:  # null
-                self.delete(parent)
-            self.add(parent[:-1], str(parent[-1]), [value] if key is None else {key: value})
-        elif isinstance(found, list if key is None else dict):
-            self._insert(parent, key, value)
-        else:
-            what = ".".join(map(str, parent))
-            raise InvalidInput(f"In {self.path}, {what} is not a {'list' if key is None else 'table'}. Mend it.")
-
 
 def open_settings(path: Path) -> SettingsFile:
     return _Toml(path) if path.suffix == ".toml" else _Json(path)
 
 
 class _Toml(SettingsFile):
-    def data(self) -> Any:
-        return self._document().unwrap()
+    """It adds and removes whole sections. tomlkit would move or drop the comment above the section that follows."""
 
-    def _insert(self, parent: Place, key: str | None, value: Any) -> None:
-        table: Any = reduce(getitem, parent, document := self._document())
-        if key is None:
-            table.append(value)
-        else:
-            table[key] = value
-        self._keep(tomlkit.dumps(document))
+    def data(self) -> Any:
+        return tomllib.loads(self.text.removeprefix("\ufeff"))
+
+    def add(self, parent: Place, key: str | None, value: Any) -> None:
+        name = ".".join(map(str, parent))
+        if self.get(parent) in ([], {}):  # written on one line, to which no section can add
+            self.text = re.sub(rf"(?m)^{parent[-1]} *= *(?:\[\s*\]|\{{ *\}})[ \t]*\r?\n?", "", self.text)
+        lines = [f"[[{name}]]" if key is None else f"[{name}.{key}]"]
+        lines += [f"{field} = {json.dumps(item, ensure_ascii=False)}" for field, item in value.items()]
+        self.text += self._newline.join([""] * bool(self.text) + lines + [""])
+        try:
+            self.data()
+        except ValueError:
+            raise InvalidInput(f"In {self.path}, {name} is on one line. Write it as [sections].") from None
 
     def delete(self, place: Place) -> None:
-        table: Any = reduce(getitem, place[:-1], document := self._document())
-        del table[place[-1]]
-        ending = self.text[len(self.text.rstrip()) :].replace("\r", "")
-        self._keep((rest := tomlkit.dumps(document).rstrip()) and rest + ending)
-
-    def _document(self) -> Any:
-        return tomlkit.parse(self.text.removeprefix("\ufeff").replace("\r\n", "\n"))
-
-    def _keep(self, text: str) -> None:
-        self.text = "\ufeff" * self.original.startswith("\ufeff") + text.replace("\n", self._newline)
+        names = [step for step in place if isinstance(step, str)]
+        inside = [
+            found for found in _SECTION.finditer(self.text) if re.findall(r"[\w-]+", found[1])[: len(names)] == names
+        ]
+        inside = inside[place[-1] :][:1] if isinstance(place[-1], int) else inside
+        if not inside:
+            raise InvalidInput(f"In {self.path}, {'.'.join(names)} is on one line. Remove memory-interop from it.")
+        for found in reversed(inside):
+            self.text = self.text[: found.start()] + self.text[found.end() :]
 
 
 @dataclass
@@ -107,6 +102,17 @@ class _Json(SettingsFile):
 
     def data(self) -> Any:
         return root.value if (root := self._root()) else {}
+
+    def add(self, parent: Place, key: str | None, value: Any) -> None:
+        if (found := self.get(parent)) is None:
+            if isinstance(above := self.get(parent[:-1]), dict) and parent[-1] in above:  # null
+                self.delete(parent)
+            self.add(parent[:-1], str(parent[-1]), [value] if key is None else {key: value})
+        elif isinstance(found, list if key is None else dict):
+            self._insert(parent, key, value)
+        else:
+            what = ".".join(map(str, parent))
+            raise InvalidInput(f"In {self.path}, {what} is not a {'list' if key is None else 'mapping'}. Mend it.")
 
     def _insert(self, parent: Place, key: str | None, value: Any) -> None:
         if self._root() is None:
@@ -129,7 +135,10 @@ class _Json(SettingsFile):
     def delete(self, place: Place) -> None:
         parent, node, text = self._node(place[:-1]), self._node(place), self.text
         start, end = len(text[: node.start].rstrip()), node.end if node.comma is None else node.comma + 1
-        if "//" in text[text.rfind("\n", 0, start) + 1 : start] and not re.match(r"[ \t]*\r?\n", text[end:]):
+        follows_comment = any(
+            token[0].startswith("//") and token.end() >= start > token.start() for token in _TOKEN.finditer(text)
+        )
+        if follows_comment and not re.match(r"[ \t]*\r?\n", text[end:]):
             start = node.start  # else a comment would swallow what follows
         before = [child.comma for child in parent.children.values() if child.comma and child.comma < node.start]
         if len(parent.children) == 1 and text[start - 1] in "[{" and not text[end : parent.end - 1].strip():

@@ -67,6 +67,7 @@ class Setup:
         self._remove_hooks(but=command)
         if self._client.name == "cursor" and self._hooks.get(("version",)) is None:
             self._hooks.add((), "version", 1)
+            empty.append([self._hooks.path.name, "version"])
         present = {hook.get("event", place[1]) for place, hook in self._our_hooks()}
         for event, hook in hook_entries(self._client, command).items():
             if event not in present:
@@ -82,6 +83,12 @@ class Setup:
         self._remove_hooks()
         if _is_managed(self._servers.get(place := (self._servers_key(), NAME))):
             self._delete(self._servers, place)
+        if (
+            self._was_empty(self._hooks, ("version",))
+            and self._hooks.get(("version",))
+            and not self._hooks.get(("hooks",))
+        ):
+            self._hooks.delete(("version",))
         for file in self.changed:
             if re.fullmatch(r'\s*\{\s*("version": 1\s*)?\}\s*', file.text) and not self._was_empty(file, ()):
                 file.text = ""
@@ -154,7 +161,12 @@ class Setup:
 
     def _delete(self, file: SettingsFile, place: Place) -> None:
         """With the lists and tables that are there only to hold it."""
-        while len(place) > 1 and len(file.get(place[:-1])) == 1 and not self._was_empty(file, place[:-1]):
+        while (
+            file.path.suffix == ".json"
+            and len(place) > 1
+            and len(file.get(place[:-1])) == 1
+            and not self._was_empty(file, place[:-1])
+        ):
             place = place[:-1]
         is_group = len(place) == 4 and place[-1] == "hooks"  # what else it has is a matcher
         file.delete(place[:-1] if is_group else place)

@@ -21,7 +21,7 @@ from .items import Item, ItemReader
 from .lines import at, line_of, open_text, parse_object
 from .pages import pages
 
-_HEAD = 1 << 20
+_PEEK, _HEAD = 1 << 10, 1 << 20
 _FIRST_LINES = 20
 _FORMATS: list[tuple[str, Callable[[dict[str, Any]], bool], Callable[[Lines], Iterator[Transcript]]]] = [
     ("claude-code", claude_code.recognises, claude_code.read),
@@ -68,7 +68,8 @@ def transcript_file(path: Path) -> TranscriptFile | None:
     """None if the file is no transcript."""
     try:
         with open_text(path) as file:
-            head = file.read(_HEAD)
+            head = file.read(_PEEK)
+            head += file.read(_HEAD) if head.lstrip("\ufeff \t\n").startswith("{") else ""
         lines = (
             [next(json_values(path))[1]]
             if _is_one_object(head)
