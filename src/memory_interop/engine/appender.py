@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..log import LogReader, Transaction
+from ..log import LogReader, Scan, Transaction
 from ..model.checks import MAX_INTEGER, signed_name, to_json
-from ..model.records import Address, Record, advance, created_position, make_mark
+from ..model.records import MEM0, Address, Record, advance, created_position, make_mark
+from ..model.times import Moment
 from ..requests.base import Stamp
 from .clock import present
+
+_MOST_NAMESAKES = 100
 
 
 def find_latest(log: LogReader, space: str, address: Address, upto: int = MAX_INTEGER) -> Record | None:
@@ -16,6 +19,24 @@ def find_latest(log: LogReader, space: str, address: Address, upto: int = MAX_IN
         return log.latest(space, address, upto)
     record = log.latest(space, created_position(address), upto)
     return record if record and record.id == address else None
+
+
+def find_named(log: LogReader, space: str, address: Address, upto: int = MAX_INTEGER) -> Record | None:
+    """As `find_latest`, for an address that a caller gave, which may also be the id that the memory had in mem0."""
+    if not isinstance(address, str) or created_position(address):
+        return find_latest(log, space, address, upto)
+    head = log.head(space)
+    if not head.position:
+        return None
+    if marked := log.marked(space, make_mark(head.secret, MEM0, address)):
+        return log.latest(space, marked[0].created, upto)
+    # What an earlier release imported has no such mark, so it is found by its key. A scan passes over deleted memories.
+    live = log.scan(space, Scan(Moment(head.position, 0), key=address, order="key"), None, _MOST_NAMESAKES)
+    found = sorted(record.created for record in (*live, log.latest(space, ("default", address))) if record)
+    for first in log.fetch(space, found):
+        if first.content().get("source_framework") == MEM0 and "imported" in first.content():
+            return log.latest(space, first.created, upto)
+    return None
 
 
 def current_version(log: LogReader, space: str, latest: Record | None, time: int) -> Record | None:

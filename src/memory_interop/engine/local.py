@@ -44,7 +44,7 @@ from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope, Stamp
 from ..requests.writes import Commit, Put
 from . import listings, read_audit, schemas
-from .appender import Appender, current_version, find_latest
+from .appender import Appender, current_version, find_named
 from .clock import Timekeeper, present
 from .erasure.eraser import Eraser
 from .erasure.repetition import repeat_erasures
@@ -100,12 +100,12 @@ class LocalEngine:
     def get(self, scope: Scope, request: reads.Get) -> Memory | None:
         space = scope.space
         if request.as_of is None:
-            latest = find_latest(self.log, space, request.address)
+            latest = find_named(self.log, space, request.address)
             # The time costs another read, and matters only to a memory that expires.
             now = self._moment(space, None).time if latest and latest.current_until is not None else 0
         else:
             position, now = self._moment(space, request.as_of)
-            latest = find_latest(self.log, space, request.address, position)
+            latest = find_named(self.log, space, request.address, position)
         record = current_version(self.log, space, latest, now)
         if latest and record and request.valid_at is not None:
             trail = [event for event in self.log.trail(space, record.created) if event.position <= latest.position]
@@ -139,7 +139,7 @@ class LocalEngine:
         return listings.count(self.log, scope.space, request, self._moment(scope.space, request.as_of))
 
     def history(self, scope: Scope, request: reads.History) -> HistoryPage:
-        latest, most = find_latest(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
+        latest, most = find_named(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
         records = self.log.trail(scope.space, latest.created, request.after, most + 1) if latest else []
         return request.page_of([to_event(scope.space, with_secret_marked(self.log, scope.space, r)) for r in records])
 

@@ -11,6 +11,7 @@ from ..model.errors import InvalidInput, NotFound
 from ..model.messages import message_text
 from ..model.readable import MASKED, USER_ROLES
 from ..model.records import (
+    MEM0,
     Address,
     Record,
     digest_text,
@@ -38,7 +39,7 @@ from ..model.times import (
 from ..recall.bare_secrets import answers_with_secret
 from ..requests.fingerprints import fingerprint
 from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
-from .appender import Appender, KeyedWrite, current_version, find_latest
+from .appender import Appender, KeyedWrite, current_version, find_latest, find_named
 from .idempotency import RECEIPT_DIGITS, RECEIPTS, first_results
 from .schemas import validate
 from .sessions import new_messages
@@ -96,7 +97,7 @@ class Writer:
 
     def _find(self, address: Address) -> tuple[Record | None, Record | None]:
         """A memory's last record, and its live version."""
-        latest = find_latest(self._log, self._space, address)
+        latest = find_named(self._log, self._space, address)
         return latest, current_version(self._log, self._space, latest, self._to.now)
 
     def _put(self, put: Put) -> list[Memory]:
@@ -119,6 +120,8 @@ class Writer:
             put = self._as_correction(put, live)
         if marks:
             self._imported[marks].add(asked)
+            if self._to.stamp.source_framework == MEM0:
+                marks += self._to.mark(MEM0, str(put.key))
         return [self._append_put(put, latest, live, None, {"imported": asked} if marks else None, marks)]
 
     def _as_correction(self, put: Put, live: Record) -> Put:
@@ -229,7 +232,8 @@ class Writer:
         for id, version in put.derived_from or ():
             latest, live = self._find(id)
             version = version or (live and live.version)
-            if latest is None or latest.erased or not version or version > latest.last_version:
+            # An erasure finds what was derived by the store's own id, so mem0's will not do.
+            if latest is None or latest.id != id or latest.erased or not version or version > latest.last_version:
                 raise NotFound(
                     f"derived_from names {brief(id)}, but the space {self._space!r} has no such memory or version."
                 )

@@ -131,6 +131,10 @@ def valid_version(trail: list[Record], valid_at: int) -> Record | None:
     return max(versions)[2] if versions else None
 
 
+MEM0 = "mem0"
+"""The framework of memories that are imported from mem0. Their key is mem0's id, and serves as an id here too."""
+
+
 def new_id(position: int) -> str:
     """An id ends in the position of the memory's first event, so finding one needs no index of its own."""
     return f"{os.urandom(11).hex()}{position:010x}"

@@ -9,7 +9,7 @@ from ...model.records import BLANK, Record, make_mark, text_in, to_memory
 from ...model.results import Residue
 from ...projections.base import Projection
 from ...requests.erasures import Erase
-from ..appender import Appender, find_latest
+from ..appender import Appender, find_latest, find_named
 from ..sessions import resend_marks
 from .rewrites import rewrite_and_log
 
@@ -30,7 +30,7 @@ def matching(log: LogReader, space: str, request: Erase, after: int, upto: int) 
     if request.addresses is None:
         records: Iterable[Record] = read_between(log, space, after, upto)
     else:
-        found = (find_latest(log, space, address) for address in request.addresses)
+        found = (find_named(log, space, address) for address in request.addresses)
         named = [record for record in found if record]
         if filter is None:
             return {record.id: _WHOLE for record in named}
