@@ -36,13 +36,13 @@ class Verdict(NamedTuple):
 
 
 def named_in(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
-    """`user_id`, `userId` and `User ID` are one name."""
-    found = {
-        name.lower().replace("_", "").replace(" ", ""): as_name(item)
-        for name, item in fields.items()
-        if isinstance(item, str | int | float)
-    }
+    found = {plain_name(name): as_name(item) for name, item in fields.items() if isinstance(item, str | int | float)}
     return next((found[name] for name in names if found.get(name) and isinstance(found[name], str)), None)
+
+
+def plain_name(name: str) -> str:
+    """`user_id`, `userId` and `User ID` are one name."""
+    return name.lower().replace("_", "").replace(" ", "")
 
 
 def as_name(name: Any) -> Any:
@@ -86,6 +86,10 @@ class StoredMessages:
             with suppress(PermissionDenied):
                 self._tally.set(len(session.view.query({"context.session_id": session.id}, limit=1)), *name)
         return bool(self._tally.get(*name))
+
+    def holds(self, session: Session, message: Message) -> bool:
+        identity = _identity(session.id, message.role, message.content, message.extra)
+        return self.has(session) and self.count(session, identity) > 0
 
     def count(self, session: Session, identity: tuple[Any, ...]) -> int:
         if not self._tally.get(space := session.space):

@@ -13,6 +13,7 @@ from ..model.checks import brief, check_name, check_object, check_space, to_cano
 from ..model.errors import InvalidInput, NotFound, PermissionDenied
 from ..model.messages import Message, check_message
 from ..model.phrases import REDACTED
+from ..model.results import Memory
 from ..model.schemas import compile_schema
 from ..model.texts import text_of
 from ..model.times import check_valid_from, optional_micros
@@ -25,15 +26,16 @@ from .dates import Dates
 from .erased_sources import may_have_erasures, was_erased
 from .identities import Tally, import_id
 from .list_keys import Numbering, RowNumbering
+from .pages import versions_in
 from .sessions import RUN_PREFIX, LooseMessages, UnnamedSessions
 from .suspect_texts import Doubts, KnownBy, maybe_erased
 
 # What `Memory.to_dict` has beyond put's arguments, so that a listing can be imported.
-_ASSIGNED = ("id", "version", "position", "created_at", "updated_at", "source_framework", "score", "explanation")
-_IGNORED = (*_ASSIGNED, "idempotency_key")  # an import has its own way to be repeated
+ASSIGNED = ("id", "version", "position", "created_at", "updated_at", "source_framework", "score", "explanation")
+_IGNORED = (*ASSIGNED, "idempotency_key")  # an import has its own way to be repeated
 _NOT_REPEATABLE = ("expected_version", "on_conflict")
-_TIMES = ("timestamp", "created_at", "createdAt", "create_time", "created", "date", "updated_at")
-_NAMES = {*PUT_OPTIONS, *_TIMES, "space", "agent_id", "session_id", "key", "value", "role", "content", "name", "id"}
+TIMES = ("timestamp", "created_at", "createdAt", "create_time", "created", "date", "updated_at")
+_NAMES = {*PUT_OPTIONS, *TIMES, "space", "agent_id", "session_id", "key", "value", "role", "content", "name", "id"}
 # These may hold something else, such as how long a reply took.
 _PERHAPS_TIMES = ("validfrom", "timestamp", "createdat", "updatedat", "sentat", "datetime", "time", "ts")
 
@@ -105,6 +107,7 @@ class ItemReader:
         self._lists: dict[tuple[str, str, str], Numbering] = {}
         self._unnamed: dict[str, UnnamedSessions] = {}
         self._only_user: str | None = None
+        self._conversations_met = 0
         self._last_time: tuple[tuple[str, str], datetime | None] | None = None
 
     def settle(self) -> bool:
@@ -132,6 +135,30 @@ class ItemReader:
             self._last_view = self._store.space(space)
         return self._last_view
 
+    def note(self, note: str) -> Item:
+        """For something that is left out."""
+        return Item(self.view().require_space(), note=note)
+
+    def next_conversation(self) -> int:
+        """Counts the file's conversations, which tells apart those that have no id."""
+        self._conversations_met += 1
+        return self._conversations_met
+
+    def values_of(self, view: MemoryStore, agent_id: str, key: str) -> list[Any]:
+        """Every value that a key has had and that is not erased."""
+        with suppress(PermissionDenied):
+            return [event.value for event in versions_in(view.history(agent_id, key))]
+        return []
+
+    def twin_of(self, item: Item, put: Put, prefix: str) -> Memory | None:
+        """A stored memory with this text, under another key that starts with `prefix`, unless this key was erased."""
+        view = self._store.space(item.space)
+        with suppress(PermissionDenied):
+            same = view.query({"text": put.value, "key_prefix": prefix}, agent_ids=[item.agent_id], limit=1)
+            if same and same[0].key != put.key and not key_was_erased(view, item.agent_id, str(put.key)):
+                return same[0]
+        return None
+
     def was_erased(self, space: str, id: str, listed: Mapping[str, Any]) -> bool:
         """Whether this store had the version that a file lists, and has since erased it or redacted some of it."""
         with suppress(PermissionDenied):
@@ -152,12 +179,17 @@ class ItemReader:
         framework: str | None = None,
         prefix: str = "",
         within: Conversation | None = None,
+        written: Any = None,
     ) -> Item:
-        """Raises whatever storing it would. A memory with no key is numbered, after `prefix` or the source's name."""
+        """Raises whatever storing it would. A memory with no key is numbered, after `prefix` or the source's name.
+
+        `written` is a message's content before the format took something out. A session may have it in that form.
+        """
         fields = {name if name in _NAMES else _known_name(name, line): item for name, item in line.items()}
         agent_id = check_name(as_name(fields.pop("agent_id", None)) or self.agent_id, "agent_id")
         if "role" in fields:
-            return self._read_message(fields, agent_id, within or Conversation({}), place)._replace(framework=framework)
+            item = self._read_message(fields, agent_id, within or Conversation({}), place, written)
+            return item._replace(framework=framework)
         view = self.view(fields.pop("space", None))
         space = view.require_space()
         if "value" not in fields and "text" not in fields:
@@ -176,7 +208,7 @@ class ItemReader:
         """For the file's conversation of this number, which has no id."""
         users = (named_in(each, USER_FIELDS) for each in (conversation, *messages))
         spaces = (each.get("space") for each in (conversation, *messages))
-        view = self.view(next(filter(None, spaces), None) or self._space_of(next(filter(None, users), None)))
+        view = self.view(next(filter(None, spaces), None) or self.space_of(next(filter(None, users), None)))
         if (space := view.require_space()) not in self._unnamed:
             self._unnamed[space] = UnnamedSessions(view, self.session_id, self.tally)
         lowered = ({name.lower(): item for name, item in message.items()} for message in messages)
@@ -184,7 +216,7 @@ class ItemReader:
 
     def time_in(self, fields: Mapping[str, Any]) -> datetime | None:
         """Of a message or a conversation."""
-        if given := _first_given(fields, _TIMES):
+        if given := _first_given(fields, TIMES):
             clock = fields.get("time") if given == "date" else None
             with suppress(InvalidInput):
                 if isinstance(clock, str):
@@ -229,14 +261,16 @@ class ItemReader:
         self.tally.set(said, "last", name)
         # A key that returns to an earlier value would be taken for a repeat of that line.
         if (turn := self.tally.add("turn", name, said)) > 1 and put.valid_from is None:
-            if may_have_erasures(view) and was_erased(view, source):
+            if key_was_erased(view, item.agent_id, key):
                 return erased(space, place)
             item = item._replace(content=put.but(import_id=import_id("key", *put.address, turn)))
         if by_id and before is not None:
             return item._replace(note=f"{place} repeats the id of {brief(key)}, and becomes its next version.")
         return item
 
-    def _read_message(self, fields: dict[str, Any], agent_id: str, within: Conversation, place: str) -> Item:
+    def _read_message(
+        self, fields: dict[str, Any], agent_id: str, within: Conversation, place: str, written: Any
+    ) -> Item:
         if isinstance(fields.get("context"), dict):
             context = check_object(fields.pop("context"), "context")
             rest = {name: item for name, item in context.items() if name not in ("id", "timestamp")}
@@ -251,12 +285,12 @@ class ItemReader:
         # With no conversation to go by, only a reply belongs to the user before it.
         if user or named or within.session_id or fields["role"] not in ("user", "human"):
             user = self._users.of(session_id, user)
-        view = self.view(space or self._space_of(user))
+        view = self.view(space or self.space_of(user))
         where = view.require_space(), session_id
 
         earlier = self._last_time[1] if self._last_time and self._last_time[0] == where else None
         self._last_time = where, self.time_in(fields) or _later(earlier, within.time)
-        given = _first_given(fields, _TIMES)
+        given = _first_given(fields, TIMES)
         fields = {name: item for name, item in _without_empty_times(fields).items() if name != given}
         message = check_message(rest | fields | {"id": as_name(fields.get("id")), "timestamp": self._last_time[1]})
         if message is None:
@@ -264,6 +298,10 @@ class ItemReader:
         _check_past(message.timestamp)
 
         session, old = Session(view, *where), None
+        if written is not None and self._stored.holds(session, whole := message._replace(content=written)):
+            message = whole
+        elif written and not message.content:
+            return Item(session.space)
         if (plain_space := space or self.into or self._store.space_name) and (plain_space, plain) != where:
             old = Session(self._store.space(plain_space), plain_space, plain)
         known_by: KnownBy | None = None if named else "place" if within.session_id else "name"
@@ -276,7 +314,7 @@ class ItemReader:
             place=place, withheld=verdict.withheld, note=verdict.note, is_new=verdict.is_new,
         )  # fmt: skip
 
-    def _space_of(self, user: str | None) -> str | None:
+    def space_of(self, user: str | None) -> str | None:
         """One user's messages may go into a space of another name."""
         if self.into is None or user is None:
             return user
@@ -299,7 +337,7 @@ class ItemReader:
 
     def _dated(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Gives a memory its original time, whatever the source calls it."""
-        given = _first_given(fields, ("valid_from", "updated_at", *_TIMES))
+        given = _first_given(fields, ("valid_from", "updated_at", *TIMES))
         moment = self.dates.read(fields.pop(given), given) if given else None
         if "expires_at" in fields:
             fields["expires_at"] = self.dates.read(fields["expires_at"], "expires_at")
@@ -321,7 +359,7 @@ class ItemReader:
         self.check_value(space, put.schema, put.value)
         for id, version in put.derived_from or ():
             source = self._store.space(space).get(id=id)
-            if source is None or (version or 0) > source.version:
+            if source is None or source.id != id or (version or 0) > source.version:
                 raise NotFound(f"derived_from names {id!r}, which is not here. To move a store, export it.")
         return put
 
@@ -330,12 +368,17 @@ def erased(space: str, place: str) -> Item:
     return Item(space, withheld=f"{place} is a memory that was erased or redacted.")
 
 
+def key_was_erased(view: MemoryStore, agent_id: str, key: str) -> bool:
+    """Whether a memory that was imported under this key was erased or redacted."""
+    return may_have_erasures(view) and was_erased(view, import_id("key", agent_id, key))
+
+
 def _first_given(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
     return next((name for name in names if fields.get(name) not in (None, "")), None)
 
 
 def _without_empty_times(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: item for name, item in fields.items() if name not in _TIMES or item not in (None, "")}
+    return {name: item for name, item in fields.items() if name not in TIMES or item not in (None, "")}
 
 
 def _is_empty(value: Any) -> bool:

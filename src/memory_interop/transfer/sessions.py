@@ -9,8 +9,9 @@ from typing import Any
 
 from ..model.checks import brief, to_canonical_json
 from ..model.errors import InvalidInput, PermissionDenied
-from ..model.messages import Message, message_text
+from ..model.messages import Message
 from ..model.phrases import REDACTED
+from ..model.readable import spoken_text
 from ..model.redaction import could_be
 from ..store.stores import MemoryStore
 from .identities import Tally
@@ -59,9 +60,7 @@ class UnnamedSessions:
 
 
 def _spoken(turns: Iterable[Turn]) -> list[Turn]:
-    return [
-        (role, text) for role, content in turns if role in ("user", "assistant") and (text := message_text(content))
-    ]
+    return [(role, text) for role, content in turns if role in ("user", "assistant") and (text := spoken_text(content))]
 
 
 class LooseMessages:

@@ -7,12 +7,13 @@ values. Its C parser also fails on lone surrogates.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from ...model.checks import brief
 from ...model.errors import InvalidInput, LimitExceeded
-from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, open_text, replace_surrogates
+from ..lines import MAX_ITEM_CHARS, TOO_COMPLEX, check_decoded, line_of, open_text, parse_json, replace_surrogates
 
 _BLOCK = 1 << 16
 _LONGEST_TOKEN = 16  # an error this close to the buffer's end may be a token that is only partly read
@@ -26,7 +27,8 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
         scanner = _Scanner(path, file)
         if not scanner.take("["):
             while scanner.peek():
-                yield scanner.value()
+                line, value = scanner.value()
+                yield line, _unquoted(value)
             return
         while not scanner.take("]"):
             yield scanner.value()
@@ -34,6 +36,14 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
                 raise scanner.fault("The list lacks a comma here, or is cut short. Mend it, or save it again.")
         if scanner.peek():
             raise scanner.fault('More follows the list. Make the file one list, or write each as {"messages": [...]}.')
+
+
+def _unquoted(value: Any) -> Any:
+    """Some programs save an object as a string that holds its JSON."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            return parse_json(value)
+    return value
 
 
 class _Scanner:

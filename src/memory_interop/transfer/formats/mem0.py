@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import date, timedelta
 from importlib import import_module
 from pathlib import Path
@@ -12,14 +12,17 @@ from typing import Any
 
 import apsw
 
-from ...model.checks import brief, check_object
-from ...model.errors import BackendUnavailable, InvalidInput, MemoryInteropError
+from ...model.checks import brief, check_name, check_object
+from ...model.errors import BackendUnavailable, InvalidInput, MemoryInteropError, PermissionDenied
+from ...model.records import MEM0
+from ..conversations import as_name
 from ..documents import read_document
-from ..items import Item, ItemReader
+from ..erased_sources import may_have_erasures, source_id, was_erased
+from ..items import Item, ItemReader, key_was_erased
 from ..lines import at, parse_json
 from ..yaml_text import parse_yaml
 
-_OWN = "mem0"
+_RUN_SPACE = "mem0-run-"  # a run may have the id of a user
 _PAGE = 1000
 _DERIVED = ("hash", "text_lemmatized", "score")
 _LISTS_ALL = ("chroma", "faiss", "pgvector")
@@ -34,9 +37,10 @@ def snapshot(config: Mapping[str, Any] | str | os.PathLike[str]) -> Iterator[Cal
         table.execute("CREATE TABLE memories (id PRIMARY KEY, created_at, payload)")
 
         def read(reader: ItemReader) -> Iterator[Item]:
+            memories = Memories(reader)
             for id, payload in table.execute("SELECT id, payload FROM memories ORDER BY created_at, id"):
                 with at(place := f"mem0's memory {brief(id)}"):
-                    yield _item(reader, id, parse_json(payload), place)
+                    yield memories.item(id, parse_json(payload), place)
 
         try:
             with table:
@@ -56,27 +60,65 @@ def snapshot(config: Mapping[str, Any] | str | os.PathLike[str]) -> Iterator[Cal
         yield read
 
 
-def read_listed(reader: ItemReader, listed: Any, place: str) -> Item:
-    """A memory as `get_all` returns it, from a file that someone saved."""
-    fields = check_object(listed, "A memory")
-    metadata = check_object(fields.pop("metadata", None) or {}, "Its metadata")
-    id, text = fields.pop("id", None), fields.pop("memory", None)
-    return _item(reader, None if id is None else str(id), metadata | fields | {"data": text}, place)
+class Memories:
+    """One pass over mem0's memories."""
 
+    def __init__(self, reader: ItemReader) -> None:
+        self._reader = reader
+        self._shared_runs: set[str] = set()  # the first two runs with no user that are in one space
 
-def _item(reader: ItemReader, id: str | None, payload: dict[str, Any], place: str) -> Item:
-    context = {name: item for name, item in payload.items() if name not in _DERIVED and item is not None}
-    if not isinstance(text := context.pop("data", None), str):
-        raise InvalidInput("It has no text, so mem0 did not write it. Check that this is mem0's collection.")
-    if run_id := context.pop("run_id", None):
-        context["session_id"] = str(run_id)
-    fields = {
-        "space": context.pop("user_id", None), "agent_id": context.pop("agent_id", None), "key": id, "value": text,
-        "kind": "procedural" if context.get("memory_type") == "procedural_memory" else "semantic",
-        "valid_from": context.pop("updated_at", None) or context.get("created_at"),
-        "expires_at": _day_after(context.pop("expiration_date", None)), "context": context,
-    }  # fmt: skip
-    return reader.read(fields, place, _OWN)
+    def listed(self, listed: Any, place: str) -> Item:
+        """A memory as `get_all` returns it, from a file that someone saved."""
+        fields = check_object(listed, "A memory")
+        metadata = check_object(fields.pop("metadata", None) or {}, "Its metadata")
+        id, text = fields.pop("id", None), fields.pop("memory", None)
+        return self.item(None if id is None else str(id), metadata | fields | {"data": text}, place)
+
+    def item(self, id: str | None, payload: dict[str, Any], place: str) -> Item:
+        context = {name: item for name, item in payload.items() if name not in _DERIVED and item is not None}
+        if not isinstance(text := context.pop("data", None), str):
+            raise InvalidInput("It has no text, so mem0 did not write it. Check that this is mem0's collection.")
+        if run_id := context.pop("run_id", None):
+            context["session_id"] = str(run_id)
+        space, agent_id, note = context.pop("user_id", None), context.pop("agent_id", None), None
+        if run_id and not as_name(space):
+            if self._reader.into or self._came_before(agent_id, id, text, str(run_id)):
+                note = self._sharing(str(run_id))
+            else:
+                space = f"{_RUN_SPACE}{run_id}"
+        fields = {
+            "space": space, "agent_id": agent_id, "key": id, "value": text,
+            "kind": "procedural" if context.get("memory_type") == "procedural_memory" else "semantic",
+            "valid_from": context.pop("updated_at", None) or context.get("created_at"),
+            "expires_at": _day_after(context.pop("expiration_date", None)), "context": context,
+        }  # fmt: skip
+        item = self._reader.read(fields, place, MEM0)
+        return item._replace(note=item.note or note)
+
+    def _came_before(self, agent_id: Any, id: str | None, text: str, run_id: str) -> bool:
+        """Whether the store's own space has had it. In another, it would be doubled, or be back after an erasure."""
+        if self._reader.store.space_name is None:
+            return False
+        view, agent_id = self._reader.view(), check_name(as_name(agent_id) or self._reader.agent_id, "agent_id")
+        if id is not None:
+            return bool(self._reader.values_of(view, agent_id, id)) or key_was_erased(view, agent_id, id)
+        with suppress(PermissionDenied):
+            if view.query({"text": text, "context.session_id": run_id}, limit=1):
+                return True
+        return may_have_erasures(view) and was_erased(view, source_id(self._reader.source))
+
+    def _sharing(self, run_id: str) -> str | None:
+        if run_id in self._shared_runs or len(self._shared_runs) > 1:
+            return None
+        self._shared_runs.add(run_id)
+        return (
+            None
+            if len(self._shared_runs) == 1
+            else (
+                f"Memories of several runs with no user are in the space {self._reader.view().space_name!r}, and are "
+                "recalled together. To keep each run apart, import into a new store, without a space."
+            )
+        )
 
 
 def _day_after(last_day: Any) -> str | None:
