@@ -52,6 +52,8 @@ def test_a_memory_that_was_imported_without_the_ids_mark_is_found_and_not_double
         earlier.setattr(writer, "MEM0", "unmarked")
         load([ROWS])
     assert (store.correct(ID, "Rows daily").version, store.get(id=ID).value, load([ROWS]).added) == (2, "Rows daily", 0)
+    store.delete(id=ID)
+    assert (len(store.history(id=ID)), store.erase(id=ID).count) == (3, 1)
 
 
 def test_each_run_with_no_user_has_a_space(store, load):

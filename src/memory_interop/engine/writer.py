@@ -297,7 +297,9 @@ class Writer:
         self._check_version(delete.expected_version, live)
         if latest is None or live is None:
             return []
-        self._to.append_to(latest, "delete", latest.last_version + 1, actor=delete.actor)
+        # The id from mem0 must go on finding it, also if its import left no mark.
+        marks = self._to.mark(MEM0, delete.id) if delete.id and delete.id != latest.id else b""
+        self._to.append_to(latest, "delete", latest.last_version + 1, actor=delete.actor, marks=marks)
         return [to_memory(self._space, live)]
 
     def _touch(self, touch: Touch) -> list[Memory]:
