@@ -164,6 +164,7 @@ def test_claude_ai_gives_the_text_of_the_newest_branch(store, load):
         message["parent_message_uuid"] = parent or "00000000-0000-4000-8000-000000000000"
     thought = {"type": "thinking", "thinking": "Hmm"}
     messages[3]["content"] = [thought, {"type": "tool_result", "text": "Ten"}, {"type": "text", "text": "In Ghent"}]
+    messages[4]["content"] = [{"type": "voice_note"}]
     messages[5]["content"] = [thought]
     load([conversation, claude("empty")])
     assert said(store) == [("user", "Where can I row?"), ("assistant", "In Ghent"), ("user", "Thanks")]
@@ -199,12 +200,12 @@ def test_letta_gives_blocks_and_replies_but_no_secret(store, load, encode):
         call("search", "rowing"),
         *texts_as("tool", ["OK"]),
         call("send_message", "Done"),
-        blocks=[("human", "Name: Ana\nAge: ?\nRows on Sundays, and sometimes, at\ndawn"), ("persona", "I am a pirate")],
+        blocks=[("human", "Name: Ana\nAge: ?\nTone: [not yet known]\nRows at\ndawn"), ("persona", "I am a pirate")],
         secrets={"DOOR": "marmalade-toast"},
     )
     load(encode(file), "sam.af")
     assert said(store) == [("user", "Use [secret]"), ("assistant", "Done")]
-    assert facts(store) == ["The user: Name: Ana", "The user: Rows on Sundays, and sometimes, at\ndawn"]
+    assert facts(store) == ["The user: Name: Ana", "The user: Rows at\ndawn"]
     assert "pirate" not in store.profile().text
     assert "The agent sam: I am a pirate" in store.prompt_block("Are you a pirate?").text
 
@@ -248,6 +249,12 @@ def test_anthropics_messages_that_were_stored_whole_are_not_doubled(store, load,
     messages = [message | {"id": f"m{n}"} if has_ids else message for n, message in enumerate(ANTHROPIC)]
     store.add_messages(messages, session_id="chats", agent_id="default")
     assert (load(wrap(messages)).added, store.count()) == (0, 4)
+
+
+def test_anthropics_messages_that_were_stored_unmasked_are_not_doubled(store, load):
+    messages = [{"role": "user", "content": f"Use {KEY}"}, *ANTHROPIC[1:]]
+    store.add_messages(messages, session_id="chats", agent_id="default")
+    assert (load({"messages": messages}).added, store.count()) == (0, 4)
 
 
 @pytest.mark.parametrize(

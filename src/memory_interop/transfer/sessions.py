@@ -13,6 +13,7 @@ from ..model.messages import Message
 from ..model.phrases import REDACTED
 from ..model.readable import spoken_text
 from ..model.redaction import could_be
+from ..model.secrets import mask_secrets
 from ..store.stores import MemoryStore
 from .identities import Tally
 from .pages import original_messages, pages
@@ -50,7 +51,9 @@ class UnnamedSessions:
             self._tally.set(1, "stored", number)
             self._tally.set(number, "whole", spoken, self._tally.add("copies", spoken))
             # Greetings and closing words recur from one conversation to the next.
-            self._tally.set(1, "telling", number, max(spoken, key=lambda turn: (turn[0] == "user", len(turn[1]))))
+            role, text = max(spoken, key=lambda turn: (turn[0] == "user", len(turn[1])))
+            for form in (text, mask_secrets(text)):  # some formats mask what the session may have as written
+                self._tally.set(1, "telling", number, (role, form))
 
     def _next_free(self, least: int) -> int:
         self._free = max(self._free, least)

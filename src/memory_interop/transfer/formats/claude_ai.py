@@ -6,6 +6,7 @@ from typing import Any
 from ...model.checks import check_text
 from ..items import Item
 from ..lines import at, list_in
+from . import anthropic
 from .chats import Chats, Said, drifted, role_of, text_in, with_fields
 from .saved_facts import facts_in
 
@@ -56,14 +57,10 @@ def _documents(memory: dict[str, Any]) -> Iterator[tuple[str, str, Any, dict[str
 
 
 def _text(message: dict[str, Any]) -> str:
-    """`text` repeats the blocks, thoughts included, so it serves only a message that has nothing else."""
+    """`text` repeats the blocks, so it serves only a message that has neither text blocks nor thoughts and tools."""
     if "content" not in message and "text" not in message:
         raise drifted("It has neither 'content' nor 'text'")
-    content = message.get("content")
-    if text := text_in(content):
-        return text
-    has_others = any(isinstance(block, dict) and block.get("type", "text") != "text" for block in content or ())
-    return "" if has_others else text_in(message.get("text"))
+    return text_in(message.get("content")) or ("" if anthropic.is_message(message) else text_in(message.get("text")))
 
 
 def _live_branch(messages: list[dict[str, Any]], leaf: Any) -> list[int]:

@@ -21,7 +21,7 @@ _NOT_SAID = ("heartbeat", "login", "system_alert", "system_message")
 _SHORTEST_SECRET = 8  # a shorter value is a setting, such as "true"
 _REMINDER = re.compile(r"(?s)<(system-reminder|system-alert)>.*?(?:</\1>|\Z)")
 _ABOUT_THE_USER = re.compile(r"(?i)human|user|customer|preference|profile")
-_UNFILLED = re.compile(r"(?im)^[^:\n]{1,60}: (?:\?|\[(?:unknown|none yet)\])[ \t]*$")
+_UNFILLED = re.compile(r"(?im)^[^:\n]{1,60}: (?:\?|\[(?:unknown|none yet|not yet[\w ]{0,20})\])[ \t]*$")
 _NEW_LINE = re.compile(r"\n(?=[^\W\da-z])")
 
 
