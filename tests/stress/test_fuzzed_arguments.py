@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from memory_interop import InvalidInput, MemoryInteropError, MemoryStore
-from memory_interop.cli.app import app
+from memory_interop.cli import app
 from memory_interop.model.filters import check_filter
 from memory_interop.model.times import check_as_of, check_time, position_or_time, to_datetime, to_iso, to_micros
 from memory_interop.recall.text.dates import periods_in

@@ -1,9 +1,8 @@
 """The same verbs to await. Each runs the synchronous one on a worker thread."""
 
-import asyncio
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..model.results import Event, Memory
 from ..requests.base import Request
@@ -11,10 +10,19 @@ from .batch import Batch
 from .follower import Follower, starting_in_background
 from .verbs import Verbs
 
+if TYPE_CHECKING:
+    from asyncio import Future
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _POLL_SECONDS = 0.05
+
+
+async def _to_thread(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    import asyncio  # slow to import, and a program that awaits has it already
+
+    return await asyncio.to_thread(function, *args, **kwargs)
 
 
 def _threaded(
@@ -22,7 +30,7 @@ def _threaded(
 ) -> Callable[Concatenate["AsyncVerbs", P], Coroutine[Any, Any, R]]:
     @functools.wraps(verb)
     async def call(self: "AsyncVerbs", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(verb, self.sync, *args, **kwargs)
+        return await _to_thread(verb, self.sync, *args, **kwargs)
 
     return call
 
@@ -43,16 +51,18 @@ class AsyncEvents(AsyncIterator[Event]):
 
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._polling: asyncio.Future[Event | None] | None = None
+        self._polling: Future[Event | None] | None = None
 
     def __await__(self) -> Generator[Any, None, Self]:
         """Returns once its start is fixed. Await that before you ask another process to write."""
-        yield from asyncio.to_thread(self._follower.wait_until_started).__await__()
+        yield from _to_thread(self._follower.wait_until_started).__await__()
         return self
 
     async def __anext__(self) -> Event:
+        import asyncio
+
         while not self._follower.ended:
-            self._polling = self._polling or asyncio.ensure_future(asyncio.to_thread(self._follower.poll, 0))
+            self._polling = self._polling or asyncio.ensure_future(_to_thread(self._follower.poll, 0))
             await asyncio.wait([self._polling])
             polled, self._polling = self._polling, None
             if event := polled.result():
@@ -99,7 +109,7 @@ class AsyncBatch:
         return self
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        await asyncio.to_thread(self._batch.__exit__, error_type)
+        await _to_thread(self._batch.__exit__, error_type)
 
 
 class AsyncVerbs:
@@ -118,7 +128,7 @@ class AsyncVerbs:
 
     async def run(self, request: Request[R]) -> R:
         """As `MemoryStore.run`."""
-        return await asyncio.to_thread(self.sync.run, request)
+        return await _to_thread(self.sync.run, request)
 
     record_read = _threaded(Verbs.record_read)
     commit = _threaded(Verbs.commit)
@@ -153,7 +163,7 @@ class AsyncVerbs:
 
     async def close(self) -> None:
         """As `MemoryStore.close`."""
-        await asyncio.to_thread(self.sync.close)
+        await _to_thread(self.sync.close)
 
     async def __aenter__(self) -> Self:
         return self
