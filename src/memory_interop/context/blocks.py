@@ -48,11 +48,11 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -
     queries: Sequence[str | None] = [search.query] if search.vector else queries_for(prompt, block.history or ())
     name = None if queries else salutation_in(prompt)
     notes, allowances = [], []
-    for source in sources:
-        for query in [name] if name else queries:
-            found, allowance = _relevant(searcher, asking(source, query), block, failures)
-            notes += [note for note in found if name is None or _names_a_thing(note.text, name)]
-            allowances.append(allowance)
+    searcher.prepare(asked := [asking(source, query) for source in sources for query in ([name] if name else queries)])
+    for source in asked:
+        found, allowance = _relevant(searcher, source, block, failures)
+        notes += [note for note in found if name is None or _names_a_thing(note.text, name)]
+        allowances.append(allowance)
     notes = _merged(notes)
     if search.rerank:
         _rerank(searcher, prompt, notes, failures)
@@ -67,8 +67,9 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -
 
 def profile(searcher: Searcher, sources: Sequence[Source], block: Block) -> PromptBlock:
     notes, failures = list[Note](), list[BackendUnavailable]()
+    searcher.prepare(sources := [asking(source, PROFILE_QUERY) for source in sources])
     for source in sources:
-        with searcher.scene(asking(source, PROFILE_QUERY), failures) as scene:
+        with searcher.scene(source, failures) as scene:
             if scene:
                 eligible = eligible_in(scene, block)
                 if block.exclude_session is not None:

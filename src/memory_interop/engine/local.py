@@ -117,7 +117,8 @@ class LocalEngine:
         return self._searcher.with_vector(memory) if request.with_vector else memory
 
     def search(self, scope: Scope, request: reads.Search, visible: Visible | None = None) -> Hits:
-        results = [self._searcher.search(source) for source in self._sources(scope, request, visible)]
+        self._searcher.prepare(sources := self._sources(scope, request, visible))
+        results = [self._searcher.search(source) for source in sources]
         return results[0] if len(results) == 1 else Hits.best(results, request.top_k)
 
     def prompt_block(self, scope: Scope, request: reads.Recall, visible: Visible | None = None) -> PromptBlock:

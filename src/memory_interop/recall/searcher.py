@@ -16,6 +16,7 @@ from ..model.times import optional_micros, to_datetime
 from ..requests.reads import Search
 from .arrays import Mask, Rows, Scores
 from .embedders.interface import embed_passages, embed_whole
+from .embedders.local import LocalEmbedder
 from .embedders.vectors import unit
 from .feed.feeder import Feed, Proposal
 from .index import facets
@@ -25,7 +26,7 @@ from .index.vectors import NativeVectors, OwnVectors, StoredVectors
 from .ranking.comparer import Comparer, unrelated_cosine
 from .ranking.picker import Picker
 from .ranking.proposals import CANDIDATES, score
-from .ranking.query import analyse
+from .ranking.query import Query, analyse
 from .ranking.reranker import RERANKED, rerank
 from .ranking.scores import Ranking
 from .scene import Scene, Source
@@ -55,6 +56,17 @@ class Searcher:
         self._unrelated: float | None = None
         self._warned: str | None = None
 
+    def prepare(self, sources: Sequence[Source]) -> None:
+        """Before the first search: loads the model and these spaces' indexes side by side, since it will need both."""
+        if not isinstance(self._embedder, LocalEmbedder) or self._embedder.is_loaded or self._cache.is_off:
+            return
+        sources = [source for source in sources if source.at.position and (source.search.query or "").strip()]
+        if any(self._analysed(source)[1] != OTHER_SCRIPT for source in sources):
+            with self._embedder.loading():
+                for source in sources:
+                    with self._cache.at(source.space, source.head):
+                        pass
+
     def search(self, source: Source) -> Hits:
         request, failures = source.search, list[BackendUnavailable]()
         hits = Hits(positions={source.space: source.at.position})
@@ -81,8 +93,7 @@ class Searcher:
         if not at.position or self._cache.is_off:
             yield None
             return
-        query = None if request.query is None else analyse(request.query, to_datetime(at.time).date())
-        language = query.language if query and self._is_english_only and request.vector is None else None
+        query, language = self._analysed(source)
         query_vector = None if language == OTHER_SCRIPT else self._query_vector(request, failures)
         # Before the space's lock is taken, so that searches do not queue behind each other's calls to the backend.
         proposal = self._propose(space, request, head.position, query_vector)
@@ -166,6 +177,12 @@ class Searcher:
             self.warn([error])
             return None
         return [float((passages @ wanted).max()) for passages in found]
+
+    def _analysed(self, source: Source) -> tuple[Query | None, int | None]:
+        """The query, and its language if that matters to the embedder."""
+        request = source.search
+        query = None if request.query is None else analyse(request.query, to_datetime(source.at.time).date())
+        return query, query.language if query and self._is_english_only and request.vector is None else None
 
     def _query_vector(self, request: Search, failures: list[BackendUnavailable]) -> Scores | None:
         """The query as the store's own embedder sees it."""

@@ -1,10 +1,11 @@
 """What the embedders that run on this machine's CPU share: loading once, prefixes, pooling and threads."""
 
+import contextlib
 import functools
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,29 +73,76 @@ class LocalEmbedder:
         with ThreadPoolExecutor(threads) as pool:
             return np.array(list(pool.map(embed, texts)))
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._model is not None
+
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        """Loads the model while the caller does other work. A failure is left for its first use to report."""
+        try:
+            with self._attempt():
+                self._files()  # a download stays on this thread, where Ctrl+C ends it
+            self._import_packages()
+        except Exception:
+            yield
+        else:
+            with _meanwhile(self._load):
+                yield
+
+    def _import_packages(self) -> None:
+        """An import beside other Python code would wait for the interpreter's lock after each file that it reads."""
+        import tokenizers  # noqa: F401
+
     def _load(self) -> _Model:
-        if self._model is not None:
-            return self._model
+        if self._model is None:
+            with self._attempt():
+                self._model = _shared_model(*self._files(), self.open_network, self.name)
+        return self._model
+
+    def _files(self) -> tuple[Path, Path, Recipe]:
+        tokenizer, weights = required_file(self.source, "tokenizer.json"), required_file(self.source, *self.weights)
+        return tokenizer, weights, self.recipe or read_recipe(self.source)
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
         with _loading:
             if self._failure and time.monotonic() < self._failure[0]:
                 raise BackendUnavailable(self._failure[1])
             try:
-                tokenizer = required_file(self.source, "tokenizer.json")
-                weights = required_file(self.source, *self.weights)
-                recipe = self.recipe or read_recipe(self.source)
-                self._model = _shared_model(tokenizer, weights, self.open_network, recipe, self.name)
+                yield
             except BackendUnavailable as error:
                 self._failure = time.monotonic() + RETRY_SECONDS, str(error)
                 raise
-            return self._model
 
 
 @functools.lru_cache(maxsize=2)
 def _shared_model(
-    tokenizer: Path, weights: Path, open_network: Callable[[Path, Recipe], Network], recipe: Recipe, name: str
+    tokenizer: Path, weights: Path, recipe: Recipe, open_network: Callable[[Path, Recipe], Network], name: str
 ) -> _Model:
     """Stores in one process share a model. `name` is part of the cache key, in case the files were replaced."""
-    return _Model(Tokenizer(tokenizer), open_network(weights, recipe), recipe)
+    read_tokenizer = functools.cache(lambda: Tokenizer(tokenizer))
+    with _meanwhile(read_tokenizer):
+        network = open_network(weights, recipe)
+    return _Model(read_tokenizer(), network, recipe)
+
+
+@contextlib.contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Runs `work` on a thread that ends with the block. Call it again afterwards, for its result or its error."""
+
+    def quietly() -> None:
+        with contextlib.suppress(Exception):
+            work()
+
+    thread = threading.Thread(target=quietly, name="memory-interop-model")
+    with contextlib.suppress(RuntimeError):  # no thread can start, as when the interpreter is ending
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
 
 
 _loading = threading.Lock()

@@ -51,6 +51,10 @@ class OnnxEmbedder(LocalEmbedder):
             raise InvalidInput(str(error)) from None
         return cls(name, source, _WEIGHTS, _Session, recipe, variant="" if recipe == Recipe() else str(tuple(recipe)))
 
+    def _import_packages(self) -> None:
+        super()._import_packages()
+        import_onnxruntime()
+
 
 class _Session:
     def __init__(self, weights: Path, recipe: Recipe) -> None:
