@@ -118,7 +118,7 @@ def _with_common_options(function: Callable[..., None], makes_store: bool = Fals
         context.obj.may_make_store = makes_store
         _guarded(lambda: function(context.obj, **arguments), context.obj)
 
-    call.__name__, call.__doc__ = function.__name__, function.__doc__
+    call.__name__, call.__doc__, call.__module__ = function.__name__, function.__doc__, function.__module__
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return call

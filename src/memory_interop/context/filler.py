@@ -2,6 +2,8 @@
 
 import re
 
+from ..model.patterns import lazy
+
 _GREETING = r"""(?i: hi | hello | hey | hiya | howdy | yo | greetings | (?:good)?bye | thanks | thank\syou | thx
     | (?:good\s)?(?:morning | afternoon | evening | night) | cheers
     | hola | gracias | obrigad[oa] | bonjour | merci | hallo | danke | ciao | grazie
@@ -15,10 +17,10 @@ _PLEASANTRY = r"""(?i:
     | (?:ha){2,} | wow | oh | noted | understood | done | will\sdo | you're\swelcome | (?<=no\s)problem
     | for\s(?:telling\sme | letting\sme\sknow | sharing | (?:the | your)\shelp) | (?:happy | glad)\sto\shelp
     | how\scan\si\shelp(?:\syou)?(?:\stoday)? | works\snow | i'll\sremember\sthat ) \b"""
-_SMALL_TALK = re.compile(rf"\b(?: {_GREETING} | {_ASSENT} | {_PLEASANTRY} )", re.VERBOSE)
-_SALUTATION = re.compile(rf"\b {_GREETING} ,?\s [A-Z][a-z]+ (?=[,.!]|$)", re.VERBOSE)
-_ANSWER = re.compile(rf"\W* {_ASSENT}", re.VERBOSE)
-_OFFER = re.compile(r"\b(?:shall (?:i|we)|should i|can i|(?:like|want|need) me to|anything else)\b[^.!?]*\?\W*$", re.I)
+_SMALL_TALK = lazy(rf"\b(?: {_GREETING} | {_ASSENT} | {_PLEASANTRY} )", re.VERBOSE)
+_SALUTATION = lazy(rf"\b {_GREETING} ,?\s [A-Z][a-z]+ (?=[,.!]|$)", re.VERBOSE)
+_ANSWER = lazy(rf"\W* {_ASSENT}", re.VERBOSE)
+_OFFER = lazy(r"\b(?:shall (?:i|we)|should i|can i|(?:like|want|need) me to|anything else)\b[^.!?]*\?\W*$", re.I)
 _LONGEST = 200
 
 

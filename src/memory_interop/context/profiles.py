@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..recall.arrays import Mask
+from ..recall.arrays import Mask, distinct
 from ..recall.scene import Scene
 from ..recall.text.lasting_statements import PLAIN, STANDING, VITAL, lasting_sentences
 from .filler import is_offer
@@ -23,7 +23,8 @@ def profile_notes(scene: Scene, eligible: Mask, max_tokens: int, unrelated: floa
     lasting = view["lasting"].astype(np.float32)
     weights = np.where(is_message, lasting, np.maximum(lasting, np.where(view["wording"] != 0, _FACT, PLAIN)))
     weights[_answers(scene) & (weights == 0)] = _ANSWER
-    weights[np.intersect1d(view.distilled(), np.flatnonzero(is_message))] /= 4  # its fact says it better
+    distilled = distinct(view.distilled())
+    weights[distilled[is_message[distilled]]] /= 4  # its fact says it better
     newer = np.linspace(0, 0.1, len(view), dtype=np.float32)
     rows = scene.picker.top(weights + newer, eligible & (weights > 0), max_tokens // 4 + 8)
 

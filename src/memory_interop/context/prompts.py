@@ -1,27 +1,25 @@
 """What a prompt wants of memory, judged by its wording."""
 
-import re
 from collections.abc import Sequence
 
 from ..model.messages import Turn
+from ..model.patterns import lazy
 from ..model.readable import USER_ROLES
 from ..recall.text.sentences import is_question, plain
 from ..recall.text.words import content_terms
 from .filler import is_small_talk, is_yes_or_no
 
-_HOW_TO = re.compile(r"\bhow (?:do|can|could|would) (?:i|we)\b")
+_HOW_TO = lazy(r"\bhow (?:do|can|could|would) (?:i|we)\b")
 # "How do I" and "tell me" do not make a prompt personal.
-_FORM_OF_WORDS = re.compile(rf"{_HOW_TO.pattern}|\b(?:tell|give|show|teach) me\b")
-_ADVICE = re.compile(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
-_PERSONAL = re.compile(
-    rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}"
-)
-_ABOUT_ME = re.compile(r"\b(?:know|remember|tell me) about (?:me|myself)\W*$|^\W*who am i\W*$")
-_REFERS_BACK = re.compile(
+_FORM_OF_WORDS = lazy(rf"{_HOW_TO.pattern}|\b(?:tell|give|show|teach) me\b")
+_ADVICE = lazy(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
+_PERSONAL = lazy(rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}")
+_ABOUT_ME = lazy(r"\b(?:know|remember|tell me) about (?:me|myself)\W*$|^\W*who am i\W*$")
+_REFERS_BACK = lazy(
     r"\b(?:he|him|his|she|hers?|they|them|theirs?|its?|that|those|these|there|ones?|same|too|else|instead)\b"
     r"|^\W*(?:and|but|so|also|what about|how about|why)\b"
 )
-_TO_THE_ASSISTANT = re.compile(r"\b(?:you|your)\b")
+_TO_THE_ASSISTANT = lazy(r"\b(?:you|your)\b")
 _MOST_WORDS = 25  # in a prompt that refers to the turns before it
 _TURN_CHARACTERS = 240
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..recall.arrays import Mask, Rows, Scores
+from ..recall.arrays import Mask, Rows, Scores, distinct
 from ..recall.ranking.comparer import rescaled
 from ..recall.scene import Scene
 from ..recall.text.lasting_statements import VITAL
@@ -93,7 +93,7 @@ def judge(scene: Scene, eligible: Mask, max_tokens: int, unrelated: float, min_s
     rough = prior + (weights.meaning + weights.best_sentence) * meaning + weights.keywords * keywords
     rough += weights.time * ranking.fit("time")
     found = eligible & (scene.found | ranking.in_period | vital)
-    pool = np.union1d(scene.picker.top(rough.clip(0), found, count), scene.picker.top(ranking.scores, found, count))
+    pool = distinct(scene.picker.top(rough.clip(0), found, count), scene.picker.top(ranking.scores, found, count))
     around = ranking.keywords_around(pool)
     fixed = prior[pool] + weights.meaning * meaning[pool] + weights.keywords * around
     fixed += weights.time * np.log(ranking.fit("time")[pool])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..recall.arrays import Mask, Rows, Scores
+from ..recall.arrays import Mask, Rows, Scores, distinct
 from ..recall.ranking.comparer import rescaled
 from ..recall.scene import Scene
 from ..recall.text.words import content_terms
@@ -27,7 +27,7 @@ def updates_of(
     stating = eligible & (view["tells"] >= 0.5)
     # Short statements and news, first those that the prompt finds and then the newest.
     others = np.flatnonzero(stating & ((view["change"] > 0) | (view["wording"] != 0)))
-    others = np.union1d(others[-_MOST_COMPARED:], rows[stating[rows]])
+    others = distinct(others[-_MOST_COMPARED:], rows[stating[rows]])
     if not len(rows) or not len(others):
         return {}
     likeness = _likeness(scene, rows, others, unrelated)
@@ -48,7 +48,8 @@ def updates_of(
         best = np.argsort(-margin[place], kind="stable")[:_MOST_UPDATES]
         updates = others[best[margin[place, best] >= 0]].tolist()
         if len(restated := others[(margin[place] >= 0) & (standing_out[place] >= _RESTATEMENT)]):
-            updates = [int(restated[::-1][times[restated[::-1]].argmax()]), *np.setdiff1d(updates, restated).tolist()]
+            newest = int(restated[::-1][times[restated[::-1]].argmax()])
+            updates = [newest, *sorted(set(updates).difference(restated.tolist()))]
         found[int(rows[place])] = updates
     return found
 

@@ -6,6 +6,8 @@ Every repetition here is bounded, so each label costs a bounded time.
 import re
 from collections.abc import Iterator
 
+from .patterns import lazy
+
 _PASSWORDS = (
     "password|passwd|passphrase|pass phrase|passcode|seed phrase|recovery phrase|passwort|kennwort|mot de passe|"
     "contraseña|contrasena|senha|palavra-passe|wachtwoord|lösenord|passord|adgangskode|salasana|hasło|heslo|jelszó|"
@@ -17,20 +19,18 @@ _KEYS = (
     "key|token|secret|credentials|credential|bearer|auth|schlüssel|clé|clave|chave|chiave|ключ|токен|"
     "密钥|令牌|キー|トークン"
 )
-_LABEL = re.compile(
+_LABEL = lazy(
     rf"(?P<password>{_PASSWORDS}|(?<![a-z])(?:pwd?|psk|mdp)(?![a-z]))|(?<![a-z])(?P<pin>{_PINS})(?![a-z])"
     rf"|(?<![a-z])(?P<pass>pass)(?![a-z])|(?P<key>{_KEYS})(?![a-z])"
 )
 _ALL_WORDS = f"{_PASSWORDS}|{_PINS}|{_KEYS}|pw|psk|mdp|pass".split("|")
 _WORDS = [word for word in _ALL_WORDS if not any(word != start and word.startswith(start) for start in _ALL_WORDS)]
 _ASCII_WORDS = list(filter(str.isascii, _WORDS))
-_CREDENTIAL = re.compile(
+_CREDENTIAL = lazy(
     r"(?:(?:api|access|secret|private|auth|refresh|session|bot|licen[sc]e|signing|encryption|master|account|client|app"
     r"|jwt|wi-?fi|wpa2?)[ _-]?(?:key|token|secret)|_(?:token|secret))$"
 )
-_PUBLIC = re.compile(
-    r"(?:public|primary|foreign|cache|idempotency|partition|sort|object|page|next)[ _-]?(?:key|token)$"
-)
+_PUBLIC = lazy(r"(?:public|primary|foreign|cache|idempotency|partition|sort|object|page|next)[ _-]?(?:key|token)$")
 
 _IS = r"is|was|['\u2019]s|ist|lautet|est|es|é|è|är|er|jest|je|это|هي|adalah|là"
 _NOW = r"(?:(?:now|still|just|actually|currently|set to|changed to|reset to|jetzt|ahora|agora) )?"
@@ -41,7 +41,7 @@ _ANY_WORDS = rf"\w{{0,3}}(?: (?!(?:and|but|so|und|et|y|и) ){_WORD}){{0,5}}?"
 _SAYS = rf"(?: |(?=['\u2019]))(?:{_IS}|will be)(?::\s{{1,4}}| ){_NOW}"
 # What may stand between a label and its value, and whether it is sure enough for a value that is a plain word.
 _LINKS = [
-    (re.compile(pattern, re.IGNORECASE), is_sure)
+    (lazy(pattern, re.IGNORECASE), is_sure)
     for pattern, is_sure in [
         (rf"\d?{_FOR}{_SIGN}", True),
         (rf"\\?[\"']?,?\s{{1,40}}\\?[\"']?value{_SIGN}", True),
@@ -53,35 +53,33 @@ _LINKS = [
         (rf"(?:m|nya| от {_WORD})? |>| ?(?:[是为為は를는]|改成|改为|คือ)[:\uff1a]? ?", False),
     ]
 ]
-_VALUE = re.compile(
+_VALUE = lazy(
     r"\\?[\"'`\u201c\u2018\u00ab\u300c](?P<quoted>[^\s,;)][^\n]{0,199}?)\\?[\"'`\u201d\u2019\u00bb\u300d](?![A-Za-z0-9])"
     r"|(?:\*\*)?(?P<bare>[^\s\"'`\u3000-\ud7ff\uff00-\uffef]{1,2000})"
 )
-_REPLACED = re.compile(
+_REPLACED = lazy(
     r"[\"'`]?[,;.]? (?:(?:and|but) )?(?:I )?"
     r"(?:now it(?: is|['\u2019]?s)|it(?: is|['\u2019]?s) now|now|(?:the )?new one(?: is|:)|(?:changed it )?to) ",
     re.IGNORECASE,
 )
-_VALUE_END = re.compile(r"&\w+=|[;,]\w[\w ]{0,20}=|</|\\n|\*\*$")
-_FIELD = re.compile(r"(?:^[ \t-]*|: )[a-z_]+\Z", re.MULTILINE)  # as in YAML, and in the text of a structured value
-_LINE = re.compile(r"[^\n]{0,199}[^\s,;](?=[ \t\r]*$)", re.MULTILINE)
-_VALUE_FIRST = re.compile(r"(?<!\S)[\"'`]?([^\s\"'`]{4,60})[\"'`]? (?:is|as) (?:my|the|our|your)(?: [\w-]{1,15})? $")
-_PHRASE = re.compile(
-    r"[^\W\d_][\w-]{0,39}(?: (?!and |but |so )[^\W\d_]{1,20}){0,23}(?= and | but | so |[.,;!)]| *$)", re.M
-)
+_VALUE_END = lazy(r"&\w+=|[;,]\w[\w ]{0,20}=|</|\\n|\*\*$")
+_FIELD = lazy(r"(?:^[ \t-]*|: )[a-z_]+\Z", re.MULTILINE)  # as in YAML, and in the text of a structured value
+_LINE = lazy(r"[^\n]{0,199}[^\s,;](?=[ \t\r]*$)", re.MULTILINE)
+_VALUE_FIRST = lazy(r"(?<!\S)[\"'`]?([^\s\"'`]{4,60})[\"'`]? (?:is|as) (?:my|the|our|your)(?: [\w-]{1,15})? $")
+_PHRASE = lazy(r"[^\W\d_][\w-]{0,39}(?: (?!and |but |so )[^\W\d_]{1,20}){0,23}(?= and | but | so |[.,;!)]| *$)", re.M)
 
-_REFERENCE = re.compile(
+_REFERENCE = lazy(
     r"[$%]\{|\$\(|\$[A-Za-z_]+$|\$[A-Z_\d]+$|%\w+%|%\(?\w*\)?s$|[<{\[(]|\W+$|[xX]+$"
     r"|\w+://|~?\.{0,2}/\w+/|--?[a-z]"
     r"|[A-Za-z_][\w.]*(?:\(|\[['\"]?$)|[A-Za-z_]+(?:\??\.[A-Za-z_]+|\[\w+\])+$|[\w.+-]+@[\w-]+\.[a-z.]+$"
 )
-_MEASURE = re.compile(
+_MEASURE = lazy(
     r"\d{1,3}(?:[-+\u2013]\d{0,3}-?[a-z]{0,10}|-[a-z]{3,10})$"
     r"|(?:sha|aes|rsa|hs|rs|md|utf|base|argon|pbkdf|wpa|oauth|v)-?\d[\d.]*(?:id)?$"
     r"|\d{4}-\d\d-\d\d$|\d+\.\d+[\d.]*$",
     re.IGNORECASE,
 )
-_RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{16}")
+_RANDOM = lazy(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{16}")
 _FUNCTION_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -101,13 +99,13 @@ _ORDINARY_WORDS = _FUNCTION_WORDS | frozenset(
         text bytes int bool boolean varchar char secretstr await lambda""",
     )
 )
-_ASKS = re.compile(
+_ASKS = lazy(
     rf"(?<![a-z])(?:{_PASSWORDS}|{_PINS}|(?:api|secret|access|private) (?:key|token))(?![a-z])"
     r"[^.!?]{0,80}[?:\uff1f]\W*$|\b(?:enter|type|send|paste|give|tell|provide)\b[^.!?]{0,40}\b(?:password|pin)\b[^.!?]*\W*$",
     re.IGNORECASE,
 )
-_NO_SECRET = re.compile(r"(?:yes|yeah|yep|sure|no|nope|nah|ok|okay|please|thanks|i|done)[.,!]*$")
-_DESCRIBES = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|less|ful|ous)$|pass|pwd")
+_NO_SECRET = lazy(r"(?:yes|yeah|yep|sure|no|nope|nah|ok|okay|please|thanks|i|done)[.,!]*$")
+_DESCRIBES = lazy(r"(?:ed|ing|ly|[ai]ble|ive|less|ful|ous)$|pass|pwd")
 
 
 def labelled_secrets(text: str) -> Iterator[tuple[int, int]]:

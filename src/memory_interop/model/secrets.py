@@ -8,23 +8,26 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .patterns import lazy
+from .secret_labels import is_secret_field, labelled_secrets
+
 MASK = "[secret]"
 
 _WINDOW = 500
 _OVERLAP = 120
 _LONGEST_TOKEN = 8000
-_BREAK = re.compile(r"[\s\"',;&]")
-_LESSER_BREAK = re.compile(r"[^\w.+/-]")
-_PLAIN_WORD = re.compile(r"(?<![\"'])[A-Za-z_]*(?:ed|ing|al|ory|[Pp]assword)")
-_KEY_EDGE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
+_BREAK = lazy(r"[\s\"',;&]")
+_LESSER_BREAK = lazy(r"[^\w.+/-]")
+_PLAIN_WORD = lazy(r"(?<![\"'])[A-Za-z_]*(?:ed|ing|al|ory|[Pp]assword)")
+_KEY_EDGE = lazy(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 _GAP = r"(?:[\s\"'>,]|\\{1,2}[rn])"
 _KEY_HEADER = rf"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{0,80}}+{_GAP}*+"
-_KEY_BODY = re.compile(
+_KEY_BODY = lazy(
     rf"{_GAP}*+((?:{_KEY_HEADER})*+[A-Za-z0-9+/=]{{16,}}+(?:{_GAP}++[A-Za-z0-9+/=]{{16,}}+)*+"
     rf"(?:(?:\r?\n|\\n)[A-Za-z0-9+/=]++(?![^\r\n\\\"']))?)"
 )
-_KEY_CHARACTERS = re.compile(r"[A-Za-z0-9+/=\s\\]*")
-_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{40}")
+_KEY_CHARACTERS = lazy(r"[A-Za-z0-9+/=\s\\]*")
+_KEY_LINE = lazy(r"(?<!\\)[A-Za-z0-9+/]{40}")
 # Each shape has a text that it cannot match without. A look-behind lets a run be tried from its start only.
 _SHAPES = [
     ("k-", r"(?<![\w-])(sk-(?=[\w-]{0,60}?[A-Za-z0-9]{12})(?=[\w-]{0,60}\d)[\w-]{16,})"),
@@ -45,8 +48,6 @@ _SHAPES = [
 
 def mask_secrets(text: str) -> str:
     """The text with `[secret]` in place of each secret. It takes time in proportion to the text's length."""
-    from .secret_labels import labelled_secrets
-
     pieces: list[str] = []
     done = 0
     for start, end in sorted([*_vendors(text), *_private_keys(text), *_shapes(text), *labelled_secrets(text)]):
@@ -60,7 +61,6 @@ def mask_secrets(text: str) -> str:
 
 def mask_value(value: Any, name: str = "") -> Any:
     """A copy of a JSON value with the secrets in its strings masked, and those that a field's name gives away."""
-    from .secret_labels import is_secret_field
 
     def masked(item: Any, name: str) -> Any:
         if isinstance(item, Mapping):

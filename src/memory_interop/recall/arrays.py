@@ -36,6 +36,12 @@ class Column:
         return self._room.nbytes
 
 
+def distinct(*parts: Rows) -> Rows:
+    """The rows that are in any part, ascending. NumPy's `unique` and its kin import `numpy.ma`, which takes 20 ms."""
+    rows = np.sort(np.concatenate(parts))
+    return np.delete(rows, np.flatnonzero(rows[1:] == rows[:-1]))
+
+
 def nth_best(scores: Scores, n: int) -> float:
     """Or the lowest score, if there are no more than `n`."""
     if len(scores) > 256 * n:

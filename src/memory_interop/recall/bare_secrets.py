@@ -8,6 +8,7 @@ from ..log import LogReader, Scan
 from ..model.checks import to_json
 from ..model.readable import ASSISTANT_ROLES, MASKED, USER_ROLES
 from ..model.records import Record, text_in
+from ..model.secret_labels import asks_for_secret, could_be_secret
 from ..model.times import Moment
 
 _MOST_REMEMBERED = 20_000
@@ -16,8 +17,6 @@ _harmless: set[tuple[str, int]] = set()  # versions, so that a history is not lo
 
 def answers_with_secret(log: LogReader, space: str, session_id: str, at: Moment, text: str) -> bool:
     """Whether `text` is a bare secret, if a user says it at that moment."""
-    from ..model.secret_labels import asks_for_secret, could_be_secret  # its patterns take time to compile
-
     if not could_be_secret(text):
         return False
     scan = Scan(at, kinds=("episodic",), session_id=session_id, descending=True)

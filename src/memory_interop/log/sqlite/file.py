@@ -103,8 +103,10 @@ class Connections:
                 self._opening.release()
 
     def __del__(self) -> None:
-        with contextlib.suppress(Exception):  # the interpreter may be shutting down
+        try:  # noqa: SIM105 (the interpreter may be shutting down, and `contextlib` gone)
             self.suspend()
+        except Exception:
+            pass
 
     def before_fork(self) -> None:
         # A child that inherits an open file believes that it holds the parent's locks, and can corrupt it.

@@ -25,8 +25,12 @@ def pack(rows: Sequence[Mapping[int, int]]) -> Keys:
     return np.asarray(terms << np.uint64(_TERM_SHIFT) | numbers << np.uint64(_COUNT_BITS) | counts, np.uint64)
 
 
-def shifted(keys: Keys, rows: int) -> Keys:
-    return keys + np.uint64(rows << _COUNT_BITS)
+def merged(parts: Sequence[Keys], first_rows: Sequence[int]) -> Keys:
+    """One unsorted array, in which each part's rows start at its first row."""
+    keys, start = np.empty(sum(map(len, parts)), np.uint64), 0
+    for part, row in zip(parts, first_rows, strict=True):
+        np.add(part, np.uint64(row << _COUNT_BITS), out=keys[start : (start := start + len(part))])
+    return keys
 
 
 class Postings:
@@ -39,7 +43,7 @@ class Postings:
         """Takes over `keys`, the postings of at most `RUN_ROWS` new rows."""
         while self._runs and len(self._runs[-1][1]) < 8 * len(keys) and end_row - self._runs[-1][0] <= RUN_ROWS:
             earlier_row, earlier = self._runs.pop()
-            first_row, keys = earlier_row, np.concatenate([earlier, shifted(keys, first_row - earlier_row)])
+            first_row, keys = earlier_row, merged([earlier, keys], [0, first_row - earlier_row])
         keys.sort()
         if len(keys):
             self._runs.append((first_row, keys))

@@ -23,7 +23,7 @@ from ..text.lasting_statements import lasting_sentences
 from ..text.sentences import LONGEST, traits_of
 from ..text.words import FIRST_PERSON, STOP_TERMS, terms
 from . import facets
-from .postings import pack, shifted
+from .postings import merged, pack
 
 # Raise the number with any change to the layout, the terms or the facets. Segments of other names are never read.
 SEGMENT_NAME = f"words-10-{Stemmer.version()}"
@@ -97,12 +97,11 @@ def unpack(data: bytes, first: int) -> Segment | None:
 
 def join(segments: Sequence[Segment]) -> Segment:
     """One segment, whose postings are a copy of their own."""
-    first_rows = np.cumsum([0, *(len(segment.rows) for segment in segments)]).tolist()
-    postings = [shifted(segment.postings, row) for segment, row in zip(segments, first_rows, strict=False)]
     if len(segments) == 1:
-        return segments[0]._replace(postings=postings[0])
-    rows, _, *others = zip(*segments, strict=True)
-    return Segment(_joined(rows), np.concatenate(postings), *map(_joined, others))
+        return segments[0]._replace(postings=segments[0].postings.copy())
+    first_rows = np.cumsum([0, *(len(segment.rows) for segment in segments[:-1])]).tolist()
+    rows, postings, *others = zip(*segments, strict=True)
+    return Segment(_joined(rows), merged(postings, first_rows), *map(_joined, others))
 
 
 def is_indexed(record: Record) -> bool:

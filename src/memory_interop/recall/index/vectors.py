@@ -5,6 +5,7 @@ Integer products are exact, so a row's score does not depend on how many other r
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -105,13 +106,13 @@ class StoredVectors:
             wanted = positions[start : start + _ROWS_PER_LOAD]
             owners, passages = self.load(wanted)
             yield owners, passages
-            missing = wanted[~np.isin(wanted, owners)]
+            missing = wanted[~_among(wanted, owners)]
             for first in range(0, len(missing), _TEXTS_PER_BATCH):
                 batch = missing[first : first + _TEXTS_PER_BATCH]
                 # Another process may be working through the same backlog.
                 owners, passages = self.load(batch) if first else (batch[:0], passages[:0])
                 yield owners, passages
-                yield self._embed(batch[~np.isin(batch, owners)])
+                yield self._embed(batch[~_among(batch, owners)])
                 if self.failure and not self._is_working():
                     return
 
@@ -121,15 +122,16 @@ class StoredVectors:
         for run in np.split(positions, np.flatnonzero(np.diff(positions) > 16) + 1) if len(positions) else ():
             entries += load_if_sound(self._log, self._space, self._name, int(run[0]), int(run[-1]))
         size = self._layout.itemsize
-        entries = [entry for entry in entries if len(entry[2]) % size == 0]
-        blobs = [entry[2] for entry in entries]
-        counts = np.fromiter(map(len, blobs), np.int64, len(blobs)) // size
-        owners = np.array([entry[0] for entry in entries], np.int64).repeat(counts)
+        blobs = list(map(itemgetter(2), entries))
+        counts, left_over = np.divmod(np.fromiter(map(len, blobs), np.int64, len(blobs)), size)
+        for torn in np.flatnonzero(left_over).tolist():
+            blobs[torn], counts[torn] = b"", 0
+        owners = np.fromiter(map(itemgetter(0), entries), np.int64, len(entries)).repeat(counts)
         passages = np.frombuffer(b"".join(blobs), self._layout)
         values = np.ascontiguousarray(passages["values"])
         sound = np.asarray(simsimd.dot(values, values)).reshape(-1) == passages["square"] if len(values) else owners > 0
         sound &= _checks(owners, values) == passages["check"]
-        keep = np.isin(owners, positions) & ~np.isin(owners, owners[~sound])
+        keep = _among(owners, positions) & ~_among(owners, owners[~sound])
         return (owners, passages) if keep.all() else (owners[keep], passages[keep])
 
     def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
@@ -308,6 +310,10 @@ class OwnVectors:
             records = index.log.fetch(index.space, index["position"][part].tolist())
             self._values.extend(unit([record.content().get("vector", [0] * width) for record in records]))
             self._rows.extend(part)
+
+
+def _among(positions: Rows, others: Rows) -> Mask:
+    return np.isin(positions, others, kind="table")  # the other kind imports `numpy.ma`
 
 
 def _inverse_norms(passages: Passages) -> Scores:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model.errors import BackendUnavailable
-from ..arrays import Mask, Rows, Scores
+from ..arrays import Mask, Rows, Scores, distinct
 from ..embedders.interface import Embedder, embed_passages, embed_query
 from ..index.space_index import View
 from ..index.vectors import NativeVectors, StoredVectors, products, quantise
@@ -70,13 +70,14 @@ class Comparer:
         return np.maximum.reduceat(_cosines(np.concatenate(groups), others), starts)
 
     def _sentences_of(self, rows: Rows) -> list[NDArray[np.int8]]:
-        self._sentences |= self._obtain(self._by_sentence, np.setdiff1d(rows, np.array(list(self._sentences), int)))
+        missing = sorted(set(rows.tolist()) - self._sentences.keys())
+        self._sentences |= self._obtain(self._by_sentence, np.array(missing, np.int64))
         return [self._sentences[row] for row in rows.tolist()]
 
     def _first_passages(self, rows: Rows) -> NDArray[np.int8]:
         if isinstance(self._whole, NativeVectors):
             return self._whole.first_passages(rows)
-        found = self._obtain(self._whole, np.unique(rows))
+        found = self._obtain(self._whole, distinct(rows))
         return np.stack([found[row][0] for row in rows.tolist()])
 
     def _obtain(self, stored: StoredVectors, rows: Rows) -> dict[int, NDArray[np.int8]]:

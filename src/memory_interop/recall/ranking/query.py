@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 
+from ...model.patterns import lazy
 from ..index import facets
 from ..text.dates import MAX_DATES, Period, Relative, periods_in, relatives_in
 from ..text.languages import ENGLISH, FUNCTION_TERMS, language_of
@@ -12,7 +13,7 @@ from ..text.sentences import plain
 from ..text.words import FIRST_PERSON, STOP_TERMS, STOP_WORDS, plain_words, terms
 
 # A name that a model cannot guess from its meaning.
-_IDENTIFIER = re.compile(
+_IDENTIFIER = lazy(
     r"""[A-Za-z][-_.:/#]?\d | \d[-_]?[A-Za-z]+\d      # letters with digits
     | \w[_@]\w | \w[-./]\w+[-./]\w | \w\w\.[a-z]{2}   # joined words
     | [a-z]{2}[A-Z][a-z] | [A-Z]{5}                   # camel case, or a code in capitals
@@ -20,10 +21,10 @@ _IDENTIFIER = re.compile(
     """,
     re.VERBOSE,
 )
-_POSSESSIVE = re.compile(r"['\u2019]s\b")
+_POSSESSIVE = lazy(r"['\u2019]s\b")
 _MAX_NAMES = 64
-_PAST_QUESTION = re.compile(r"\b(?:did|was|were|had|happened|ha(?:ve|s) (?:i|we|you)|mentioned|said|told|earlier)\b")
-_WHEN = re.compile(r"^\W*when\b|\b(?:what|which) (?:date|day|month|year)\b|\bhow long ago\b")
+_PAST_QUESTION = lazy(r"\b(?:did|was|were|had|happened|ha(?:ve|s) (?:i|we|you)|mentioned|said|told|earlier)\b")
+_WHEN = lazy(r"^\W*when\b|\b(?:what|which) (?:date|day|month|year)\b|\bhow long ago\b")
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
+from ...model.patterns import lazy
 from .words import STOP_TERMS, terms
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "|".join(f"{name[:3]}(?:{name[3:]}|\\.)?" for name in _MONTHS) + r"|sept\.?"
 _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
 _YEAR = r"((?:19|20)\d\d)\b"
-_SPELLED = re.compile(
+_SPELLED = lazy(
     rf"\b(?:{_DAY}\s+(?:of\s+)?)?({_MONTH})(?![a-z])(?:\s*{_DAY})?(?:,?\s*(?:of\s+)?{_YEAR})?", re.IGNORECASE
 )
-_NUMERIC = re.compile(r"(?<![\w-])((?:19|20)\d\d)(?:[-/\u5e74]([01]?\d)(?:[-/\u6708]([0-3]?\d))?)?(?!\d)")
-_BEFORE_A_MONTH = re.compile(r"\b(?:in|of|during|since|last|early|late|mid)[ -]$", re.IGNORECASE)
+_NUMERIC = lazy(r"(?<![\w-])((?:19|20)\d\d)(?:[-/\u5e74]([01]?\d)(?:[-/\u6708]([0-3]?\d))?)?(?!\d)")
+_BEFORE_A_MONTH = lazy(r"\b(?:in|of|during|since|last|early|late|mid)[ -]$", re.IGNORECASE)
 MAX_DATES = 4
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -26,14 +27,14 @@ _DAYS_AWAY = {"day before yesterday": -2, "yesterday": -1, "last night": -1, "to
 _DAYS_AWAY |= dict.fromkeys(("today", "tonight", "this morning", "this afternoon", "this evening"), 0)
 _STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1}
 # "The last day" and "our next week there" count from some other day.
-_RELATIVE = re.compile(
+_RELATIVE = lazy(
     rf"""\b(?: (?P<day>{"|".join(map(re.escape, _DAYS_AWAY))})
     | (?<!the\s)(?<!my\s)(?<!our\s)(?<!his\s)(?<!her\s) (?P<step>{"|".join(map(re.escape, _STEPS))}) \s
       (?P<unit>weekend|week|month|year|(?:mon|tues|wednes|thurs|fri|satur|sun)day|fri|tues|thurs)
     | (?P<count>{_COUNT}) \s (?P<units>day|week|month|year)s? \s ago )\b""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-_RELATIVE_HINT = re.compile("day|night|morrow|last|this|next|ago")
+_RELATIVE_HINT = lazy("day|night|morrow|last|this|next|ago")
 
 
 class Relative(NamedTuple):

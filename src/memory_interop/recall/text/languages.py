@@ -1,11 +1,11 @@
 """Tells English from other languages, as far as an English embedder needs it."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...model.patterns import lazy
 from ..arrays import Mask
 from .words import STOP_TERMS, terms
 
@@ -31,9 +31,9 @@ FUNCTION_TERMS = (
     - STOP_TERMS
 )
 
-_OTHER_LETTER = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
-_LATIN_WORD = re.compile(r"[A-Za-z]+")
-_ACCENTED_WORD = re.compile(r"\b(?![A-Z])\w*[\u00df-\u00f6\u00f8-\u024f\u1e00-\u1eff]")
+_OTHER_LETTER = lazy(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
+_LATIN_WORD = lazy(r"[A-Za-z]+")
+_ACCENTED_WORD = lazy(r"\b(?![A-Z])\w*[\u00df-\u00f6\u00f8-\u024f\u1e00-\u1eff]")
 _SAMPLE = 400
 
 

@@ -3,8 +3,9 @@
 The rules are for English. A sentence in another language counts as a statement, unless it has a question mark.
 """
 
-import re
 from typing import NamedTuple
+
+from ...model.patterns import lazy
 
 LONGEST = 1500  # characters. A longer text is treated as a pasted document, not as a chat message.
 
@@ -14,15 +15,15 @@ def any_of(words: str) -> str:
     return rf"\b(?:{'|'.join(words.split()).replace('_', ' ')})\b"
 
 
-_BREAK = re.compile(
+_BREAK = lazy(
     r"(?<=[.!?\u2026])(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|St|vs)\.)(?<!Mrs\.)\s+|(?<!\s)\s*\n\s*|(?<=[\u3002\uff01\uff1f])"
 )
-_QUESTION_MARK = re.compile(r"[?\uff1f\u061f]\W*$")
+_QUESTION_MARK = lazy(r"[?\uff1f\u061f]\W*$")
 _LEAD_IN = (
     rf"^\W*(?:{any_of('ok okay so now and but also then hi hello hey great thanks yes no well please just')}\W+)*"
 )
 _AUXILIARY = any_of("can could would will should shall do does did is are was were have has am")
-_QUESTION = re.compile(
+_QUESTION = lazy(
     rf"{_LEAD_IN}(?:(?:what|which|who|why|how)s?\b|(?:when|where) {_AUXILIARY}|{_AUXILIARY} (?:you|u|i|we|it|th\w+)\b)"
 )
 _TASK = any_of(
@@ -33,20 +34,20 @@ _TASK = any_of(
     solve suggest summari[sz]e suppose teach tell translate try write you(?:_are|'re|_will)
     i(?:'d|_would)?_(?:want|need|like)_you"""
 )
-_ORDER = re.compile(rf"{_LEAD_IN}{_TASK}(?! (?:is|are|was|has)\b)")
-_CODE = re.compile(r"```|[{}]|;\s*\n|\w\(\)|==|=>|</\w")
-_SELF = re.compile(any_of("i im ive me my mine we us our"))
-_RULE = re.compile(
+_ORDER = lazy(rf"{_LEAD_IN}{_TASK}(?! (?:is|are|was|has)\b)")
+_CODE = lazy(r"```|[{}]|;\s*\n|\w\(\)|==|=>|</\w")
+_SELF = lazy(any_of("i im ive me my mine we us our"))
+_RULE = lazy(
     any_of("always never from_now_on remember keep_in_mind")
     + rf"|(?:^|[.!] )(?:also |please )?{any_of('use keep avoid don.?t do_not')}"
 )
-_VERB = re.compile(
+_VERB = lazy(
     any_of(r"is are was were has have does will must can \w+'(?:s|re|ll|t)")
     + rf"|[a-z]{{2}}[^su\W]s {any_of('a an the in on at to for through with')}"
 )
-_AT_ASSISTANT = re.compile(any_of("you your please pls"))
-_LAID_OUT = re.compile(r"\n.*\n|__|\?\w|:\s*[\n\"\u201c]")
-_CHANGE = re.compile(
+_AT_ASSISTANT = lazy(any_of("you your please pls"))
+_LAID_OUT = lazy(r"\n.*\n|__|\?\w|:\s*[\n\"\u201c]")
+_CHANGE = lazy(
     any_of(
         r"""no_longer no_more any_?more these_days nowadays instead now new finally again turns_out as_of since used_to
         effective officially permanently from_(?:today|monday|next) going_forward as_well too(?=\W*$) first_day last_day
@@ -58,7 +59,7 @@ _CHANGE = re.compile(
         upgraded (?:gave|given|took|taken|broke|broken|split|picked)_(?:up|over)"""
     )
 )
-_PAST = re.compile(
+_PAST = lazy(
     r"(?<!\bis )(?<!\bare )"
     + any_of(
         r"""\w{2,}[^e\W]ed after ago also just today yesterday last_\w+ been born broke brought built came chose fell
