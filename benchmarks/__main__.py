@@ -2,7 +2,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("sent", "quality", "languages", "speed", "scale")
+PARTS = ("sent", "coding", "quality", "languages", "speed", "scale")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="See docs/benchmarks.md.")
 parser.add_argument("part", choices=PARTS)

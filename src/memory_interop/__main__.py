@@ -1,5 +1,6 @@
 """The command's entry point."""
 
+import gc
 import sys
 
 _STORE_OPTIONS = ("--location", "--space", "--embedder", "--backend")
@@ -9,6 +10,7 @@ def main() -> None:
     # A hook skips the usual parser, whose exit code for a wrong argument would make the client drop the prompt.
     words, options = _parse(sys.argv[1:])
     if words[:1] == ["hook"] and "--help" not in sys.argv:
+        gc.disable()  # it lives for a second, most of it in imports
         from .coding.hooks import run_hook
 
         run_hook("".join(words[1:2]), options)

@@ -74,11 +74,12 @@ def test_another_part_of_a_long_reply_is_still_news(agent):
 
 def test_a_session_recalls_its_own_turns_only_after_a_compaction(agent):
     session = agent("one")
-    session.ask("The vendor allows 40 calls a minute", "I will throttle the client.")
-    assert session.ask("How many calls does the vendor allow?") == ""
-    session.start("compact")
-    session.ask("The vendor bills 9 cents for calls")
-    recalled = session.ask("Remind me how many calls the vendor allows")
+    session.ask("Write a client. Never call it from tests.", "Written.")
+    session.ask("Check the limits", "The vendor allows 40 calls a minute.")
+    session.ask("Update the changelog", "Updated.")
+    assert session.ask("Respect what the vendor allows") == ""
+    assert "Never call it from tests" in session.start("compact")
+    recalled = session.ask("The vendor bills 9 cents for calls") + session.ask("How many calls does the vendor allow?")
     assert "40 calls" in recalled
     assert "9 cents" not in recalled
 

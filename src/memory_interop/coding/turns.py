@@ -17,6 +17,7 @@ from .state import note_capture, session_state
 
 _RECALL_TOKENS = 800
 _HISTORY = 6  # messages
+_FORGETTING = ("compact", "clear")  # starts at which the model has lost what the session held
 
 
 class Turn:
@@ -36,7 +37,7 @@ class Turn:
         """Passes on each text for the model as soon as it is ready."""
         event = self._event
         if event.kind == "start":
-            if event.source in ("compact", "clear"):  # the model has lost what it was sent
+            if event.source in _FORGETTING:
                 position = self._store.head()
                 with session_state(self._key) as session:
                     session.sent, session.compacted_at = [], position
@@ -77,7 +78,8 @@ class Turn:
 
     def _briefing(self, room: int) -> str:
         user = self._user if self._event.folder else None
-        request = Briefing(exclude_session=self._event.session_id, user_space=user)
+        held = None if self._event.source in _FORGETTING else self._event.session_id
+        request = Briefing(exclude_session=held, user_space=user)
         return self._send("briefing", self._look.run(request), room)
 
     def _recall(self, prompt: str, history: list[Memory], compacted_at: int, room: int) -> str:
@@ -87,7 +89,7 @@ class Turn:
             options = {
                 "filter": {"$not": {"context.session_id": self._event.session_id, "position": {"$gt": compacted_at}}}
             }
-        block = recall_block(self._look, prompt, history=said, max_tokens=_RECALL_TOKENS, **options)
+        block = recall_block(self._look, prompt, history=said, max_tokens=_RECALL_TOKENS, for_work=True, **options)
         return self._send("prompt_block", block, room)
 
     def _send(self, verb: str, block: PromptBlock, room: int) -> str:

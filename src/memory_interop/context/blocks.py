@@ -27,6 +27,7 @@ from .profiles import by_weight, profile_notes
 from .prompts import asks_for_profile, queries_for
 from .relevance import judge
 from .tokens import count_tokens
+from .work import work_notes
 
 PROFILE_QUERY = "Who am I?"  # any query brings the vectors, by which updates are found
 PROFILE_LINE = 80  # tokens
@@ -61,7 +62,8 @@ def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -
     notes.sort(key=lambda note: (layout.worth(note), note.memory.valid_from), reverse=True)
     weak_tokens = None if None in allowances else max(filter(None, allowances), default=0)
     layout.fill(notes, search.top_k, weak_tokens)
-    layout.widen(note for note in notes if not note.weak or (note.memory.score >= 0.4 and weak_tokens is None))
+    if not block.for_work:
+        layout.widen(note for note in notes if not note.weak or (note.memory.score >= 0.4 and weak_tokens is None))
     return _finished(searcher, sources, layout, failures)
 
 
@@ -83,7 +85,7 @@ def profile(searcher: Searcher, sources: Sequence[Source], block: Block) -> Prom
 
 
 def _relevant(
-    searcher: Searcher, source: Source, block: Block, failures: list[BackendUnavailable]
+    searcher: Searcher, source: Source, block: Recall, failures: list[BackendUnavailable]
 ) -> tuple[list[Note], int | None]:
     """The notes, and the tokens that the weak ones may take."""
     with searcher.scene(source, failures) as scene:
@@ -93,6 +95,8 @@ def _relevant(
         if is_question(query) or is_order(query):  # each earlier asking matches perfectly, and tells nothing
             eligible &= ~(view.holding(facets.exact(query)[1:]) & (view["session"] != 0))
         unrelated = searcher.unrelated_cosine() if scene.comparer else 0
+        if block.for_work:
+            return work_notes(scene, eligible, unrelated), None
         judged = judge(scene, eligible, block.max_tokens, unrelated, source.search.min_score)
         maker = Notes(scene, eligible, unrelated)
         notes = maker.of(judged.rows.tolist())

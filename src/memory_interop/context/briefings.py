@@ -15,8 +15,9 @@ from .blocks import PROFILE_LINE, PROFILE_QUERY, asking, counter, eligible_in
 from .layout import Layout, escaped
 from .notes import Note, Notes
 from .profiles import by_weight, profile_notes
+from .work import rule_notes
 
-_USER_SHARE, _RULES_SHARE = 0.2, 0.4
+_USER_SHARE, _RULES_SHARE = 0.15, 0.5
 _SESSIONS = 3
 _LOOKED_AT = 8  # of a session's prompts at either end, and of its last replies
 _OPEN_ENDS = "next todo remaining still failing blocked"  # chooses the sentences of a long reply
@@ -25,13 +26,18 @@ _OPEN_ENDS = "next todo remaining still failing blocked"  # chooses the sentence
 def briefing(searcher: Searcher, sources: Sequence[Source], block: Briefing) -> PromptBlock:
     failures, count = list[BackendUnavailable](), counter(searcher)
     user, rules, sessions = list[Note](), list[Note](), list[list[Note]]()
+    searcher.prepare(
+        sources := [asking(each, PROFILE_QUERY if each.space == block.user_space else None) for each in sources]
+    )
     for source in sources:
-        with searcher.scene(asking(source, PROFILE_QUERY), failures) as scene:
-            if scene:
-                eligible, is_users = eligible_in(scene, block), source.space == block.user_space
-                notes = profile_notes(scene, eligible, block.max_tokens // 2, searcher.unrelated_cosine())
-                (user if is_users else rules).extend(notes)
-                sessions += () if is_users else _last_sessions(scene, eligible)
+        with searcher.scene(source, failures) as scene:
+            if scene and source.space == block.user_space:
+                user = profile_notes(
+                    scene, eligible_in(scene, block), block.max_tokens // 4, searcher.unrelated_cosine()
+                )
+            elif scene:
+                rules += rule_notes(scene, eligible := eligible_in(scene, block), block.max_tokens)
+                sessions += _last_sessions(scene, eligible)
     lines, shown, room = list[str](), list[Hit](), float(block.max_tokens) - count(f"{BLOCK_START}\n{BLOCK_END}")
 
     def add(heading: str, notes: list[Note], tokens: float, longest: int, query: str = "") -> list[Note]:

@@ -13,6 +13,7 @@ _PLEASANTRY = r"""(?i:
     how(?:'s | \sis | \sare | \shave) \s (?:you | it | things) (?:\s(?:doing | going | been))? (?:\stoday)?
     | (?:that(?:'s | \sis | \swas) \s)? (?:(?:very | really | a) \s)?
       (?:helpful | great | cool | nice | fine | good | perfect | awesome) (?:\sone)?
+    | that'?s\s(?:it | all)(?:\sfor\s(?:today | now))?
     | what'?s\sup | see\syou | got\sit | sounds | (?:so | very)\smuch | a\slot | there | again | all | everyone | lol
     | (?:ha){2,} | wow | oh | noted | understood | done | will\sdo | you're\swelcome | (?<=no\s)problem
     | for\s(?:telling\sme | letting\sme\sknow | sharing | (?:the | your)\shelp) | (?:happy | glad)\sto\shelp

@@ -161,12 +161,14 @@ class Recall(
 ):
     """Relevant memories as text to append after a conversation's history. With no query, the newest.
 
-    `top_k` is the most memories to show. The messages of `exclude_session` are left out.
+    `top_k` is the most memories to show. The messages of `exclude_session` are left out. `for_work` is for an agent
+    that works on a project: it gets earlier prompts with their replies, and only those that match well.
     """
 
     top_k: TopK | None = None
     tool_output: bool = False
     history: Turns | None = None
+    for_work: bool = False
 
     def check(self) -> None:
         super().check()

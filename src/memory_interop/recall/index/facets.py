@@ -36,6 +36,11 @@ def day(ordinal: int) -> int:
     return term("", "day", str(ordinal))
 
 
+def rule(weight: float) -> int:
+    """A user's message that states a rule or a decision for a project."""
+    return term("", "rule", str(weight))
+
+
 def exact(text: str) -> tuple[int, int]:
     """The text to the letter, and but for case, spacing and a closing mark."""
     return term("", "verbatim", text), term("", "exact", exact_form(text))

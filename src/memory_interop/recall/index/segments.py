@@ -20,13 +20,14 @@ from ..arrays import NEVER
 from ..text.dates import MAX_DATES, relatives_in
 from ..text.languages import language_of
 from ..text.lasting_statements import lasting_sentences
+from ..text.rules import rules_in
 from ..text.sentences import LONGEST, traits_of
 from ..text.words import FIRST_PERSON, STOP_TERMS, terms
 from . import facets
 from .postings import merged, pack
 
 # Raise the number with any change to the layout, the terms or the facets. Segments of other names are never read.
-SEGMENT_NAME = f"words-10-{Stemmer.version()}"
+SEGMENT_NAME = f"words-11-{Stemmer.version()}"
 SEGMENT_EVENTS = 256
 
 ROW = np.dtype(
@@ -145,6 +146,8 @@ def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[float, ...]
     counts.update(facets.facets_of(record, content, text_in(content)))
     is_message, is_tool = facets.is_message(record), is_tool_output(value, context)
     is_reply = is_message and (is_tool or context.get("role") not in USER_ROLES)
+    if is_message and not is_reply and (rules := rules_in(text)):
+        counts[facets.rule(max(rules)[0])] = 1
     return (
         record.position,
         NEVER if record.current == record.position else 0,
