@@ -54,12 +54,12 @@ class Corpus:
                 content = "\n".join(chance.choices(self.sentences, k=2))
                 yield {"role": "user", "name": pair[turn % 2], "content": content, "timestamp": when, "topic": topic}
 
-    def store(self, size: int, spaces: int = 1) -> Path:
-        """The file of an indexed store, built once. Its first space is `default`."""
-        path = self._work / f"{spaces}x{size}.db"
+    def store(self, size: int, spaces: int = 1, first: str = "default") -> Path:
+        """The file of an indexed store, built once."""
+        path = self._work / f"{spaces}x{size}{first.removeprefix('default').replace('/', '-')}.db"
         with MemoryStore(path, embedder=self, cache_bytes=0) as store:
             for number in range(spaces):
-                space = store.space(f"space-{number}" if number else "default")
+                space = store.space(f"space-{number}" if number else first)
                 if (stored := space.head()) < size:
                     messages = islice(self.messages(number), stored, size)
                     while session := list(islice(messages, _SESSION)):

@@ -1,6 +1,7 @@
 """Each figure is a ratio to something measured in the same run, on the same text, with full durability."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -12,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import constants
 
 from memory_interop import MemoryStore
 from memory_interop.recall.embedders.onnx import OnnxEmbedder
@@ -34,6 +36,7 @@ def run(data: Path, work: Path) -> None:
             _large_space(corpus, work, scratch),
             _conversation(data, work, scratch),
             _cold_start(corpus),
+            _hook(corpus, scratch),
         )
         print_table(RATIO_HEADERS, (ratio.row() for part in parts for ratio in part))
 
@@ -144,3 +147,27 @@ def _cold_start(corpus: Corpus) -> Iterator[Ratio]:
 
     times = medians(9, command(corpus.store(LARGE)), command(corpus.store(100)))
     yield Ratio("`memory-interop search` from cold, 100,000", "the same on 100", *times, 2)
+
+
+def _hook(corpus: Corpus, scratch: Path) -> Iterator[Ratio]:
+    """The project has the 100,000, and the user's own space a few facts. Each prompt opens a session."""
+    (scratch / ".git").mkdir()
+    (scratch / ".git/config").write_text('[remote "origin"]\nurl = git@example.org:shop\n')
+    path = shutil.copy(corpus.store(LARGE, first="default/example.org/shop"), scratch / "hook.db")
+    with MemoryStore(path) as store:
+        store.put_many({"agent_id": "default", "key": str(n), "value": corpus.sentences[n]} for n in range(20))
+        store.reindex()
+    env = os.environ | {"HOME": str(scratch), "HF_HOME": constants.HF_HOME, "MEMORY_INTEROP_LOCATION": str(path)}
+
+    def command(*arguments: str, **event: str) -> bytes:
+        start, data = [sys.executable, "-m", "memory_interop", *arguments], json.dumps(event).encode()
+        done = subprocess.run(start, input=data, cwd=scratch, env=env, check=True, capture_output=True)
+        assert not done.stderr, done.stderr
+        return done.stdout
+
+    def prompt(n: int) -> None:
+        event = {"hook_event_name": "UserPromptSubmit", "session_id": f"hook-{n}", "prompt": corpus.question(n)}
+        assert command("hook", "claude-code", **event)
+
+    times = medians(15, prompt, lambda n: command("search", corpus.question(n + 50), "--space", ".", "--json"))
+    yield Ratio("a prompt's hook, 100,000", "`memory-interop search` from cold", *times, 1.2)

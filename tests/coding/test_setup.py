@@ -176,6 +176,11 @@ def test_a_store_that_only_the_shell_can_find_is_an_error(shop, tmp_path, capsys
     assert "uses the variable STORES" in capsys.readouterr().err
 
 
+def test_a_dot_names_the_projects_space(shop, cli, store):
+    cli("remember", "Prices are in cents", "--space", ".")
+    assert store.spaces() == ["default/example.org/acme/shop"]
+
+
 def test_the_plugin_is_what_setup_writes():
     client, plugin = CLIENTS["claude-code"], ROOT / "plugins/claude-code"
     entries = setup.hook_entries(client, "memory-interop hook claude-code || exit 0")

@@ -165,6 +165,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/briefing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Briefing
+         * @description A project's rules and decisions, and where its last sessions left off, as text for the start of a session.
+         *
+         *     `user_space` is the one of the `also_read` spaces that gives the user's profile. The others count as the project's.
+         */
+        post: operations["briefing"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/changes": {
         parameters: {
             query?: never;
@@ -906,7 +928,8 @@ export interface paths {
          * Prompt Block
          * @description Relevant memories as text to append after a conversation's history. With no query, the newest.
          *
-         *     `top_k` is the most memories to show. The messages of `exclude_session` are left out.
+         *     `top_k` is the most memories to show. The messages of `exclude_session` are left out. `for_work` is for an agent
+         *     that works on a project: it gets earlier prompts with their replies, and only those that match well.
          */
         post: operations["prompt_block"];
         delete?: never;
@@ -1444,6 +1467,34 @@ export interface components {
              */
             start: string;
             total: components["schemas"]["Counts"];
+        };
+        /** BriefingRequest */
+        BriefingRequest: {
+            /** Acting As */
+            acting_as?: string | null;
+            /** Agent Ids */
+            agent_ids?: string[] | null;
+            /** Also Read */
+            also_read?: string[] | null;
+            /** As Of */
+            as_of?: (number | string) | null;
+            /** Exclude Session */
+            exclude_session?: string | null;
+            /** Filter */
+            filter?: {
+                [key: string]: unknown;
+            } | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /**
+             * Max Tokens
+             * @default 1200
+             */
+            max_tokens?: number;
+            /** Run Id */
+            run_id?: string | null;
+            /** User Space */
+            user_space?: string | null;
         };
         /**
          * Causes
@@ -3110,6 +3161,11 @@ export interface components {
             filter?: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * For Work
+             * @default false
+             */
+            for_work?: boolean;
             /** History */
             history?: {
                 [key: string]: unknown;
@@ -4094,6 +4150,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CommitAnswer"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    briefing: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BriefingRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PromptBlock"];
                 };
             };
             /** @description An error. `code` says which. */

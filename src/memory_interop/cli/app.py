@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -95,7 +96,9 @@ def report_pending(pending: Sequence[Residue], *, strict: bool = False) -> None:
 def _common_options(
     context: typer.Context,
     location: Annotated[str | None, typer.Option(help="A SQLite file, or a URL.", rich_help_panel=_PANEL)] = None,
-    space: Annotated[str | None, typer.Option(help="A user, team or workspace.", rich_help_panel=_PANEL)] = None,
+    space: Annotated[
+        str | None, typer.Option(help="A user or team; . for this project.", rich_help_panel=_PANEL)
+    ] = None,
     embedder: Annotated[str | None, typer.Option(help="default, none, or a model.", rich_help_panel=_PANEL)] = None,
     backend: Annotated[str | None, typer.Option(help="native, or another.", rich_help_panel=_PANEL)] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON.", rich_help_panel=_PANEL)] = False,
@@ -116,12 +119,24 @@ def _with_common_options(function: Callable[..., None], makes_store: bool = Fals
         context = arguments["context"]
         _common_options(**{name: arguments.pop(name) for name in common})
         context.obj.may_make_store = makes_store
-        _guarded(lambda: function(context.obj, **arguments), context.obj)
+
+        def work() -> None:
+            _name_project(context.obj.settings)
+            function(context.obj, **arguments)
+
+        _guarded(work, context.obj)
 
     call.__name__, call.__doc__, call.__module__ = function.__name__, function.__doc__, function.__module__
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return call
+
+
+def _name_project(settings: dict[str, Any]) -> None:
+    if settings.get("space") == ".":
+        from ..projects import project_at
+
+        settings["space"] = project_at(Path()).space(str(load_settings({}).space))
 
 
 def _guarded(work: Callable[[], None], run: Run) -> None:

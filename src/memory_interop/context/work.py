@@ -6,7 +6,7 @@ its reply are judged and sent together, and a weak match is not sent at all.
 
 import numpy as np
 
-from ..recall.arrays import Mask, Rows, Scores
+from ..recall.arrays import Mask, Rows
 from ..recall.index import facets
 from ..recall.ranking.comparer import rescaled
 from ..recall.scene import Scene
@@ -33,7 +33,7 @@ def work_notes(scene: Scene, eligible: Mask, unrelated: float) -> list[Note]:
     own = keywords if cosines is None else rescaled(cosines, unrelated) + np.float32(_KEYWORDS) * keywords
     pool = scene.picker.top(own, eligible & scene.found, _POOL)
     others = np.array([_other_half(scene, row, eligible) for row in pool.tolist()], np.int64)
-    match: Scores = own[pool] + _OTHER_HALF * np.minimum(own[pool], own[others])
+    match = own[pool] + _OTHER_HALF * np.minimum(own[pool], own[others])
     match[np.isin(pool, list(ranking.lifted))] += _LEAST / 2
     has_meaning = cosines is not None and (scene.legible is None or scene.legible[pool])
     chosen = np.flatnonzero(

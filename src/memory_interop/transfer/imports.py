@@ -19,11 +19,11 @@ from ..store.pages import exported_pages
 from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import in_any_space, now_of
 from .dates import Dates
+from .detection import DOCUMENTS, is_document, recognise
 from .documents import SUFFIXES, Document, read_document, remove_document, vanished
 from .exports import Export
 from .folders import chat_files, notes_among, project_of_notes, transcript_paths, visible_files
 from .formats import langgraph, mem0, notebook, notes, shapes, table
-from .formats.detection import DOCUMENTS, is_document, recognise
 from .item_writer import ImportReport, ItemWriter, Plan
 from .items import Item, ItemReader
 from .lines import open_text

@@ -4,14 +4,14 @@ import json
 import os
 import re
 import time
-import tomllib
-from pathlib import Path
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
 from memory_interop import config
+from memory_interop.coding.clients import CLIENTS
+from memory_interop.coding.setup import server_entry
 from memory_interop.server.mcp.results import BUDGET, EXCERPT
 from memory_interop.server.mcp.scopes import Scopes
 from tests.server.mcp.test_tools import COMMAND, Tools
@@ -234,8 +234,7 @@ def test_tools_output_comes_only_when_asked_for_and_never_as_the_users(tools, st
 
 
 def test_the_entry_for_codex_reaches_the_store_that_the_shell_names(store, location, tmp_path):
-    page = (Path(__file__).parents[3] / "docs/mcp.md").read_text()
-    entry = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["mcp_servers"]["memory"]
+    entry = server_entry(CLIENTS["codex"], ["memory-interop"])
     assert {f"MEMORY_INTEROP_{name.upper()}" for name in config._DEFAULTS} <= set(entry["env_vars"])
     shell = os.environ | {"MEMORY_INTEROP_LOCATION": str(location), "MEMORY_INTEROP_SPACE": "ana"}
     # Like Codex, the SDK hands on a few standard variables and no others.

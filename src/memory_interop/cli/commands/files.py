@@ -67,7 +67,7 @@ def import_(
 ) -> None:
     """Import a file or a mem0 store. It is checked first, and importing it again adds only what is missing."""
     from ...transfer import import_file, import_mem0
-    from ...transfer.formats.detection import DOCUMENTS, recognise
+    from ...transfer.detection import DOCUMENTS, recognise
 
     common: dict[str, Any] = {"space": run.settings.get("space"), "agent_id": agent, "dry_run": dry_run}
     label = "Trying" if dry_run else "Storing"
@@ -265,7 +265,7 @@ def _rereadable(file: Path) -> Iterator[Path]:
 @contextmanager
 def _writing(file: Path) -> Iterator[TextIO]:
     """A file appears whole or not at all."""
-    from ...transfer.formats.detection import is_database
+    from ...transfer.detection import is_database
     from ...transfer.lines import replacing
 
     if str(file) == "-":

@@ -34,7 +34,7 @@ def read(lines: Lines) -> Iterator[Transcript]:
         item = payload["item"] if payload.get("type") == "item_completed" else payload
         if payload.get("type") == "thread_rolled_back" and (dropped := starts[len(starts) - payload["num_turns"] :]):
             del transcript.said[dropped[0] :], starts[-len(dropped) :]
-        elif role := _EVENTS.get(item.get("type")):
+        elif role := _EVENTS.get(item.get("type", "")):
             roles.add(role)
             starts += [len(transcript.said)] * (role == "user")
             if item.get("phase") != "commentary":

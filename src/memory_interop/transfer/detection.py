@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from ...model.checks import brief
-from ...model.errors import InvalidInput
-from ..documents import SUFFIXES
-from ..exports import HEADER
-from ..folders import is_chat_export, is_history
-from ..lines import first_bytes, open_text
-from ..transcripts import transcript_file
-from . import notebook, notes, table
-from .json_values import json_values
+from ..model.checks import brief
+from ..model.errors import InvalidInput
+from .documents import SUFFIXES
+from .exports import HEADER
+from .folders import is_chat_export, is_history
+from .formats import notebook, notes, table
+from .formats.json_values import json_values
+from .lines import first_bytes, open_text
+from .transcripts import transcript_file
 
 DOCUMENTS = ("markdown", "html", "text")
 
