@@ -10,7 +10,7 @@ from typer.main import get_command
 
 from memory_interop import cli as command
 
-UNNEEDED = r"asyncio|numpy\.ma|rich|memory_interop\.(access|audit|learning|server|transfer|cli\.commands\.(?!reads)\w+)"
+UNNEEDED = r"asyncio|numpy\.ma|pydantic|rich|memory_interop\.(audit|learning|server|cli\.commands\.(?!reads)\w+)"
 
 
 def python(code, *arguments):
@@ -57,6 +57,23 @@ def test_the_table_names_each_modules_commands():
 )
 def test_a_run_loads_the_module_of_its_command_or_else_all(arguments, modules):
     assert list(command._modules_for(arguments)) == modules
+
+
+def test_every_parameter_takes_a_value_as_typer_would():
+    def outcome(process, *arguments):
+        try:
+            return repr(process(*arguments))
+        except Exception as error:
+            return type(error)
+
+    root = get_command(command.app)
+    commands = [inner for each in root.commands.values() for inner in getattr(each, "commands", {"": each}).values()]
+    for each in (root, *commands):
+        context = each.context_class(each)
+        for parameter in (parameter for parameter in each.params if not parameter.callback):
+            for value in (None, parameter.default, "", " 7 ", "half \ud83d"):
+                ours = outcome(parameter.process_value, context, value)
+                assert ours == outcome(type(parameter).process_value, parameter, context, value), parameter.name
 
 
 def test_every_lazy_pattern_compiles(store):

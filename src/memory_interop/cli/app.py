@@ -19,6 +19,7 @@ from ..model.conflicts import VersionConflict
 from ..model.results import Residue
 from ..store.stores import MemoryStore
 from .output import note, print_json, printable
+from .parsing import LeanCommand, LeanGroup
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -33,7 +34,7 @@ _EXIT_CODES = (
 )
 _PANEL = "Store"
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=LeanGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @dataclass
@@ -165,7 +166,7 @@ def command(
     """
 
     def register(function: Command) -> Command:
-        group.command(name, rich_help_panel=panel)(_with_common_options(function, makes_store))
+        group.command(name, cls=LeanCommand, rich_help_panel=panel)(_with_common_options(function, makes_store))
         return function
 
     return register
