@@ -1,7 +1,6 @@
 """The tables and statements that every SQL log shares. Parameters are written as `?`."""
 
-import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,8 @@ from ..model.checks import MAX_INTEGER
 from ..model.records import BLANK, Record, split_marks
 from . import checksums
 from .checksums import checked_event, checked_head, checked_read
-from .protocol import Damaged, Derived, Head, ReadRecord, Scan, T
+from .protocol import Damaged, Derived, Head, ReadRecord, T
+from .scans import EVENT_COLUMNS, INDEXES, SELECTED, SqlScans, placeholders, starts_with
 
 # A released step is never edited. A dialect fills in {text}, which must sort by code point, {int} and {bytes}.
 MIGRATIONS = (
@@ -48,18 +48,16 @@ MIGRATIONS = (
         space {text} NOT NULL, memory {int} NOT NULL, id {text} NOT NULL, PRIMARY KEY (space, memory, id)
     ) {compact}
     """,
-    # Format 2 has the same tables. It adds redaction events, which a reader of format 1 would ignore.
-    "",
+    # Format 2 adds redaction events, which a reader of format 1 would ignore.
+    INDEXES,
 )
 
 PAGE_BYTES = 32 * 1024 * 1024
 BODY_COLUMN = Record._fields.index("body")
-EVENT_COLUMNS = (*Record._fields, "checksum")
 READ_COLUMNS = (*ReadRecord._fields, "checksum")
 HEAD_COLUMNS = ", ".join((*Head._fields, "checksum"))
 
-_COLUMNS = ", ".join(f"e.{name}" for name in EVENT_COLUMNS)
-_SELECT = f"SELECT {_COLUMNS} FROM events e WHERE e.space = ?"
+_SELECT = f"SELECT {SELECTED} FROM events e WHERE e.space = ?"
 _LAST = "AND e.position <= ? ORDER BY e.position DESC LIMIT 1"
 _LATEST_BY_KEY = f"{_SELECT} AND e.agent_id = ? AND e.key = ? {_LAST}"
 _LATEST_BY_CREATED = f"{_SELECT} AND e.created = ? {_LAST}"
@@ -68,20 +66,11 @@ _OVERWRITE = (
     f"UPDATE events SET {', '.join(f'{name} = ?' for name in BLANK)}, checksum = ? WHERE space = ? AND position = ?"
 )
 _HEAD = f"SELECT {HEAD_COLUMNS} FROM spaces WHERE space = ?"
-_SORT_COLUMNS = {"created": ("e.created",), "updated": ("e.position",), "key": ("e.key", "e.agent_id")}
 _POSITIONS_PER_STATEMENT = 500
 
 
-class SqlReader(ABC):
+class SqlReader(SqlScans):
     """The reads of `LogReader` and `Log`, tuned for SQLite. Another dialect overrides those that it plans badly."""
-
-    @abstractmethod
-    def rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        """Runs one statement and returns all its rows."""
-
-    def page(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        """Like `rows`, but a dialect may return only the first records, to bound their total size."""
-        return self.rows(sql, parameters)
 
     def records(self, sql: str, space: str, *parameters: Any) -> list[Record]:
         """Runs a query for events, whose first parameter is the space."""
@@ -114,7 +103,7 @@ class SqlReader(ABC):
         ordered, records = sorted(positions), list[Record]()
         for start in range(0, len(ordered), _POSITIONS_PER_STATEMENT):
             part = ordered[start : start + _POSITIONS_PER_STATEMENT]
-            sql = f"{_SELECT} AND e.position IN ({_placeholders(part)}) ORDER BY e.position"
+            sql = f"{_SELECT} AND e.position IN ({placeholders(part)}) ORDER BY e.position"
             records += self.records(sql, space, *part)
         return records
 
@@ -127,27 +116,17 @@ class SqlReader(ABC):
 
     def trail(self, space: str, created: int, after: int = 0, limit: int = MAX_INTEGER) -> list[Record]:
         sql = (
-            f"SELECT {_COLUMNS} FROM events e INDEXED BY events_by_memory "
+            f"SELECT {SELECTED} FROM events e INDEXED BY events_by_memory "
             "WHERE e.space = ? AND e.created = ? AND e.position > ? ORDER BY e.position LIMIT ?"
         )
         return self.records(sql, space, created, after, limit)
 
     def marked(self, space: str, mark: bytes) -> list[Record]:
         sql = (
-            f"SELECT {_COLUMNS} FROM marks m CROSS JOIN events e "
+            f"SELECT {SELECTED} FROM marks m CROSS JOIN events e "
             "WHERE m.space = ? AND m.mark = ? AND e.space = m.space AND e.position = m.position ORDER BY m.position"
         )
         return self.records(sql, space, mark)
-
-    def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        source, parameters = self._current_versions(space, scan, after)
-        order = order_by(_SORT_COLUMNS[scan.order], scan)
-        sql = f"SELECT {_COLUMNS}, s.current_until {source} ORDER BY {order} LIMIT ?"
-        return to_versions(space, self.page(sql, (*parameters, limit)))
-
-    def count(self, space: str, scan: Scan) -> int:
-        source, parameters = self._current_versions(space, scan)
-        return int(self.rows(f"SELECT count(*) {source}", parameters)[0][0])
 
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
         source, order, parameters = "reads r WHERE r.space = ?", "r.id", list[Any]([space])
@@ -182,39 +161,6 @@ class SqlReader(ABC):
                 raise Damaged(f"The index of {space!r} is damaged. Copy the store to a new one, or restore a backup.")
             names.append(name)
         return names[1:]
-
-    def _current_versions(self, space: str, scan: Scan, after: Sequence[Any] | None = None) -> tuple[str, list[Any]]:
-        """The FROM and WHERE clauses of a scan. `e` is a version, and `s` its memory's last record at `scan.at`."""
-        conditions = [
-            "e.space = ? AND e.current = e.position AND e.key IS NOT NULL AND e.position <= ?",
-            "s.space = e.space AND s.position = (SELECT max(l.position) FROM events l "
-            "WHERE l.space = e.space AND l.created = e.created AND l.position <= ?)",
-            "s.current = e.position AND (s.current_until IS NULL OR s.current_until > ?)",
-        ]
-        parameters: list[Any] = [space, scan.at.position, scan.at.position, scan.at.time]
-        for condition, value in (
-            ("e.key = ?", scan.key),
-            ("e.session_id = ?", scan.session_id),
-            ("e.text_digest = ?", scan.text_digest),
-            ("s.current_until <= ?", scan.expiring_by),
-        ):
-            if value is not None:
-                conditions.append(condition)
-                parameters.append(value)
-        for column, values in (("e.agent_id", scan.agent_ids), ("e.kind", scan.kinds)):
-            if values is not None:
-                conditions.append(f"{column} IN ({_placeholders(values)})" if values else "1 = 0")
-                parameters += values
-        if scan.key_prefix:
-            condition, bounds = starts_with("e.key", scan.key_prefix)
-            conditions.append(condition)
-            parameters += bounds
-        if after is not None:
-            columns = _SORT_COLUMNS[scan.order]
-            conditions.append(f"({', '.join(columns)}) {'<' if scan.descending else '>'} ({_placeholders(columns)})")
-            parameters += after
-        hint = f"INDEXED BY {index}" if (index := best_index(scan)) else ""  # the planner has no statistics
-        return f"FROM events e {hint} CROSS JOIN events s WHERE {' AND '.join(conditions)}", parameters
 
 
 class SqlTransaction(SqlReader):
@@ -334,41 +280,5 @@ class SqlLog(SqlReader):
         self.transact(space, lambda transaction: transaction.drop_reads(ids))
 
 
-def to_versions(space: str, rows: Sequence[Any]) -> list[Record]:
-    """Makes records from rows with one more column than an event's: the version's expiry at the scan's moment."""
-    versions = []
-    for row in rows:
-        record = checked_event(space, row[:-1])
-        versions.append(record if record.expires_at == row[-1] else record._replace(expires_at=row[-1]))
-    return versions
-
-
 def _missing(space: str, position: int) -> Damaged:
     return Damaged(f"The log of {space!r} lacks events from position {position}. Restore a backup.")
-
-
-def best_index(scan: Scan) -> str | None:
-    if scan.text_digest is not None:
-        return "events_by_text"
-    if scan.key is not None or scan.key_prefix:
-        return "events_by_key"
-    if scan.session_id is not None:
-        return "events_by_session"
-    return {"created": "events_by_memory", "key": "events_by_key"}.get(scan.order)
-
-
-def order_by(columns: Sequence[str], scan: Scan) -> str:
-    return ", ".join(f"{column} DESC" if scan.descending else column for column in columns)
-
-
-def _placeholders(values: Sequence[Any]) -> str:
-    return ", ".join("?" * len(values))
-
-
-def starts_with(column: str, prefix: str) -> tuple[str, list[str]]:
-    """A prefix test as a range and its bounds. Unlike LIKE, it can use an index and needs no escaping."""
-    stem = prefix.rstrip(chr(sys.maxunicode))
-    if not stem:
-        return f"{column} >= ?", [prefix]
-    following = 0xE000 if stem[-1] == "\ud7ff" else ord(stem[-1]) + 1  # surrogates are not characters
-    return f"{column} >= ? AND {column} < ?", [prefix, stem[:-1] + chr(following)]
