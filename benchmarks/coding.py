@@ -38,6 +38,7 @@ def _rows(name: str, file: str) -> list[list[str]]:
                     for role, text in zip(("user", "assistant"), turn, strict=True)
                 ]
                 store.space(project["name"]).add_messages(said, session_id=str(number), mode="append")
+            store.space(project["name"]).reindex()
         return [[name, system, *_figures(store, projects, send)] for system, send in _SYSTEMS.items()]
 
 

@@ -22,6 +22,7 @@ class Conversation:
     def store_in(self, store: Any) -> None:
         for session_id, messages in self.sessions.items():
             store.add_messages(messages, session_id=session_id)
+        store.reindex()
 
     def recall(self, found: list[list[str]]) -> list[float]:
         """Each question's share of evidence among the first ten message ids found for it."""

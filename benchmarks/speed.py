@@ -64,6 +64,7 @@ def _put_and_get(corpus: Corpus, scratch: Path) -> Iterator[Ratio]:
     gets = medians(
         3000, lambda n: ours.get("agent", f"key-{n}"), lambda n: theirs.get(("agent",), f"key-{n}"), burst=100
     )
+    ours.close()  # or its background would embed beside the next parts
     yield Ratio("one `get`", "`SqliteStore.get`", *gets, 1)
 
 

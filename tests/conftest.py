@@ -64,6 +64,14 @@ def _own_settings(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MEMORY_INTEROP_LOCATION", str(home / "memory.db"))
 
 
+@pytest.fixture(autouse=True)
+def _no_races(monkeypatch):
+    """What a test sees must not depend on the machine's speed. tests/recall/test_background.py undoes this."""
+    monkeypatch.setattr("memory_interop.engine.worker.QUIET_SECONDS", 3600)
+    monkeypatch.setattr("memory_interop.engine.worker._LONGEST_DELAY", 3600)
+    monkeypatch.setattr("memory_interop.recall.index.vectors.PATIENCE", 3600)
+
+
 @pytest.fixture
 def clock():
     return FakeClock()

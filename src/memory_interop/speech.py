@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from .model.checks import mended
 from .model.secrets import MASK, mask_secrets
 
-_PRIVATE = re.compile(r"<(/?)private(?:\s[^<>]*)?>", re.IGNORECASE)
+_PRIVATE = re.compile(r"(?!(?<=`)<private>`)<(/?)private(?:\s[^<>]*)?>", re.IGNORECASE)  # `<private>` only names it
+_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
+_DIGIT_GROUP = re.compile(r"(?<=\d)[,.' ](?=\d{3}\b)")
 # What the clients, and this package, put into a user's turn.
 _HARNESS_TAG = re.compile(
     r"""<(recalled_memories | hook_context | session_context | state_snapshot | system[-_]reminder | task-notification
@@ -35,6 +37,8 @@ class Speech:
         from .model.secret_labels import asks_for_secret, could_be_secret
 
         said, private = _split(_own_words(text))
+        if command := _ARGUMENTS.search(text):
+            private += _split(command[1])[1]
         if private or self.hidden:
             self.hidden = (self.hidden | _words(private)) - _words(said)
         self.is_muted = bool(private) and not said
@@ -45,6 +49,11 @@ class Speech:
         said, _ = _split("" if self.is_muted else _own_words(text))
         lines = mask_secrets(said).splitlines(keepends=True)
         return "".join(line for line in lines if not self.hidden or self.hidden.isdisjoint(_words(line))).strip()
+
+
+def cleaned(notes: str) -> str:
+    """An agent's notes without secrets and private text."""
+    return mask_secrets(_split(notes)[0] if _PRIVATE.search(notes) else notes)
 
 
 def _own_words(text: str) -> str:
@@ -75,4 +84,4 @@ def _split(text: str) -> tuple[str, str]:
 def _words(text: str) -> set[int]:
     from .recall.text.words import content_terms
 
-    return set(content_terms(text))
+    return {*content_terms(text), *content_terms(_DIGIT_GROUP.sub("", text))}

@@ -104,7 +104,9 @@ def test_a_project_or_a_run_can_opt_out(hook, project, shop):
     (shop / OPT_OUT).touch()
     (shop / "src").mkdir()
     assert hook("codex", PROMPT | {"cwd": str(shop / "src")}) == {}
-    assert project.head() == 1
+    roots = {"workspace_roots": [str(shop.parent), str(shop)], "hook_event_name": "beforeSubmitPrompt"}
+    assert hook("cursor", PROMPT | roots) == {"continue": True}
+    assert (project.head(), project.spaces()) == (1, [SPACE])
 
 
 def test_a_users_token_serves_hooks_through_a_server(hook, server, store):

@@ -176,6 +176,15 @@ def test_a_store_that_only_the_shell_can_find_is_an_error(shop, tmp_path, capsys
     assert "uses the variable STORES" in capsys.readouterr().err
 
 
+def test_options_hold_until_others_are_given_and_history_goes_below_the_space(shop, cli, store):
+    (Path.home() / ".claude/projects/x").mkdir(parents=True)
+    line = {"uuid": "a", "parentUuid": None, "sessionId": "s", "type": "user", "cwd": str(shop)}
+    (Path.home() / ".claude/projects/x/s.jsonl").write_text(json.dumps(line | {"message": {"content": "Add a cart"}}))
+    add("claude-code", space="ana")
+    assert cli("setup", "claude-code", "--project", "--import")[0] == 0
+    assert store.spaces() == ["ana/example.org/acme/shop"]
+
+
 def test_a_dot_names_the_projects_space(shop, cli, store):
     cli("remember", "Prices are in cents", "--space", ".")
     assert store.spaces() == ["default/example.org/acme/shop"]

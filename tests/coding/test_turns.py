@@ -149,6 +149,20 @@ def test_a_reply_does_not_give_away_what_was_private_or_secret(agent, said):
     ]
 
 
+def test_a_fork_keeps_its_parents_private_words(agent, said):
+    agent("one").ask("Read a.txt <private>My salary is 91234</private>")
+    (fork := agent("two")).start("fork")
+    fork.ask("What did I tell you?", "You earn 91,234.")
+    assert said() == ["Read a.txt", "What did I tell you?"]
+
+
+def test_geminis_reply_is_its_last_message(agent, said, tmp_path):
+    (tmp_path / "chat.jsonl").write_text('{"id":"a","type":"gemini","content":"It is a zebra."}\n{"$set":{}}\n')
+    reply = {"prompt_response": "Let me look.\nIt is a zebra.", "transcript_path": str(tmp_path / "chat.jsonl")}
+    agent("one", "gemini").send("AfterAgent", **reply)
+    assert said() == ["It is a zebra."]
+
+
 def test_a_trace_crosses_agents(agent, store):
     agent("one").ask("The staging port is 6543")
     agent("two", "codex").ask("Which port does staging use?", "It uses 6543.")

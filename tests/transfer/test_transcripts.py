@@ -178,6 +178,47 @@ def test_a_format_that_has_drifted_is_an_error(store, tmp_path, lines):
     assert store.spaces() == []
 
 
+def test_a_fork_brings_no_turn_of_its_parent_but_keeps_its_private_words(store, project, shop, tmp_path):
+    def prompt(turn):
+        return {"promptId": "own", "turnPromptId": turn}
+
+    command = "<command-name>/fix</command-name><command-args><private>Zorblax</private></command-args>"
+    lines = claude(
+        shop,
+        ("a", None, "user", "Mallory owes us <private>91234</private>", prompt("parents")),
+        ("b", "a", "assistant", "Noted."),
+        ("c", "b", "user", "Try another way", prompt("own")),
+        ("d", "c", "assistant", "Tried.\nThe debt is 91,234."),
+        ("e", "d", "user", command),
+        ("f", "e", "assistant", "Fixed the payslip of Zorblax."),
+    )
+    import_file(store, write(tmp_path / "fork.jsonl", lines))
+    assert texts(project) == ["Try another way", "Tried."]
+
+
+def test_a_transcript_of_no_known_kind_is_named(store, tmp_path):
+    write(tmp_path / ".codex/sessions/rollout-1.jsonl", [{"kind": "turn", "content": "Hello"}])
+    with pytest.raises(InvalidInput, match=r"rollout-1\.jsonl: Its format is not the known one"):
+        import_file(store, tmp_path / ".codex")
+
+
+def test_an_agents_notes_lose_their_secrets_and_their_index(store, project, shop, tmp_path):
+    memory = tmp_path / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(shop)) / "memory"
+    memory.mkdir(parents=True)
+    (memory / "MEMORY.md").write_text("- [Deal](deal.md) - the deal\n- Mark it with `<private>` tags")
+    (memory / "deal.md").write_text(f"The token is {KEY}<private>, the price 4M</private>.")
+    import_file(store, memory)
+    assert texts(project) == ["Mark it with `<private>` tags", "The token is [secret]."]
+
+
+def test_two_clones_have_one_set_of_notes(store, tmp_path):
+    for name in ("shop", "shop-2"):
+        write(tmp_path / name / ".git/config", []).write_text('[remote "origin"]\nurl = git@a.org:shop')
+        (tmp_path / name / "CLAUDE.md").write_text("- Prices are in cents")
+        import_file(store, tmp_path / name / "CLAUDE.md")
+    assert texts(store.space("default/a.org/shop")) == ["shop: Prices are in cents"]
+
+
 def test_one_drifted_file_fails_a_folder_but_keeps_out_no_other(store, project, shop, tmp_path):
     write(tmp_path / "all/good.jsonl", claude(shop, ("a", None, "user", "Add a cart")))
     write(tmp_path / "all/odd.jsonl", claude(shop, ("a", None, "human", "Hello")))

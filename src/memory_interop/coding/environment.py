@@ -48,6 +48,15 @@ def current_entry(options: Mapping[str, str]) -> dict[str, dict[str, str]]:
     return {"shell": shell, "options": chosen}
 
 
+def with_kept_options(client: str, project: Path | None, given: Mapping[str, str]) -> dict[str, str]:
+    """The options of an earlier `setup` hold until others are given. With its location comes its token."""
+    entries = saved_entries()
+    kept = dict((entries.get(entry_name(client, project)) or entries.get(client, {})).get("options", {}))
+    if (token := kept.pop(_TOKEN, None)) and "location" not in given:
+        os.environ.setdefault(_TOKEN, token)
+    return {name.removeprefix("MEMORY_INTEROP_").lower(): value for name, value in kept.items()} | dict(given)
+
+
 def restore_environment(client: str, folder: Path | None) -> None:
     """A variable that the client has comes before the saved one, and an option of `setup` before both."""
     entries = saved_entries()

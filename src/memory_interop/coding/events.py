@@ -15,7 +15,7 @@ _SUMMARY = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
 _LONGEST_ANSWER = 9000  # bytes. Past 10,000, most clients send the model a file's name instead.
 _LONGEST_PROMPT = 32_000  # characters, for Codewhale
 _TAIL = 1 << 18
-_GEMINI_ID = re.compile(rb'^\{"id": ?"([^"]+)"', re.MULTILINE)
+_GEMINI_MESSAGE = re.compile(rb'^\{"id":.*', re.MULTILINE)
 
 
 class Event(NamedTuple):
@@ -25,11 +25,15 @@ class Event(NamedTuple):
     name: str
     kind: Kind
     session_id: str
-    folder: Path | None
+    folders: list[Path]  # the first is the project's
     text: str
     turn: str | None
     source: str | None
     room: int
+
+    @property
+    def folder(self) -> Path | None:
+        return self.folders[0] if self.folders else None
 
     def answer(self, context: str, warning: str | None = None) -> dict[str, Any]:
         if self.client.name == "codewhale":
@@ -64,23 +68,26 @@ def read_event(client: Client, data: bytes) -> Event | None:
     turn = fields.get("prompt_id") or fields.get("turn_id") or fields.get("generation_id")
     room = _LONGEST_ANSWER
     if client.name == "gemini":
-        turn, room = _last_id(fields.get("transcript_path")), 2 * room
+        # Its events have no id for a turn, and its reply starts with all that was said between tool calls.
+        last = _last_message(fields.get("transcript_path"))
+        turn, room, final = last.get("id"), 2 * room, last.get("content")
+        if kind == "reply" and isinstance(final, str) and final.strip() and text.strip().endswith(final.strip()):
+            text = final
     elif client.name == "codewhale":  # the answer takes the prompt's place
         room = 0 if fields.get("text_truncated") else _LONGEST_PROMPT - len(text) - 2
-    return Event(client, name, kind, session_id, _folder(client, fields), text, turn, fields.get("source"), room)
+    return Event(client, name, kind, session_id, _folders(client, fields), text, turn, fields.get("source"), room)
 
 
-def _folder(client: Client, fields: dict[str, Any]) -> Path | None:
+def _folders(client: Client, fields: dict[str, Any]) -> list[Path]:
     if client.name == "cursor":  # its hooks run in a folder of its own
-        return next(map(Path, fields.get("workspace_roots") or ()), None)
+        return list(map(Path, fields.get("workspace_roots") or ()))
     # Claude Code's `cwd` follows the agent's shell, even out of the project.
     start = os.environ.get("CLAUDE_PROJECT_DIR") if client.name == "claude-code" else None
-    return Path(start or fields.get("cwd") or fields.get("workspace") or ".")
+    return list(map(Path, filter(None, (start, fields.get("cwd") or fields.get("workspace") or "."))))
 
 
-def _last_id(transcript: str | None) -> str | None:
-    """Gemini CLI's events have no id for a turn, so the last message of its transcript stands in."""
-    with suppress(OSError, IndexError), open(transcript or "", "rb") as file:
+def _last_message(transcript: str | None) -> dict[str, Any]:
+    with suppress(OSError, IndexError, ValueError), open(transcript or "", "rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL))
-        return bytes(_GEMINI_ID.findall(file.read())[-1]).decode(errors="replace")
-    return None
+        return dict(json.loads(_GEMINI_MESSAGE.findall(file.read())[-1]))
+    return {}

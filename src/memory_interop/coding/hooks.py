@@ -50,11 +50,7 @@ class _Hook:
         warnings.showwarning = self._note_warning
         try:
             event = self._event = read_event(client_named(self._name), sys.stdin.buffer.read())
-            if (
-                not event
-                or os.environ.get("MEMORY_INTEROP_HOOKS") == "off"
-                or (event.folder and has_opted_out(event.folder))
-            ):
+            if not event or os.environ.get("MEMORY_INTEROP_HOOKS") == "off" or any(map(has_opted_out, event.folders)):
                 return
             restore_environment(self._name, event.folder)
             place = digest_value(str(load_settings(self._options).location))

@@ -44,6 +44,13 @@ def session_state(key: str) -> Iterator[Session]:
         saved.update(asdict(session))
 
 
+def hidden_in(prefix: str) -> set[int]:
+    """The private words of all sessions whose keys start so."""
+    with closing(_connect()) as db:
+        rows = db.execute("SELECT value FROM entries WHERE instr(key, ?) = 1", [f"session {prefix}"]).fetchall()
+    return {word for (value,) in rows for word in json.loads(str(value)).get("hidden", ())}
+
+
 def status_of(client: str) -> Status:
     if not (own_folder() / "hooks.db").exists():
         return Status()

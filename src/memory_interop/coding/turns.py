@@ -13,7 +13,7 @@ from ..store.stores import MemoryStore
 from ..store.views import in_run, recording, stamped, unrecorded
 from .events import Event
 from .repeats import unsent
-from .state import note_capture, session_state
+from .state import hidden_in, note_capture, session_state
 
 _RECALL_TOKENS = 800
 _HISTORY = 6  # messages
@@ -41,6 +41,10 @@ class Turn:
                 position = self._store.head()
                 with session_state(self._key) as session:
                     session.sent, session.compacted_at = [], position
+            elif event.source == "fork":  # it has its parent's turns, and does not say which session that is
+                hidden = hidden_in(self._key.removesuffix(event.session_id))
+                with session_state(self._key) as session:
+                    session.hidden = sorted(hidden)
             send(self._briefing(event.room))
             return
         history = self._look.query(

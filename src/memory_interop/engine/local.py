@@ -50,6 +50,7 @@ from .erasure.eraser import Eraser
 from .erasure.repetition import repeat_erasures
 from .erasure.users import holdings
 from .event_import import restore
+from .worker import Worker
 from .writer import Writer
 
 Visible = Mapping[str, Filter | None]
@@ -67,6 +68,8 @@ class LocalEngine:
         self.embedder_name = searcher.embedder_name
         self._searcher = searcher
         self._time = Timekeeper(log, clock)
+        self._worker = Worker(log, projections)
+        searcher.on_backlog = self._worker.catch_up
 
     def run(self, scope: Scope, request: Request[R]) -> R:
         handler: Callable[[Scope, Request[R]], R] | None = getattr(self, request.operation.name, None)
@@ -79,6 +82,7 @@ class LocalEngine:
             closing.callback(self.log.close)
             for projection in self.projections:
                 closing.callback(projection.close)
+            closing.callback(self._worker.close)
 
     def now(self) -> int:
         """The time of a write, in microseconds."""
@@ -95,7 +99,10 @@ class LocalEngine:
 
         if not self.log.is_local:
             self.now()  # reading the clock may need a connection to the log's server, so do it before locking
-        return self.log.transact(scope.space, work)
+        results = self.log.transact(scope.space, work)
+        if any(memory.kind != "state" for memories in results for memory in memories):
+            self._worker.after_write(scope.space)
+        return results
 
     def get(self, scope: Scope, request: reads.Get) -> Memory | None:
         space = scope.space
@@ -269,6 +276,9 @@ class LocalEngine:
         space, head = scope.space, self.log.head(scope.space)
         for projection in self.projections if request.rebuild else ():
             projection.reset(space)
+        if request.background:
+            self._worker.catch_up(space, is_whole=True)
+            return 0
         searchable = self._searcher.searchable(space, head)
         # The merge always advances the projection that is furthest behind, and so yields how far all have got.
         for position in heapq.merge(*(projection.apply(space, head) for projection in self.projections)):

@@ -39,6 +39,10 @@ class Projection:
         """
         yield head.position
 
+    def is_automatic(self) -> bool:
+        """Whether a store applies it in the background after writes. Otherwise `reindex` and a server do."""
+        return False
+
     def reset(self, space: str) -> None:
         """Sets the saved position back to 0, so that `apply` builds everything again."""
 

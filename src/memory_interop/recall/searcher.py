@@ -36,10 +36,11 @@ M = TypeVar("M", bound=Memory)
 
 
 class _Meaning(NamedTuple):
-    """`compared` marks the rows that have a cosine; None means all."""
+    """`compared` marks the rows that have a cosine, and `embedded` those that have a vector; None means all."""
 
     cosines: Scores | None = None
     compared: Mask | None = None
+    embedded: Mask | None = None
 
 
 class Searcher:
@@ -55,6 +56,7 @@ class Searcher:
         self._is_english_only = bool(getattr(self._embedder, "english_only", False))
         self._unrelated: float | None = None
         self._warned: str | None = None
+        self.on_backlog: Callable[[str], None] = lambda space: None
 
     def prepare(self, sources: Sequence[Source]) -> None:
         """Before the first search: loads the model and these spaces' indexes side by side, since it will need both."""
@@ -112,6 +114,8 @@ class Searcher:
             if language is not None and query_vector is not None and meaning.cosines is not None:
                 legible = is_legible(view["language"], language)
                 np.multiply(meaning.cosines, legible, out=meaning.cosines)
+            if meaning.embedded is not None:
+                legible = meaning.embedded if legible is None else legible & meaning.embedded
             ranking = Ranking(view, query, meaning.cosines)
             if meaning.cosines is None:
                 found = allowed & ranking.matched
@@ -127,8 +131,9 @@ class Searcher:
                 failures.append(comparer.failure)
 
     def searchable(self, space: str, head: Head) -> Rows:
-        """The positions of the versions that a search can find."""
-        return self._cache.searchable(space, head)
+        """The positions of the versions that a search can find. The index's next `apply` checks them all."""
+        self._cache.want(space, positions := self._cache.searchable(space, head))
+        return positions
 
     def reranked(self, query: str, hits: list[Hit], failures: list[BackendUnavailable]) -> list[Hit]:
         try:
@@ -244,8 +249,7 @@ class Searcher:
             except BackendUnavailable as error:
                 proposal = error
             else:
-                if native and (failure := native[0].failure):
-                    failures.append(failure)
+                failures += self._shortfall(space, native[0], view) if native else ()
                 cached.vectors = None  # an outage or a question about the past may have loaded them
         if isinstance(proposal, BackendUnavailable):
             if self._fallback == "error":
@@ -256,10 +260,24 @@ class Searcher:
         if meaning.cosines is None and query_vector is not None:
             if cached.vectors is None or cached.vectors.stored.width != len(query_vector):
                 cached.vectors = NativeVectors(self._stored(space, query_vector))
-            if failure := cached.vectors.cover(view):
-                failures.append(failure)
-            meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)))
+            if (embedded := cached.vectors.cover(view)) is not None:
+                failures += self._shortfall(space, cached.vectors.stored, view)
+            meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)), None, embedded)
         return meaning if request.vector is None else _with_own_vectors(cached, view, request, meaning)
+
+    def _shortfall(self, space: str, stored: StoredVectors, view: View) -> list[BackendUnavailable]:
+        """Why some rows have no vector. A backlog is handed to the background."""
+        if stored.failure or not len(stored.backlog):
+            return [stored.failure] if stored.failure else []
+        self._cache.want(space, stored.backlog)
+        self.on_backlog(space)
+        total = np.count_nonzero(view.visible)
+        return [
+            BackendUnavailable(
+                f"{total - len(stored.backlog):,} of {total:,} memories are embedded so far. That goes on while the "
+                "store is open, and `reindex` waits for it."
+            )
+        ]
 
     def _stored(self, space: str, query: Scores, *, by_sentence: bool = False) -> StoredVectors:
         assert self._vectorizer is not None

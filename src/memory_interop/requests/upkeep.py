@@ -53,9 +53,13 @@ class Sweep(Request[int], route="POST /sweep", rights=["write"], answer="count",
 
 
 class Reindex(Request[int], route="POST /reindex", answer="count", is_slow=True, in_query=True):
-    """Does now the indexing that is due, or with `rebuild` all of it again. Counts the searchable memories."""
+    """Does now the indexing that is due, or with `rebuild` all of it again. Counts the searchable memories.
+
+    With `background` it only starts that work, and answers 0.
+    """
 
     rebuild: bool = False
+    background: bool = False
     progress: Annotated[Progress, Rule(_check_progress, is_local=True)] | None = None
 
 

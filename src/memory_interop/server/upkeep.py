@@ -1,4 +1,4 @@
-"""The background worker. It applies new events to the store's projections, by `reindex`, and sweeps expired memories.
+"""A server's background work. It has the store apply new events to all projections, and sweeps expired memories.
 
 Neither is needed for a correct answer, so any server may do this work or skip it.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..log.protocol import Damaged
-from ..model.errors import StoreUnavailable
+from ..requests.upkeep import Reindex
 from ..store.stores import MemoryStore
 from .problems import logger
 
@@ -19,15 +19,10 @@ _SECONDS_AFTER_FAILURE = 10.0
 _REST = 3  # times as long as the work before it, which leaves most of the processor to requests
 
 
-class _Stopped(Exception):
-    pass
-
-
 class Upkeep:
     def __init__(self, store: MemoryStore) -> None:
         self._store = store
         self._changed: dict[str, None] = {}
-        self._failed: dict[str, float] = {}  # when each space that could not be indexed may be tried again
         self._next_warning = 0.0
         self._stop = threading.Event()
         self._stop.set()
@@ -53,52 +48,32 @@ class Upkeep:
         while not self._stop.wait(rest):
             started = time.monotonic()
             try:
-                self._index_changed()
+                for space in list(self._changed):
+                    del self._changed[space]
+                    self._index(space)
                 if not tour and time.monotonic() >= next_tour:
                     tour.extend(self._store.spaces())
                     next_tour, tours = time.monotonic() + sweep_every, tours + 1
                 if tour:
-                    space = tour.popleft()
-                    with self._only_for(space):
-                        self._store.space(space).sweep()
+                    self._sweep(space := tour.popleft())
                     if tours == 1:  # what was written while no server ran
                         self._index(space)
                 rest = min(_REST * (time.monotonic() - started), _SECONDS_AFTER_FAILURE)
                 rest = rest if tour else max(rest, _SECONDS_BETWEEN_LOOKS)
-            except _Stopped:
-                return
             except Exception as error:  # the thread has to outlive any outage
                 self._warn(error)
                 rest = _SECONDS_AFTER_FAILURE
 
-    def _index_changed(self) -> None:
-        self._failed = {space: due for space, due in self._failed.items() if due > time.monotonic()}
-        for space in list(self._changed):
-            if space not in self._failed:
-                del self._changed[space]
-                self._index(space)
-
     def _index(self, space: str) -> None:
-        def stop_if_asked(done: int, total: int) -> None:
-            if self._stop.is_set():
-                raise _Stopped
+        self._store.space(space).run(Reindex(background=True))
 
-        with self._only_for(space):
-            self._store.space(space).reindex(progress=stop_if_asked)
-
-    @contextmanager
-    def _only_for(self, space: str) -> Iterator[None]:
-        """A failure in one space, such as a text that the embedder rejects, holds back no other."""
+    def _sweep(self, space: str) -> None:
         try:
-            yield
-        except Exception as error:
-            is_outage = isinstance(error, StoreUnavailable) and not isinstance(error, Damaged)
-            if is_outage or isinstance(error, _Stopped):
-                raise
-            self._failed[space] = time.monotonic() + _SECONDS_AFTER_FAILURE
+            self._store.space(space).sweep()
+        except Damaged as error:  # in this space only
             self._warn(error)
 
     def _warn(self, error: Exception) -> None:
         if time.monotonic() >= self._next_warning:
             self._next_warning = time.monotonic() + _SECONDS_AFTER_FAILURE
-            logger.warning("Background indexing or sweeping failed with %s, and will go on.", type(error).__name__)
+            logger.warning("Sweeping failed with %s, and will go on.", type(error).__name__)

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from ..model.errors import InvalidInput
 from .documents import SUFFIXES, read_document
-from .formats.notes import project_folder
-from .transcripts import transcript_file
+from .formats.notes import PROJECT_FILES, project_folder
+from .transcripts import should_be_transcript, transcript_file
 
 _LINK = re.compile(r"\]\((?:\./)?([^()]+\.md)\)")
 _CHAT_FILE = re.compile(r"conversations(?:-\d+)?\.json|memories\.json")
@@ -40,13 +40,19 @@ def is_history(folder: Path) -> bool:
         documents = (file for file in visible_files(folder) if file.suffix.lower() in SUFFIXES)
         if any({"memory", "tool-results"}.isdisjoint(file.relative_to(folder).parts) for file in documents):
             return False
-    return any(map(transcript_file, transcript_paths(folder)))
+    return any(transcript_file(path) or should_be_transcript(path) for path in transcript_paths(folder))
 
 
 def transcript_paths(folder: Path) -> Iterator[Path]:
     """A history.jsonl repeats the prompts of the transcripts beside it, and names no project."""
     for pattern in ("*.jsonl", "*.jsonl.zst", "session-*.json"):
         yield from (path for path in folder.rglob(pattern) if path.name != "history.jsonl" and path.is_file())
+
+
+def own_notes_in(folder: Path) -> list[Path]:
+    """The user's rules for all projects, if this is a client's own folder."""
+    is_clients = folder.resolve().name in _CLIENT_FOLDERS
+    return [file for file in sorted(folder.glob("*.md")) if is_clients and file.name.lower() in PROJECT_FILES]
 
 
 def project_of_notes(file: Path) -> Path | None:
@@ -76,7 +82,8 @@ def is_chat_export(path: Path) -> bool:
     """ChatGPT's or Claude.ai's export, as it is downloaded or unpacked."""
     if path.is_dir():
         names = [file.name for file in path.iterdir()]
-        return any(map(_CHAT_FILE.fullmatch, names)) and not {"user.json", "users.json", "chat.html"}.isdisjoint(names)
+        has_documents = any(Path(name).suffix.lower() in SUFFIXES for name in names)
+        return any(map(_CHAT_FILE.fullmatch, names)) and ("chat.html" in names or not has_documents)
     return zipfile.is_zipfile(path) and bool(_chat_members(path))
 
 

@@ -22,7 +22,7 @@ from .dates import Dates
 from .detection import DOCUMENTS, is_document, recognise
 from .documents import SUFFIXES, Document, read_document, remove_document, vanished
 from .exports import Export
-from .folders import chat_files, notes_among, project_of_notes, transcript_paths, visible_files
+from .folders import chat_files, notes_among, own_notes_in, project_of_notes, transcript_paths, visible_files
 from .formats import langgraph, mem0, notebook, notes, shapes, table
 from .item_writer import ImportReport, ItemWriter, Plan
 from .items import Item, ItemReader
@@ -129,9 +129,11 @@ class _Job:
         import_items(reader, read, self.report, self.progress, self.dry_run)
 
     def notes(self, file: Path, name: str) -> None:
-        project = None if self.space else project_of_notes(file)
-        space = project_at(project).space(self.store.require_space()) if project else self.space
-        replace(self, space=space).items(file, name, notes.read)
+        project = project_of_notes(file)
+        space = project_at(project).space(self.store.require_space()) if project and not self.space else self.space
+        replace(self, space=space).items(
+            file, name, partial(notes.read, is_agents=project is not None or file.name.lower() in notes.PROJECT_FILES)
+        )
 
     def documents(self, path: Path, format: str | None, source: str | None) -> None:
         into = self.store if self.space is None else self.store.space(self.space)
@@ -158,8 +160,10 @@ class _Job:
                 replace(self, progress=None).notes(file, file.name)
             elif file.name == "MEMORY.md" and not project:
                 self.report.notes += (f"The project of {file.parent} is not known. Import it with a space.",)
+        for file in own_notes_in(path):
+            replace(self, progress=None).notes(file, file.name)
         if read.faults:
-            others = f" Of {len(read.files):,} transcripts, {len(read.faults):,} could not be read." * path.is_dir()
+            others = f" Of {read.count:,} transcripts, {len(read.faults):,} could not be read." * path.is_dir()
             stored = f" The others added {self.report.added:,} memories." * bool(self.report.added and not self.dry_run)
             raise InvalidInput(f"{next(iter(read.faults.values()))}{others}{stored}")
         if not read.has_turns and not self.report.spaces:

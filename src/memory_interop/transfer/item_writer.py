@@ -181,8 +181,8 @@ class ItemWriter:
                 self._outdated.pop((item.space, put.address), None)
                 last[put.address] = item
             elif item.is_new and len(stored) < len(items) and (item.session_id, str(cast(Message, put).id)) not in ids:
-                advice = "If it is new, give it another id."
-                self._withheld.append(f"{item.place} has the id of a message that was erased or deleted. {advice}")
+                advice = "" if item.framework else " If it is new, give it another id."
+                self._withheld.append(f"{item.place} has the id of a message that was erased or deleted.{advice}")
         with suppress(PermissionDenied):
             view, had = self._store.space(items[0].space), dict[object, set[str]]()
             for item in items:

@@ -18,11 +18,12 @@ from .formats import claude_code, codex, gemini
 from .formats.json_values import json_values
 from .formats.turns import Lines, Said, Transcript, drifted
 from .items import Item, ItemReader
-from .lines import at, line_of, open_text, parse_object
+from .lines import at, first_bytes, line_of, open_text, parse_object
 from .pages import pages
 
 _PEEK, _HEAD = 1 << 10, 1 << 20
 _FIRST_LINES = 20
+_NAME = re.compile(r"rollout-|session-|[0-9a-f]{8}-[0-9a-f-]{27}\.jsonl")
 _FORMATS: list[tuple[str, Callable[[dict[str, Any]], bool], Callable[[Lines], Iterator[Transcript]]]] = [
     ("claude-code", claude_code.recognises, claude_code.read),
     ("codex", codex.recognises, codex.read),
@@ -85,15 +86,24 @@ def transcript_file(path: Path) -> TranscriptFile | None:
     return None
 
 
+def should_be_transcript(path: Path) -> bool:
+    """Whether it is named as one, and has more than a client's bookkeeping."""
+    with suppress(InvalidInput):
+        return bool(_NAME.match(path.name) and re.search(rb'"(?:message|content|payload)"', first_bytes(path, _HEAD)))
+    return bool(_NAME.match(path.name))
+
+
 class Transcripts:
     """A format that reads several files. One that cannot be read is left in `faults`, and does not stop the others."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         # Oldest first, so that a turn stays with the session in which it was said, and not with a fork.
-        files = filter(None, map(transcript_file, paths))
-        self.files = sorted(files, key=lambda file: (file.start, file.path.stat().st_mtime))
+        found = {path: transcript_file(path) for path in paths}
+        self.files = sorted(filter(None, found.values()), key=lambda file: (file.start, file.path.stat().st_mtime))
         self.has_turns = False
-        self.faults: dict[Path, InvalidInput] = {}
+        unknown = [path for path, file in found.items() if not file and should_be_transcript(path)]
+        self.faults = {path: InvalidInput(f"{path.name}: {drifted('no line is of a known kind')}") for path in unknown}
+        self.count = len(self.files) + len(unknown)
 
     def __call__(self, reader: ItemReader) -> Iterator[Item]:
         for file in self.files:
@@ -143,7 +153,8 @@ def _items(reader: ItemReader, file: TranscriptFile, transcript: Transcript, not
         before = said.text if said.role == "assistant" else ""
         if not text:
             continue
-        is_copy = said.origin and reader.tally.add("said", space, said.origin, text) > 1
+        # A copy could bring back what was erased in the session that it came from.
+        is_copy = said.is_copy or (said.origin and reader.tally.add("said", space, said.origin, text) > 1)
         if is_copy or stored.has(said, text):
             yield Item(space)
             continue

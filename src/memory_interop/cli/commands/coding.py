@@ -39,6 +39,7 @@ def setup(
 ) -> None:
     """Give a coding agent a memory: add the hooks and the MCP server to its settings."""
     from ...coding.clients import client_named
+    from ...coding.environment import with_kept_options
     from ...coding.setup import Setup
 
     if name is None:
@@ -54,6 +55,7 @@ def setup(
     if remove:
         plan.remove()
     else:
+        run.settings = with_kept_options(client.name, root, run.settings)
         plan.add(run.settings, with_server=_has_mcp(plan))
     health = None if remove or dry_run else _checked_health(run)
     changes = {str(file.path): _difference(file.original, file.text) for file in plan.changed}
@@ -61,7 +63,10 @@ def setup(
         plan.save()
     lines = [f"{path}\n{difference}\n" for path, difference in changes.items()]
     done = ("Would change" if dry_run else "Changed") + f" {counted(len(changes), 'file')}."
-    run.show({"changes": changes, "notes": plan.notes}, "\n".join([*lines, done if changes else "Nothing to change."]))
+    run.show(
+        {"changes": changes, "notes": plan.notes},
+        "\n".join([*lines, done if changes else "The client's files need no change."]),
+    )
     for text in plan.notes:
         note(text)
     if health:
@@ -141,9 +146,9 @@ def _confirm(run: Run, plan: "Setup", client: "Client", health: Any) -> None:
     if failed := [part for part in ("log", "backend", "embedder") if not health[part]["ok"]]:
         note(f"Error: The settings are in place, but the {failed[0]} failed: {health[failed[0]]['detail']}")
         raise typer.Exit(FAILED)
-    theirs, store = plan.bare_report(), (health["log"]["name"], run.store.space_name)
-    if isinstance(theirs, str) or (theirs["log"]["name"], theirs["space"]) != store or not theirs["log"]["ok"]:
-        cause = theirs if isinstance(theirs, str) else f"It gets {theirs['log']['name']}: {theirs['log']['detail']}"
+    theirs, store = plan.bare_report(), (run.store.engine.location, run.store.space_name)
+    if isinstance(theirs, str) or (theirs["location"], theirs["space"]) != store or not theirs["log"]["ok"]:
+        cause = theirs if isinstance(theirs, str) else f"It gets {theirs['location']}: {theirs['log']['detail']}"
         note(f"Error: Without this shell's variables, {client.title} does not open the same store. {cause}")
         note("Choose the store with --location, or in the config file without variables.")
         raise typer.Exit(FAILED)
@@ -164,6 +169,9 @@ def _offer_history(run: Run, client: "Client", wanted: bool | None, project: Pat
         scope = ", of all projects" * bool(project)
         wanted = ask(f"Import the past sessions of {client.title}{scope}? [y/N]: ").lower().startswith("y")
     if wanted:
+        run.settings.pop("space", None)  # the open store has it. To `import`, it means one space for all projects.
         import_(run, folder, format="transcripts")
     else:
-        note(f"To bring in its past sessions: memory-interop import {shlex.quote(str(folder))}")
+        note(
+            f"To bring in its past sessions: memory-interop setup {client.name}{' --project' * bool(project)} --import"
+        )

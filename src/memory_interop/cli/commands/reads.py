@@ -1,15 +1,19 @@
 """Commands that read."""
 
 import json
+import sys
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from ...model.errors import MemoryInteropError
 from ...model.results import Change, Event, Hit
 from ...model.times import position_or_time
 from ..app import Run, command
 from ..arguments import Agents, AsOf, Filter, First, Key, Kinds, TopK, ValidAt, address, existing, json_option
-from ..output import counted, moment, note, print_json, print_table, printable, summary
+from ..output import counted, is_terminal, moment, note, print_json, print_table, printable, progress_bar, summary
 
 _PANEL = "Read"
 _EVENT_HEADERS = ("Pos", "Recorded (UTC)", "Event", "Actor", "Key", "Ver", "Text")
@@ -30,11 +34,19 @@ def search(
     explain: Annotated[bool, typer.Option("--explain", help="Show each signal's share of a score.")] = False,
 ) -> None:
     """Find memories by meaning and by keywords."""
-    hits = run.store.search(
-        query, top_k=top_k, as_of=position_or_time(as_of), valid_at=valid_at, agent_ids=agents,
-        kinds=kinds, filter=json_option(filter, "--filter"), min_score=min_score, rerank=rerank,
-        explain=explain,
+    find = partial(
+        run.store.search, query, top_k=top_k, as_of=position_or_time(as_of), valid_at=valid_at, agent_ids=agents,
+        kinds=kinds, filter=json_option(filter, "--filter"), min_score=min_score, rerank=rerank, explain=explain,
     )  # fmt: skip
+    hits = find()
+    # The background ends with this process, so a person at a terminal sees the backlog through.
+    if hits.degraded and is_terminal() and sys.stderr.isatty() and not run.store.health()["degraded"]:
+        with (
+            suppress(KeyboardInterrupt, MemoryInteropError),
+            progress_bar("Indexing (Ctrl+C searches now)") as progress,
+        ):
+            run.store.reindex(progress=progress)
+        hits = find()
     headers = "Score", "Agent", "Key", "Date", "Text"
     run.show(hits, lambda: print_table(headers, map(_hit_row, hits), empty=_none_in(run, "hits")))
 

@@ -178,7 +178,14 @@ def doctor(run: Run, client: AsClient = None) -> None:
             heading = f"{each.name} ({each.package} {each.version or 'from source'})"
             typer.echo(printable(f"\n{heading}\n{textwrap.indent(each.problem or each.snippet, '  ')}"))
 
-    found = {"space": space, "project": project, "opted_out": is_off, "clients": clients, "frameworks": frameworks}
+    found = {
+        "location": run.store.engine.location,
+        "space": space,
+        "project": project,
+        "opted_out": is_off,
+        "clients": clients,
+        "frameworks": frameworks,
+    }
     run.show({"version": __version__, "config": str(config), **health, **found}, for_people)
     if not health["ok"] or health["degraded"]:
         raise typer.Exit(FAILED)

@@ -77,6 +77,11 @@ class LocalEmbedder:
     def is_loaded(self) -> bool:
         return self._model is not None
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether it can be used without a download."""
+        return self.is_loaded or self.source.has(*self.weights)
+
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
         """Loads the model while the caller does other work. A failure is left for its first use to report."""

@@ -33,6 +33,14 @@ class HubModel(NamedTuple):
         )
         return snapshot / names[0] if (snapshot / names[0]).exists() else self._download(names)
 
+    def has(self, *names: str) -> bool:
+        """Whether one of the files is on this machine."""
+        from huggingface_hub import try_to_load_from_cache
+
+        return any(
+            isinstance(try_to_load_from_cache(self.repository, name, revision=self.revision), str) for name in names
+        )
+
     def _download(self, names: Sequence[str]) -> Path | None:
         from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
@@ -94,6 +102,9 @@ class FolderModel(NamedTuple):
 
     def file(self, *names: str) -> Path | None:
         return next((self.folder / name for name in names if (self.folder / name).is_file()), None)
+
+    def has(self, *names: str) -> bool:
+        return self.file(*names) is not None
 
 
 def required_file(model: HubModel | FolderModel, *names: str) -> Path:

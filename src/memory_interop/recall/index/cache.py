@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import numpy as np
 
-from ...log import Head, Log
+from ...log import Derived, Head, Log, Scan
+from ...log.pages import scan_all
 from ...log.protocol import redactions
-from ...model.checks import KINDS
+from ...model.checks import KINDS, MAX_INTEGER
 from ...model.errors import BackendUnavailable
+from ...model.records import digest_text
 from ...model.results import PartHealth
 from ...projections.cached import CachedProjection
 from ..arrays import Rows
-from .space_index import Index, load_if_sound
+from ..embedders.interface import filing_name
+from ..embedders.local import LocalEmbedder
+from .backlog import Backlog
+from .space_index import Index, load_if_sound, save_if_possible, store_segments
 from .vectors import NativeVectors, OwnVectors, Vectorizer
+
+_PROGRESS = "indexed-"
+_PAGE = 4096
 
 
 class Cached:
@@ -35,6 +44,10 @@ class IndexCache(CachedProjection[Cached]):
         super().__init__(log, max_bytes)
         self.vectorizer = vectorizer
         self.is_off = is_off
+        self._wanted: dict[str, Rows] = {}
+        self._progress = (
+            f"{_PROGRESS}{digest_text(filing_name(vectorizer.embedder) if vectorizer else '') % 2**48:012x}"
+        )
 
     def size_of(self, state: Cached) -> int:
         return sum(
@@ -60,21 +73,53 @@ class IndexCache(CachedProjection[Cached]):
             view = cached.index.view(head.moment, KINDS, None)
             return np.asarray(view["position"][view.visible])
 
+    def want(self, space: str, positions: Rows) -> None:
+        """Has the next `apply` check these positions too, which may lie before the saved one."""
+        self._wanted[space] = positions
+
+    def is_automatic(self) -> bool:
+        """A write never starts a download."""
+        embedder = self.vectorizer and self.vectorizer.embedder
+        return not isinstance(embedder, LocalEmbedder) or embedder.is_at_hand
+
     def apply(self, space: str, head: Head) -> Iterator[int]:
-        positions = self.searchable(space, head)
-        if self.vectorizer and len(positions):
-            stored, is_missing = self.vectorizer.stored(space), np.ones(len(positions), np.bool_)
-            for owners, _ in stored.obtain(positions):
-                if len(owners):
-                    is_missing[positions.searchsorted(owners)] = False
-                    yield int(positions[is_missing.argmax()]) - 1 if is_missing.any() else head.position
-            if stored.failure:
-                raise stored.failure
+        """It reads only the events after the saved position. A search finds and mends what is wrong before that."""
+        if self.is_off:
+            return
+        start = min(self._saved_position(space), head.position)
+        for _ in store_segments(self._log, space, start, head.position):
+            yield 0
+        backlog, done, wanted = None, 0, self._wanted.get(space)
+        scan = Scan(head.moment, kinds=[kind for kind in KINDS if kind != "state"], order="updated")
+        records = scan_all(self._log, space, scan, (start,))
+        pages = (np.array([record.position for record in page]) for page in iter(lambda: list(islice(records, _PAGE)), []))
+        for page in chain([wanted] if wanted is not None and len(wanted) else [], pages) if self.vectorizer else ():
+            assert self.vectorizer
+            backlog = backlog or Backlog(self._log, space, self.vectorizer.stored(space))
+            for position in backlog.embed(page):
+                yield (done := max(done, position))
+            if page is not wanted:
+                self._save_position(space, int(page[-1]))
+                yield done
+        if self._wanted.get(space) is wanted:
+            self._wanted.pop(space, None)
+        if start < head.position:
+            self._save_position(space, head.position)
+        if backlog and backlog.rejection:
+            raise backlog.rejection
+        yield head.position
+
+    def _saved_position(self, space: str) -> int:
+        entries = load_if_sound(self._log, space, self._progress, 0, 0)
+        return next((int(data) for _, _, data in entries if data.isdigit()), 0)
+
+    def _save_position(self, space: str, position: int) -> None:
+        save_if_possible(self._log, space, self._progress, [Derived(0, 0, b"%d" % position)], MAX_INTEGER)
 
     def reset(self, space: str) -> None:
-        """It also drops what other embedders and earlier releases stored. Data at position 0 cannot be rebuilt."""
+        """It also drops what other embedders and releases stored. Other data at position 0 cannot be rebuilt."""
         for name in self._log.derived_names(space):
-            if not load_if_sound(self._log, space, name, 0, 0):
+            if name.startswith(_PROGRESS) or not load_if_sound(self._log, space, name, 0, 0):
                 self._log.drop_derived(space, name)
         super().reset(space)
 

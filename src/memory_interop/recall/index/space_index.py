@@ -275,6 +275,17 @@ class View:
         return mask & self.visible
 
 
+def store_segments(log: Log, space: str, after: int, head: int) -> Iterator[None]:
+    """Stores the missing whole segments that end after a position, with no index in memory. Yields after each."""
+    for before in range(after - after % SEGMENT_EVENTS, head - SEGMENT_EVENTS + 1, SEGMENT_EVENTS):
+        if not load_if_sound(log, space, SEGMENT_NAME, before + 1, before + 1):
+            whole = segments.build(read_between(log, space, before, before + SEGMENT_EVENTS))
+            save_if_possible(
+                log, space, SEGMENT_NAME, [Derived(before + 1, before + SEGMENT_EVENTS, whole.pack(before + 1))], head
+            )
+            yield
+
+
 def load_if_sound(log: Log, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:
     """What cannot be read is as good as missing, since it can be made again."""
     try:

@@ -4,6 +4,7 @@ Integer products are exact, so a row's score does not depend on how many other r
 """
 
 import functools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
@@ -31,6 +32,9 @@ Passages = NDArray[Any]
 
 _PROBE = "Is the embedder working?"
 
+PATIENCE = 3.0  # seconds that a search gives to a backlog that it can finish
+_SHORT_WAIT = 0.25  # and to one that it cannot
+_FIRST_BATCH = 16
 _TEXTS_PER_BATCH = 128
 _ROWS_PER_LOAD = 8192
 _MOST_SENTENCES = 12
@@ -95,9 +99,11 @@ class StoredVectors:
         self._layout = _layout(width)
         self._by_sentence = by_sentence
         model = f"{digest_text(f'{width} {filing_name(embedder)}') % 2**48:012x}"
-        self._name = f"sentences-1-{model}" if by_sentence else f"vectors-2-{model}"
+        self.name = f"sentences-1-{model}" if by_sentence else f"vectors-2-{model}"
         self.width = width
         self.failure: BackendUnavailable | None = None
+        self.backlog: Rows = np.zeros(0, np.int64)  # what `obtain_soon` left for later
+        self._pace = 0.0  # seconds for a text
 
     def obtain(self, positions: Rows) -> Iterator[tuple[Rows, Passages]]:
         """Passages with the position of each, embedding what is not stored. What fails is left out; see `failure`."""
@@ -112,15 +118,45 @@ class StoredVectors:
                 # Another process may be working through the same backlog.
                 owners, passages = self.load(batch) if first else (batch[:0], passages[:0])
                 yield owners, passages
-                yield self._embed(batch[~_among(batch, owners)])
-                if self.failure and not self._is_working():
+                earlier = self.failure
+                yield self.embed(batch[~_among(batch, owners)])
+                if self.failure and not self.is_working():
                     return
+                self.failure = self.failure or earlier
+
+    def obtain_soon(self, positions: Rows) -> Iterator[tuple[Rows, Passages]]:
+        """As `obtain`, for a search that is waiting: the newest first, and what would take long goes to `backlog`."""
+        lacking, earlier = [positions[:0]], None
+        for start in range(0, len(positions), _ROWS_PER_LOAD):
+            owners, passages = self.load(wanted := positions[start : start + _ROWS_PER_LOAD])
+            yield owners, passages
+            lacking.append(wanted[~_among(wanted, owners)])
+        missing, started = np.concatenate(lacking), time.monotonic()
+        known = int(self.backlog[-1]) if len(self.backlog) else 0
+        self.failure, size = None, _FIRST_BATCH
+        while len(missing):
+            spent = time.monotonic() - started
+            if spent + self._pace * len(missing) > PATIENCE and (spent > _SHORT_WAIT or missing[-1] <= known):
+                break
+            missing, batch = missing[:-size], missing[-size:]
+            yield self.embed(batch)
+            if self.failure and not self.is_working():
+                missing = missing[:0]
+            earlier = self.failure or earlier
+            self._pace = (time.monotonic() - started - spent) / len(batch)
+            size = int(np.clip(_SHORT_WAIT / max(self._pace, 1e-6), 1, _TEXTS_PER_BATCH))
+        self.failure, self.backlog = earlier, missing
+
+    def lacking(self, positions: Rows) -> Rows:
+        """Those of the ascending positions that have no sound vector stored."""
+        parts = (positions[start : start + _ROWS_PER_LOAD] for start in range(0, len(positions), _ROWS_PER_LOAD))
+        return np.concatenate([positions[:0], *(part[~_among(part, self.load(part)[0])] for part in parts)])
 
     def load(self, positions: Rows) -> tuple[Rows, Passages]:
         """The sound, stored passages of these ascending positions."""
         entries = []
         for run in np.split(positions, np.flatnonzero(np.diff(positions) > 16) + 1) if len(positions) else ():
-            entries += load_if_sound(self._log, self._space, self._name, int(run[0]), int(run[-1]))
+            entries += load_if_sound(self._log, self._space, self.name, int(run[0]), int(run[-1]))
         size = self._layout.itemsize
         blobs = list(map(itemgetter(2), entries))
         counts, left_over = np.divmod(np.fromiter(map(len, blobs), np.int64, len(blobs)), size)
@@ -134,7 +170,8 @@ class StoredVectors:
         keep = _among(owners, positions) & ~_among(owners, owners[~sound])
         return (owners, passages) if keep.all() else (owners[keep], passages[keep])
 
-    def _embed(self, positions: Rows) -> tuple[Rows, Passages]:
+    def embed(self, positions: Rows) -> tuple[Rows, Passages]:
+        """Makes and stores their passages. What fails is left out; see `failure`."""
         seen = self._log.head(self._space).position
         records = (
             with_secret_marked(self._log, self._space, r) for r in self._log.fetch(self._space, positions.tolist())
@@ -148,18 +185,18 @@ class StoredVectors:
         vectors = {position: blank for position, parts in texts.items() if not "".join(parts).strip()}
         texts = {position: text for position, text in texts.items() if position not in vectors}
         failure = self._try(texts, vectors) if texts else None
-        if failure and len(texts) > 1 and self._is_working():
+        if failure and len(texts) > 1 and self.is_working():
             # One text that the model rejects must not hold back the others.
             failures = [self._try({position: text}, vectors) for position, text in texts.items()]
             failure = next(filter(None, failures), None)
-        self.failure = failure or self.failure
+        self.failure = failure
         made = sorted(vectors)
         passages = quantise(np.concatenate([np.zeros((0, self.width), np.float32), *map(vectors.__getitem__, made)]))
         owners = np.repeat(np.array(made, np.int64), [len(vectors[position]) for position in made])
         passages["check"] = _checks(owners, np.ascontiguousarray(passages["values"]))
         groups = np.split(passages, owners.searchsorted(made[1:]))
         entries = [Derived(position, position, group.tobytes()) for position, group in zip(made, groups, strict=False)]
-        save_if_possible(self._log, self._space, self._name, entries, seen)
+        save_if_possible(self._log, self._space, self.name, entries, seen)
         return owners, passages
 
     def _try(self, texts: dict[int, list[str]], vectors: dict[int, Any]) -> BackendUnavailable | None:
@@ -173,7 +210,7 @@ class StoredVectors:
         vectors.update({position: np.concatenate([next(each) for _ in parts]) for position, parts in texts.items()})
         return None
 
-    def _is_working(self) -> bool:
+    def is_working(self) -> bool:
         try:
             embed_passages(self._embedder, [_PROBE])
         except BackendUnavailable:
@@ -242,17 +279,17 @@ class NativeVectors:
         columns = (self._first.values, self._first.scale, self._further.values, self._further.scale, self._further_rows)
         return sum(column.nbytes for column in columns) + self._present.nbytes
 
-    def cover(self, view: View) -> BackendUnavailable | None:
-        """Loads or makes the vectors of the visible rows, and returns the reason if some are still missing."""
+    def cover(self, view: View) -> Mask | None:
+        """Loads or makes the vectors of the visible rows. Returns the rows that have one, if `stored` left any out."""
         self._first.resize(len(view))
         self._present.resize(len(view))
         missing = view.visible & ~self._present.values[: len(view)]
         if not missing.any():
             return None
-        for owners, passages in self.stored.obtain(view["position"][missing]):
+        for owners, passages in self.stored.obtain_soon(view["position"][missing]):
             if len(owners):
                 self._add(view["position"].searchsorted(owners), passages)
-        return self.stored.failure
+        return self._present.values[: len(view)] if self.stored.failure or len(self.stored.backlog) else None
 
     def cosines(self, query: Scores, size: int) -> Scores:
         """Each row's best passage. A row with no vector scores 0."""

@@ -49,7 +49,7 @@ def score(
         return cosines, compared
     (stored, query), rest = native, view.visible & ~fed
     # These vectors are read for this search only: with a backend, the process keeps none.
-    for owners, passages in stored.obtain(view["position"][rest if is_enough else rest | unscored]):
+    for owners, passages in stored.obtain_soon(view["position"][rest if is_enough else rest | unscored]):
         found = unit(passages["values"]) @ query
         found[1:][owners[1:] == owners[:-1]] *= weights.LATER_PASSAGE
         np.maximum.at(cosines, view["position"].searchsorted(owners), found)

@@ -1,6 +1,7 @@
 """Claude Code's transcripts: a tree of lines, of which few are things that were said."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .turns import Lines, Said, Transcript, drifted, text_in
@@ -15,6 +16,23 @@ class _Node(NamedTuple):
     group: str | None  # a prompt's turn, or the reply of which the line is one block
 
 
+class _Fork:
+    """A fork starts with a copy of its parent's lines. They are marked, or all get the id of its own first prompt."""
+
+    def __init__(self) -> None:
+        self.copied = 0  # lines
+        self._earlier: set[str] | None = set()
+
+    def see(self, line: dict[str, Any], number: int) -> None:
+        if "forkedFrom" in line:
+            self.copied = number + 1
+        elif self._earlier is not None and (id := line.get("promptId")):
+            if id == line.get("turnPromptId"):
+                self.copied, self._earlier = number if id in self._earlier else self.copied, None
+            else:
+                self._earlier.add(id)
+
+
 def recognises(line: dict[str, Any]) -> bool:
     is_bookkeeping = line.get("type") in ("queue-operation", "file-history-snapshot") or "leafUuid" in line
     return is_bookkeeping or {"uuid", "parentUuid", "sessionId"} <= line.keys()
@@ -23,6 +41,7 @@ def recognises(line: dict[str, Any]) -> bool:
 def read(lines: Lines) -> Iterator[Transcript]:
     transcript, nodes, leaf, before = Transcript(""), dict[str, _Node](), None, None
     has_messages = has_others = False
+    forks = _Fork()
     for line in lines:
         if line.get("isSidechain") or (id := line.get("uuid")) is None:
             has_others |= "message" in line and line.get("type") in _MESSAGES and not line.get("isSidechain")
@@ -30,6 +49,7 @@ def read(lines: Lines) -> Iterator[Transcript]:
         parent = line.get("parentUuid") or line.get("logicalParentUuid")
         # Only a line that was lost breaks the chain, and what came before it is still live.
         is_lost = parent not in nodes and (parent or line.get("subtype") == "compact_boundary")
+        forks.see(line, len(nodes))
         nodes.setdefault(id, _Node(before if is_lost else parent, *_said(line)))
         before = id
         has_others |= "message" in line and line.get("type") not in _MESSAGES
@@ -40,7 +60,7 @@ def read(lines: Lines) -> Iterator[Transcript]:
     if has_others and not has_messages:
         raise drifted("its messages are not lines of the types user and assistant, with a uuid")
 
-    branch = []
+    copies, branch = set(islice(nodes, forks.copied)), []
     while leaf in nodes:
         branch.append(node := nodes.pop(leaf))
         leaf = node.parent
@@ -52,6 +72,7 @@ def read(lines: Lines) -> Iterator[Transcript]:
             turn = node.group if node.group != turn else None
         elif last.said and node.group and node.group == last.group:
             said = said._replace(text=f"{last.said.text}\n{said.text}")
+        said = said._replace(is_copy=said.id in copies)
         transcript.add(said._replace(id=f"{turn}/{said.role}") if turn else said)
         last = node._replace(said=said)
     yield transcript

@@ -15,7 +15,9 @@ from ...model.checks import check_name
 from ...model.errors import PermissionDenied
 from ...model.results import Event, Memory
 from ...model.texts import text_of
+from ...projects import project_at
 from ...requests.writes import Put
+from ...speech import cleaned
 from ...store.views import unrecorded
 from ..documents import read_document
 from ..edits import both_changed
@@ -37,6 +39,7 @@ _DAY = re.compile(
     rf"|(?:{_MONTH} {_NTH}|{_NTH} {_MONTH}),? \d{{4}})(?!\d)"
 )
 _LIMIT = re.compile(r"(?i)\b(?:by|due|until|before|deadline)\b")
+_INDEX = re.compile(r"\[[^]]*\]\(([\w.-]{1,200}\.md)\)")
 _LIKENESS = 0.7
 # Comparing costs the product of the two lengths, for each pair.
 _CANDIDATES = 20
@@ -64,10 +67,17 @@ class _NoteNumbering(Numbering):
         self.said[number].append(_Identity(str(context.get("project", "")), str(context.get("section")), lead_in, body))
 
 
-def read(reader: ItemReader) -> Iterator[Item]:
-    content = read_document(reader.path)
+def read(reader: ItemReader, is_agents: bool = False) -> Iterator[Item]:
+    """A coding agent's notes are kept as its turns are, and without the lines of an index."""
+    content = cleaned(read_document(reader.path)) if is_agents else read_document(reader.path)
     front = front_matter(content)
     notes = list(notes_in("\n" * content.count("\n", 0, front.length) + content[front.length :]))
+    if is_agents and reader.path.name == "MEMORY.md":
+        notes = [
+            note
+            for note in notes
+            if not ((link := _INDEX.match(note.body)) and (reader.path.parent / link[1]).is_file())
+        ]
     if front.fields and not notes:
         notes = [Note(1, (), text_of(front.fields))]
     with at(reader.path.name):
@@ -88,7 +98,7 @@ class _Matching:
         self._reader, self._view = reader, reader.view()
         self._space = self._view.require_space()
         self._numbering = reader.numbering(self._space, reader.agent_id, f"{reader.source}/", _NoteNumbering)
-        self._project = folder.name if (folder := project_folder(reader.path)) else ""
+        self._project = _label(project_folder(reader.path), self._space)
         self._context = {"source": reader.source, "folder": str(reader.path.absolute().parent), "front_matter": front}
         self._numbers: dict[_Identity, int | None] = dict.fromkeys(map(self._said, notes))
         self._left = dict(self._numbering.said)  # the stored notes that are not matched yet
@@ -210,6 +220,13 @@ def project_folder(file: Path) -> Path | None:
     folder = Path(os.path.abspath(file)).parent
     folder = folder.parent if folder.name.startswith(".") else folder
     return folder.resolve() if file.name.lower() in PROJECT_FILES and folder != Path.home() else None
+
+
+def _label(folder: Path | None, space: str) -> str:
+    """In a project's own space, its clones and worktrees all go by one name."""
+    if folder and (project := project_at(folder)).root == folder and space.endswith(f"/{project.name}"):
+        return project.name.rpartition("/")[2]
+    return folder.name if folder else ""
 
 
 def _day_of(reader: ItemReader, note: Note, written: datetime | None) -> datetime | None:

@@ -17,6 +17,7 @@ class Said(NamedTuple):
     id: str
     time: Any
     origin: str | None = None  # an id that it keeps when a fork copies it into another session
+    is_copy: bool = False
 
 
 @dataclass
