@@ -12,7 +12,7 @@ from memory_interop import MemoryStore
 from memory_interop.recall import weights
 from memory_interop.recall.embedders.interface import embed_passages, embed_whole
 from memory_interop.recall.embedders.onnx import OnnxEmbedder
-from memory_interop.recall.index.vectors import NativeVectors
+from memory_interop.recall.index.matrices import NativeVectors
 from memory_interop.recall.ranking import scores
 
 from . import datasets

@@ -19,16 +19,18 @@ from .embedders.interface import embed_passages, embed_whole
 from .embedders.local import LocalEmbedder
 from .embedders.vectors import unit
 from .feed.feeder import Feed, Proposal
-from .index import facets
+from .index import facets, matrices
 from .index.cache import Cached, IndexCache
+from .index.matrices import CoarseVectors, NativeVectors, OwnVectors
 from .index.space_index import View
-from .index.vectors import NativeVectors, OwnVectors, StoredVectors
+from .index.vectors import StoredVectors
 from .ranking.comparer import Comparer, unrelated_cosine
 from .ranking.picker import Picker
 from .ranking.proposals import CANDIDATES, score
 from .ranking.query import Query, analyse
 from .ranking.reranker import RERANKED, rerank
 from .ranking.scores import Ranking
+from .ranking.shortlist import Shortlist
 from .scene import Scene, Source
 from .text.languages import OTHER_SCRIPT, is_legible
 
@@ -41,6 +43,7 @@ class _Meaning(NamedTuple):
     cosines: Scores | None = None
     compared: Mask | None = None
     embedded: Mask | None = None
+    coarse: CoarseVectors | None = None  # if the cosines are its rough ones
 
 
 class Searcher:
@@ -113,17 +116,21 @@ class Searcher:
             legible = None
             if language is not None and query_vector is not None and meaning.cosines is not None:
                 legible = is_legible(view["language"], language)
-                np.multiply(meaning.cosines, legible, out=meaning.cosines)
             if meaning.embedded is not None:
                 legible = meaning.embedded if legible is None else legible & meaning.embedded
-            ranking = Ranking(view, query, meaning.cosines)
+            if meaning.cosines is not None and legible is not None:
+                np.multiply(meaning.cosines, legible, out=meaning.cosines)
+            shortlist = None
+            if meaning.coarse and query_vector is not None:
+                shortlist = Shortlist(view, allowed, meaning.coarse, query_vector, legible, request)
+            ranking = Ranking(view, query, meaning.cosines, shortlist)
             if meaning.cosines is None:
                 found = allowed & ranking.matched
             elif meaning.compared is not None:
                 found = allowed & (meaning.compared if query is None else meaning.compared | ranking.matched)
             comparer = None
             if query_vector is not None:
-                whole = cached.vectors or self._stored(space, query_vector)
+                whole = (not meaning.coarse and cached.vectors) or self._stored(space, query_vector)
                 comparer = Comparer(view, query_vector, whole, self._stored(space, query_vector, by_sentence=True))
             picker = Picker(view, ranking, request)
             yield Scene(view, allowed, found, ranking, picker, comparer, legible)
@@ -250,7 +257,7 @@ class Searcher:
                 proposal = error
             else:
                 failures += self._shortfall(space, native[0], view) if native else ()
-                cached.vectors = None  # an outage or a question about the past may have loaded them
+                cached.vectors = cached.coarse = None  # an outage or a question about the past may have loaded them
         if isinstance(proposal, BackendUnavailable):
             if self._fallback == "error":
                 raise proposal
@@ -258,12 +265,23 @@ class Searcher:
             if self._fallback == "off":
                 return None
         if meaning.cosines is None and query_vector is not None:
-            if cached.vectors is None or cached.vectors.stored.width != len(query_vector):
-                cached.vectors = NativeVectors(self._stored(space, query_vector))
-            if (embedded := cached.vectors.cover(view)) is not None:
-                failures += self._shortfall(space, cached.vectors.stored, view)
-            meaning = _Meaning(cached.vectors.cosines(query_vector, len(view)), None, embedded)
+            vectors = self._vectors(cached, view, query_vector)
+            if (embedded := vectors.cover(view)) is not None:
+                failures += self._shortfall(space, vectors.stored, view)
+            coarse = vectors if isinstance(vectors, CoarseVectors) else None
+            meaning = _Meaning(vectors.cosines(query_vector, len(view)), None, embedded, coarse)
         return meaning if request.vector is None else _with_own_vectors(cached, view, request, meaning)
+
+    def _vectors(self, cached: Cached, view: View, query: Scores) -> NativeVectors | CoarseVectors:
+        """The choice goes by the visible rows alone, so that a search of the past makes it as it did then."""
+        if view.count <= matrices.MOST_WHOLE:
+            if cached.vectors is None or cached.vectors.stored.width != len(query):
+                cached.vectors = NativeVectors(self._stored(view.index.space, query))
+            return cached.vectors
+        if cached.coarse is None or cached.coarse.stored.width != len(query):
+            cached.coarse = CoarseVectors(self._stored(view.index.space, query))
+        cached.vectors = None
+        return cached.coarse
 
     def _shortfall(self, space: str, stored: StoredVectors, view: View) -> list[BackendUnavailable]:
         """Why some rows have no vector. A backlog is handed to the background."""
@@ -271,7 +289,7 @@ class Searcher:
             return [stored.failure] if stored.failure else []
         self._cache.want(space, stored.backlog)
         self.on_backlog(space)
-        total = np.count_nonzero(view.visible)
+        total = view.count
         return [
             BackendUnavailable(
                 f"{total - len(stored.backlog):,} of {total:,} memories are embedded so far. That goes on while the "
@@ -318,4 +336,4 @@ def _with_own_vectors(cached: Cached, view: View, request: Search, meaning: _Mea
         if group not in cached.own_vectors:
             cached.own_vectors[group] = OwnVectors(cached.index, *group)
         cached.own_vectors[group].compare(request.vector, cosines, compared)
-    return _Meaning(cosines, compared)
+    return meaning._replace(cosines=cosines, compared=compared, embedded=None)

@@ -18,8 +18,9 @@ from ..arrays import Rows
 from ..embedders.interface import filing_name
 from ..embedders.local import LocalEmbedder
 from .backlog import Backlog
+from .matrices import CoarseVectors, NativeVectors, OwnVectors
 from .space_index import Index, load_if_sound, save_if_possible, store_segments
-from .vectors import NativeVectors, OwnVectors, Vectorizer
+from .vectors import Vectorizer
 
 _PROGRESS = "indexed-"
 _PAGE = 4096
@@ -31,6 +32,7 @@ class Cached:
     def __init__(self, log: Log, space: str) -> None:
         self.index = Index(log, space)
         self.vectors: NativeVectors | None = None
+        self.coarse: CoarseVectors | None = None
         self.own_vectors: dict[tuple[str | None, int], OwnVectors] = {}
 
 
@@ -51,7 +53,9 @@ class IndexCache(CachedProjection[Cached]):
 
     def size_of(self, state: Cached) -> int:
         return sum(
-            part.nbytes for part in (state.index, state.vectors, *state.own_vectors.values()) if part is not None
+            part.nbytes
+            for part in (state.index, state.vectors, state.coarse, *state.own_vectors.values())
+            if part is not None
         )
 
     def is_outdated(self, space: str, seen: int) -> bool:
@@ -92,7 +96,9 @@ class IndexCache(CachedProjection[Cached]):
         backlog, done, wanted = None, 0, self._wanted.get(space)
         scan = Scan(head.moment, kinds=[kind for kind in KINDS if kind != "state"], order="updated")
         records = scan_all(self._log, space, scan, (start,))
-        pages = (np.array([record.position for record in page]) for page in iter(lambda: list(islice(records, _PAGE)), []))
+        pages = (
+            np.array([record.position for record in page]) for page in iter(lambda: list(islice(records, _PAGE)), [])
+        )
         for page in chain([wanted] if wanted is not None and len(wanted) else [], pages) if self.vectorizer else ():
             assert self.vectorizer
             backlog = backlog or Backlog(self._log, space, self.vectorizer.stored(space))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,10 @@ from ..text.words import TERM_BITS
 _COUNT_BITS = 4
 _TERM_SHIFT = 64 - TERM_BITS
 _MAX_COUNT = (1 << _COUNT_BITS) - 1  # BM25 has all but levelled off by then
-RUN_ROWS = 1 << (_TERM_SHIFT - _COUNT_BITS)
+RUN_ROWS = 1 << 16
 
 Keys = NDArray[np.uint64]
+Counts = NDArray[np.uint8]
 
 
 def pack(rows: Sequence[Mapping[int, int]]) -> Keys:
@@ -33,45 +35,81 @@ def merged(parts: Sequence[Keys], first_rows: Sequence[int]) -> Keys:
     return keys
 
 
+class _Run(NamedTuple):
+    """Sorted postings that may still be merged with later ones. It numbers its rows from `first_row`."""
+
+    first_row: int
+    keys: Keys
+
+    def find(self, terms: Keys) -> list[tuple[NDArray[np.uint16], Counts]]:
+        low = terms << np.uint64(_TERM_SHIFT)
+        ends = self.keys.searchsorted(low + np.uint64((1 << _TERM_SHIFT) - 1), "right")
+        return [
+            _parts(self.keys[start:end])
+            for start, end in zip(self.keys.searchsorted(low).tolist(), ends.tolist(), strict=True)
+        ]
+
+
+class _FullRun(NamedTuple):
+    """A run that can take no more, in three bytes a posting. `starts` has one more entry than `terms`."""
+
+    first_row: int
+    terms: Keys
+    starts: NDArray[np.int32]
+    rows: NDArray[np.uint16]
+    counts: Counts
+
+    @classmethod
+    def of(cls, run: _Run) -> "_FullRun":
+        terms = run.keys >> np.uint64(_TERM_SHIFT)
+        starts = np.flatnonzero(np.concatenate([[True], terms[1:] != terms[:-1], [True]]))
+        return cls(run.first_row, terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys))
+
+    def find(self, terms: Keys) -> list[tuple[NDArray[np.uint16], Counts]]:
+        starts, ends = (self.starts[self.terms.searchsorted(terms, side)].tolist() for side in ("left", "right"))
+        return [(self.rows[start:end], self.counts[start:end]) for start, end in zip(starts, ends, strict=True)]
+
+
 class Postings:
-    """Sorted runs, each numbering its rows from its own first. Runs merge as they near the size of the one before."""
+    """Runs merge as they near the size of the one before, until they have `RUN_ROWS` rows."""
 
     def __init__(self) -> None:
-        self._runs: list[tuple[int, Keys]] = []
+        self._full: list[_FullRun] = []
+        self._open: list[_Run] = []
 
     def add(self, first_row: int, end_row: int, keys: Keys) -> None:
         """Takes over `keys`, the postings of at most `RUN_ROWS` new rows."""
-        while self._runs and len(self._runs[-1][1]) < 8 * len(keys) and end_row - self._runs[-1][0] <= RUN_ROWS:
-            earlier_row, earlier = self._runs.pop()
+        while self._open and end_row - self._open[0].first_row > RUN_ROWS:
+            self._full.append(_FullRun.of(self._open.pop(0)))
+        while self._open and len(self._open[-1].keys) < 8 * len(keys):
+            earlier_row, earlier = self._open.pop()
             first_row, keys = earlier_row, merged([earlier, keys], [0, first_row - earlier_row])
         keys.sort()
         if len(keys):
-            self._runs.append((first_row, keys))
+            self._open.append(_Run(first_row, keys))
 
-    def find(self, terms: Sequence[int], size: int) -> list[tuple[Rows, Rows]]:
+    def find(self, terms: Sequence[int], size: int) -> list[tuple[Rows, Counts]]:
         """For each term, the rows below `size` that hold it, in order, and how often each does."""
-        low = np.array(terms, np.uint64) << np.uint64(_TERM_SHIFT)
-        parts: list[list[Rows]] = [[] for _ in terms]
-        for first_row, keys in self._runs:
-            if first_row >= size:
-                break
-            last = np.uint64((min(size - first_row, RUN_ROWS) << _COUNT_BITS) - 1)
-            starts, ends = keys.searchsorted(low).tolist(), keys.searchsorted(low + last, "right").tolist()
-            for part, start, end, base in zip(parts, starts, ends, low, strict=True):
-                if end > start:
-                    part.append((keys[start:end] - base).view(np.int64) + (first_row << _COUNT_BITS))
-        return [_unpacked(part) for part in parts]
+        wanted = np.array(terms, np.uint64)
+        runs = [(run.first_row, run.find(wanted)) for run in chain(self._full, self._open) if run.first_row < size]
+        found = []
+        for place in range(len(terms)):
+            parts = [(first_row, *each[place]) for first_row, each in runs if len(each[place][0])]
+            rows, start = np.empty(sum(len(part[1]) for part in parts), np.int64), 0
+            for first_row, own, _ in parts:
+                np.add(own, first_row, out=rows[start : (start := start + len(own))], dtype=np.int64)
+            end = int(rows.searchsorted(size))
+            found.append((rows[:end], np.concatenate([_NO_COUNTS, *(part[2] for part in parts)])[:end]))
+        return found
 
     @property
     def nbytes(self) -> int:
-        return sum(keys.nbytes for _, keys in self._runs)
+        return sum(array.nbytes for run in chain(self._full, self._open) for array in run[1:])
 
 
-_NONE = np.zeros(0, np.int64)
+_NO_COUNTS = np.zeros(0, np.uint8)
 
 
-def _unpacked(parts: list[Rows]) -> tuple[Rows, Rows]:
-    if not parts:
-        return _NONE, _NONE
-    found = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return found >> _COUNT_BITS, found & _MAX_COUNT
+def _parts(keys: Keys) -> tuple[NDArray[np.uint16], Counts]:
+    low = keys.astype(np.uint32)
+    return (low >> _COUNT_BITS).astype(np.uint16), low.astype(np.uint8) & np.uint8(_MAX_COUNT)

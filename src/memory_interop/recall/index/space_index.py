@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,7 @@ from . import facets, segments
 from .postings import RUN_ROWS, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 
-_SEGMENTS_PER_LOAD = min(512, RUN_ROWS // SEGMENT_EVENTS)
+_SEGMENTS_PER_LOAD = RUN_ROWS // SEGMENT_EVENTS
 _SEGMENTS_PER_SAVE = 32
 _WORDS_BY_BITS = (-64 * np.log1p(-np.arange(65) / 64.5)).astype(np.float32)
 _MOST_SKIPPED = 32  # tool calls between a question and its answer
@@ -41,6 +42,9 @@ class Index:
         self._columns |= {"previous": Column(np.int64), "next": Column(np.int64)}
         self._columns |= {name: Column(np.float32) for name in ("substance", "news", "unshared")}
         self._session_ends: dict[int, int] = {}
+        # So that a search skips the comparisons that can rule nothing out.
+        self._kinds: set[int] = set()
+        self._can_expire = False
         self._touches = Column(np.int64, 3)  # row, position, expiry
         self.sources = Column(np.int64, 2)  # the rows of a derived version, and of a source
         self.supersessions = Column(np.int64, 2)
@@ -75,11 +79,13 @@ class Index:
             rows, latest = np.unique(touches[:, 0], return_index=True)
             expires_at = expires_at.copy()
             expires_at[rows] = touches[latest, 2]
-        visible = (self["until"][:size] > at.position) & (expires_at > at.time)
+        visible = self["until"][:size] > at.position
+        if self._can_expire:
+            visible &= expires_at > at.time
         if valid_at is not None:
             visible = self._valid_versions(visible, valid_at)
         for kind, name in enumerate(KINDS[:-1]):
-            if name not in kinds:
+            if name not in kinds and kind in self._kinds:
                 visible &= self["kind"][:size] != kind
         return View(self, visible, expires_at)
 
@@ -122,6 +128,8 @@ class Index:
         first = len(self)
         for name in ROW.names or ():
             self._columns[name].extend(segment.rows[name])
+        self._kinds.update(np.flatnonzero(np.bincount(segment.rows["kind"])).tolist())
+        self._can_expire |= bool(len(segment.touches) or (segment.rows["expires_at"] != NEVER).any())
         self._columns["substance"].extend(weights.substance(segment.rows))
         self._columns["news"].extend(weights.news(segment.rows))
         self._columns["unshared"].extend(1 - weights.REPLY * (segment.rows["session"] != 0))
@@ -185,15 +193,19 @@ class View:
     def __len__(self) -> int:
         return len(self.visible)
 
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.visible))
+
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.index[column][: len(self.visible)]
 
     def find(self, terms: Sequence[int]) -> list[tuple[Rows, Rows]]:
         """For each term, the visible rows that hold it, and how often each does."""
-        found = []
-        for rows, counts in self.index.postings.find(terms, len(self)):
-            visible = self.visible[rows]
-            found.append((rows, counts) if np.count_nonzero(visible) == len(rows) else (rows[visible], counts[visible]))
+        found = self.index.postings.find(terms, len(self))
+        for place, (rows, counts) in enumerate(found if self.count < len(self) else ()):
+            if np.count_nonzero(visible := self.visible[rows]) < len(rows):
+                found[place] = rows[visible], counts[visible]
         return found
 
     def within(self, limit: Filter) -> "View":

@@ -1,11 +1,8 @@
-"""The embedder's vectors: made once, kept beside the log as 8-bit integers, and compared in memory.
-
-Integer products are exact, so a row's score does not depend on how many other rows there are.
-"""
+"""The embedder's vectors: made once, and kept beside the log as 8-bit integers."""
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -18,14 +15,12 @@ from ...model.errors import BackendUnavailable
 from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
-from .. import weights
-from ..arrays import Column, Mask, Rows, Scores
+from ..arrays import Mask, Rows, Scores
 from ..bare_secrets import with_secret_marked
 from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
-from ..embedders.vectors import unit
 from ..text.sentences import LONGEST, sentences
 from . import facets
-from .space_index import Index, View, load_if_sound, save_if_possible
+from .space_index import load_if_sound, save_if_possible
 
 Passages = NDArray[Any]
 """Rows of `values`, of `square`, their sum of squares, and of `check`, which is set in those that are stored."""
@@ -242,119 +237,8 @@ class Vectorizer:
         return StoredVectors(self._log, space, self.embedder, width or self.width(), by_sentence)
 
 
-class _Matrix:
-    def __init__(self, width: int) -> None:
-        self.values = Column(np.int8, width)
-        self.scale = Column(np.float32)
-
-    def resize(self, size: int) -> None:
-        self.values.resize(size)
-        self.scale.resize(size)
-
-    def set(self, rows: Rows, passages: Passages) -> None:
-        self.values.values[rows] = passages["values"]
-        self.scale.values[rows] = _inverse_norms(passages)
-
-    def cosines(self, query: Passages, size: int) -> Scores:
-        if not size:
-            return np.zeros(0, np.float32)
-        cosines: Scores = products(query["values"], self.values.values[:size])[0]
-        cosines *= self.scale.values[:size]
-        cosines *= _inverse_norms(query)[0]
-        return cosines
-
-
-class NativeVectors:
-    """A space's vectors in memory: each row's first passage, and apart from them the further passages of long texts."""
-
-    def __init__(self, stored: StoredVectors) -> None:
-        self.stored = stored
-        self._first = _Matrix(stored.width)
-        self._further = _Matrix(stored.width)
-        self._further_rows = Column(np.int64)
-        self._present = Column(np.bool_)
-
-    @property
-    def nbytes(self) -> int:
-        columns = (self._first.values, self._first.scale, self._further.values, self._further.scale, self._further_rows)
-        return sum(column.nbytes for column in columns) + self._present.nbytes
-
-    def cover(self, view: View) -> Mask | None:
-        """Loads or makes the vectors of the visible rows. Returns the rows that have one, if `stored` left any out."""
-        self._first.resize(len(view))
-        self._present.resize(len(view))
-        missing = view.visible & ~self._present.values[: len(view)]
-        if not missing.any():
-            return None
-        for owners, passages in self.stored.obtain_soon(view["position"][missing]):
-            if len(owners):
-                self._add(view["position"].searchsorted(owners), passages)
-        return self._present.values[: len(view)] if self.stored.failure or len(self.stored.backlog) else None
-
-    def cosines(self, query: Scores, size: int) -> Scores:
-        """Each row's best passage. A row with no vector scores 0."""
-        quantised = quantise(query[None])
-        cosines = self._first.cosines(quantised, size)
-        if len(rows := self._further_rows.values):
-            further, inside = self._further.cosines(quantised, len(rows)), rows < size
-            np.maximum.at(cosines, rows[inside], further[inside] * np.float32(weights.LATER_PASSAGE))
-        return cosines
-
-    def first_passages(self, rows: Rows) -> NDArray[np.int8]:
-        return self._first.values.values[rows]
-
-    def _add(self, rows: Rows, passages: Passages) -> None:
-        first = np.append(True, rows[1:] != rows[:-1])
-        if first.all():
-            self._first.set(rows, passages)
-        else:
-            self._first.set(rows[first], passages[first])
-            start = len(self._further_rows.values)
-            self._further_rows.extend(rows[~first])
-            self._further.resize(len(self._further_rows.values))
-            self._further.set(np.arange(start, len(self._further_rows.values)), passages[~first])
-        self._present.values[rows] = True
-
-
-class OwnVectors:
-    """The vectors that callers supplied under one model and width, in full precision."""
-
-    def __init__(self, index: Index, model: str | None, width: int) -> None:
-        self._index = index
-        self._facet = facets.own_vector(model, width)
-        self._rows = Column(np.int64)
-        self._values = Column(np.float32, width)
-
-    @property
-    def nbytes(self) -> int:
-        return self._rows.nbytes + self._values.nbytes
-
-    def compare(self, query: Sequence[float], cosines: Scores, compared: Mask) -> None:
-        """Writes the cosine of each row that has such a vector, and marks it as compared."""
-        self._catch_up()
-        size = int(self._rows.values.searchsorted(len(cosines)))
-        if size:
-            rows = self._rows.values[:size]
-            cosines[rows] = products(unit(query)[None], self._values.values[:size])[0]
-            compared[rows] = True
-
-    def _catch_up(self) -> None:
-        index = self._index
-        rows = index.postings.find([self._facet], len(index))[0][0][len(self._rows.values) :]
-        width = self._values.values.shape[1]
-        for start in range(0, len(rows), _TEXTS_PER_BATCH):
-            part = rows[start : start + _TEXTS_PER_BATCH]
-            records = index.log.fetch(index.space, index["position"][part].tolist())
-            self._values.extend(unit([record.content().get("vector", [0] * width) for record in records]))
-            self._rows.extend(part)
-
-
 def _among(positions: Rows, others: Rows) -> Mask:
     return np.isin(positions, others, kind="table")  # the other kind imports `numpy.ma`
-
-
-def _inverse_norms(passages: Passages) -> Scores:
-    return np.asarray(1 / np.sqrt(np.maximum(passages["square"], 1)), np.float32)
 
 
 def products(left: NDArray[Any], right: NDArray[Any]) -> Scores:

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from ...model.errors import BackendUnavailable
 from ..arrays import Mask, Rows, Scores, distinct
 from ..embedders.interface import Embedder, embed_passages, embed_query
+from ..index.matrices import NativeVectors
 from ..index.space_index import View
-from ..index.vectors import NativeVectors, StoredVectors, products, quantise
+from ..index.vectors import StoredVectors, products, quantise
 
 _QUESTIONS = ["Where did I park the car?", "Suggest a dessert for tonight", "How do I renew my passport?", "Who won?"]
 _STATEMENTS = [

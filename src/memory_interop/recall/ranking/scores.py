@@ -19,6 +19,7 @@ from ..index.space_index import View
 from ..text.dates import Period
 from ..text.words import terms
 from .query import Query
+from .shortlist import Shortlist
 
 LENDERS = 128  # only this many of the best matches boost their neighbours and sessions
 
@@ -31,9 +32,15 @@ _YEARS_BACK = 10
 
 
 class Ranking:
-    """`matched` marks the rows that share a word with the query. With neither a query nor cosines, all score 0."""
+    """`matched` marks the rows that share a word with the query. With neither a query nor cosines, all score 0.
 
-    def __init__(self, view: View, query: Query | None, cosines: Scores | None) -> None:
+    With a `shortlist` the cosines are rough, and it replaces those that can matter.
+    """
+
+    def __init__(
+        self, view: View, query: Query | None, cosines: Scores | None, shortlist: Shortlist | None = None
+    ) -> None:
+        self._shortlist = shortlist
         self.query = query
         self.matched: Mask = view.visible
         self.names_speaker = False
@@ -47,7 +54,10 @@ class Ranking:
         self._nothing = np.broadcast_to(np.float32(0), len(view))
         if cosines is not None:
             self._shares["meaning"] = np.clip(cosines, 0, 1, out=cosines)
-            cosines *= view.visible
+            if view.count < len(view):
+                cosines *= view.visible
+            if shortlist and query is None:
+                shortlist.sharpen(cosines, 1, None, {})
         self.scores: Scores = self._shares.get("meaning", self._nothing) if query is None else self._score(query)
 
     def cosines(self) -> Scores | None:
@@ -99,18 +109,23 @@ class Ranking:
         if "meaning" in self._shares:
             self._shares["meaning"] *= np.float32(weights.MEANING)
             own = own + self._shares["meaning"]
-        # A memory that stands alone is its own context, so that facts do not lose to messages.
-        scores: Scores = own * view["unshared"]
         if view.index.sessions:
-            self._lend(own, share)
-            for rows, lent in self._lent.values():
-                scores[rows] += lent
             self._fits["substance"] = view["substance"]
             if names:
                 self._fits["news"] = view["news"]
             if query.asks_when:
                 undated = ~view["dated"] & (view["session"] != 0)
                 self._fits["undated"] = 1 - undated * np.float32(1 - weights.UNDATED)
+        if self._shortlist:
+            self._shortlist.sharpen(
+                self._shares["meaning"], weights.MEANING, (own, self._shares["keywords"]), self._fits
+            )
+        # A memory that stands alone is its own context, so that facts do not lose to messages.
+        scores: Scores = own * view["unshared"]
+        if view.index.sessions:
+            self._lend(own, share)
+            for rows, lent in self._lent.values():
+                scores[rows] += lent
         for fit in self._fits.values():
             scores *= fit
         self._lift(scores, query, None if names else keywords.holding_all())
@@ -223,7 +238,7 @@ class _Keywords:
     """BM25, on the statistics of the visible rows alone."""
 
     def __init__(self, view: View, wanted: list[int]) -> None:
-        count, lengths = int(np.count_nonzero(view.visible)), view["length"]
+        count, lengths = view.count, view["length"]
         total = lengths.sum(dtype=np.int64) if count == len(view) else (lengths * view.visible).sum(dtype=np.int64)
         base = np.float32(weights.SATURATION * (1 - weights.LENGTH_NORM))
         per_word = np.float32(weights.SATURATION * weights.LENGTH_NORM / max(1.0, int(total) / max(count, 1)))
