@@ -61,7 +61,7 @@ class _Bits:
         signs = np.packbits(query["values"] > 0, 1)
 
         def differing(part: NDArray[np.uint8]) -> Scores:
-            return np.asarray(simsimd.cdist(signs, part, metric="hamming", dtype="bin8", out_dtype="float32"))[0]
+            return np.asarray(simsimd.cdist(signs, part, metric="hamming", dtype="bin8", out_dtype="float32")).ravel()
 
         cosines = _scan(differing, self.signs.values[:size])
         cosines *= np.float32(-2 / self._width)

@@ -91,7 +91,7 @@ class Postings:
     def find(self, terms: Sequence[int], size: int) -> list[tuple[Rows, Counts]]:
         """For each term, the rows below `size` that hold it, in order, and how often each does."""
         wanted = np.array(terms, np.uint64)
-        runs = [(run.first_row, run.find(wanted)) for run in chain(self._full, self._open) if run.first_row < size]
+        runs = [(run.first_row, run.find(wanted)) for run in self._runs() if run.first_row < size]
         found = []
         for place in range(len(terms)):
             parts = [(first_row, *each[place]) for first_row, each in runs if len(each[place][0])]
@@ -104,7 +104,10 @@ class Postings:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for run in chain(self._full, self._open) for array in run[1:])
+        return sum(part.nbytes for run in self._runs() for part in run if isinstance(part, np.ndarray))
+
+    def _runs(self) -> list[_FullRun | _Run]:
+        return [*self._full, *self._open]
 
 
 _NO_COUNTS = np.zeros(0, np.uint8)

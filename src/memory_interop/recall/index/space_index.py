@@ -20,7 +20,7 @@ from ...model.times import Moment
 from .. import weights
 from ..arrays import NEVER, Column, Mask, Rows, Scores
 from . import facets, segments
-from .postings import RUN_ROWS, Postings
+from .postings import RUN_ROWS, Counts, Postings
 from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 
 _SEGMENTS_PER_LOAD = RUN_ROWS // SEGMENT_EVENTS
@@ -200,7 +200,7 @@ class View:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.index[column][: len(self.visible)]
 
-    def find(self, terms: Sequence[int]) -> list[tuple[Rows, Rows]]:
+    def find(self, terms: Sequence[int]) -> list[tuple[Rows, Counts]]:
         """For each term, the visible rows that hold it, and how often each does."""
         found = self.index.postings.find(terms, len(self))
         for place, (rows, counts) in enumerate(found if self.count < len(self) else ()):
