@@ -16,7 +16,7 @@ from ..log import LogReader, Scan
 from ..log.pages import read_between, scan_all
 from ..model.copies import APART, FACT, MESSAGE, ORIGINALS, copies_named, copy_key, copy_prefix
 from ..model.names import CHECKPOINTED
-from ..model.records import Record, created_position, digest_text, make_mark, split_marks, text_in
+from ..model.records import Record, created_position, digest_text, make_mark, session_in, split_marks, text_in
 from ..model.results import Residue
 from .base import Erasure, Projection
 
@@ -71,11 +71,17 @@ class Checkpoints(Projection):
             events += (latest for latest in found if latest and latest.erased and latest.id in others)
         elif not events:
             events = log.marked(space, make_mark(secret, CHECKPOINTED))
-        erased_at = {mark: event.position for event in sorted(events) for mark in split_marks(event.marks)}
-        # A listing would miss a deleted thread's history.
+        held = make_mark(secret, CHECKPOINTED)
+        marked = (event for event in sorted(events) if held in split_marks(event.marks))
+        erased_at = {_after(held, event.marks): event.position for event in marked}
+        own = session_in({"session_id": request.filter and request.filter.required("context.session_id")})
+        if own and erased_at.keys() == {make_mark(secret, CHECKPOINTED, own)} and hasattr(log, "in_session"):
+            records: Iterable[Record] = (r for created in log.in_session(space, own) for r in log.trail(space, created))
+        else:  # a listing would miss a deleted thread's history
+            records = read_between(log, space, 0, max(erased_at.values(), default=0))
         sessions = {
             record.session_id
-            for record in read_between(log, space, 0, max(erased_at.values(), default=0))
+            for record in records
             if record.kind == "state"
             and record.session_id
             and record.position < erased_at.get(make_mark(secret, CHECKPOINTED, record.session_id), 0)
@@ -83,6 +89,11 @@ class Checkpoints(Projection):
         if events and not request.is_everything:
             sessions.update(_format_1_sessions(log, space, {event.id for event in events}))
         return [Residue(_HELD.format(session), "checkpoints", session) for session in sorted(sessions)]
+
+
+def _after(mark: bytes, marks: bytes) -> bytes:
+    each = split_marks(marks)
+    return each[each.index(mark) + 1]
 
 
 def _format_1_sessions(log: LogReader, space: str, ids: set[str]) -> Iterator[str]:
