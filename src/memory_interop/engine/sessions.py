@@ -42,10 +42,14 @@ def new_messages(to: Appender, add: AddMessages) -> Iterator[tuple[Message, byte
 
 def resend_marks(to: Appender, doomed: Iterable[Record]) -> dict[str, bytes]:
     """By id, the marks of the events that erase these memories. Ask before any is blanked."""
-    records = list(doomed)
-    ids, marks = {record.id for record in records}, defaultdict[str, set[bytes]](set)
-    firsts = (r if r.position == r.created else to.log.fetch(to.space, [r.created])[0] for r in records)
-    for session_id in {first.session_id for first in firsts if first.kind == "episodic" and first.session_id}:
+    ids, sessions, marks = set[str](), set[str](), defaultdict[str, set[bytes]](set)
+    for record in doomed:
+        if record.id not in ids:
+            ids.add(record.id)
+            first = record if record.position == record.created else to.log.fetch(to.space, [record.created])[0]
+            if first.kind == "episodic" and first.session_id:
+                sessions.add(first.session_id)
+    for session_id in sessions:
         session = _Session(to, session_id)
         before = None
         for record in session.records():

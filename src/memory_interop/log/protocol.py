@@ -119,6 +119,12 @@ class LogReader(Protocol):
         It returns fewer than `limit` only if there are no more.
         """
 
+    def in_session(self, space: str, session_id: str) -> list[int]:
+        """Returns the `created` position of each memory of which any record has this `session_id`, in order.
+
+        A log may leave this method out. Erasing a session then reads the whole space.
+        """
+
     def marked(self, space: str, mark: bytes) -> list[Record]:
         """Returns the records that carry `mark`, including erased ones, in log order."""
 

@@ -121,6 +121,14 @@ class SqlReader(SqlScans):
         )
         return self.records(sql, space, created, after, limit)
 
+    def in_session(self, space: str, session_id: str) -> list[int]:
+        # As a range and in this order, it leaves every planner one index to choose.
+        sql = (
+            "SELECT created FROM events WHERE space = ? AND session_id IS NOT NULL AND session_id BETWEEN ? AND ? "
+            "ORDER BY session_id, created"
+        )
+        return list(dict.fromkeys(created for (created,) in self.rows(sql, (space, session_id, session_id))))
+
     def marked(self, space: str, mark: bytes) -> list[Record]:
         sql = (
             f"SELECT {SELECTED} FROM marks m CROSS JOIN events e "
@@ -169,6 +177,7 @@ class SqlTransaction(SqlReader):
     def __init__(self, space: str) -> None:
         self.space = space
         self._head: Head | None = None
+        self._derived_names: list[str] | None = None
         self.last_appended: Record | None = None
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> None:
@@ -197,7 +206,9 @@ class SqlTransaction(SqlReader):
         self.rewrite([record._replace(**BLANK) for record in self.trail(self.space, created)])
 
     def rewrite(self, records: Sequence[Record]) -> None:
-        for name in self.derived_names(self.space):
+        if self._derived_names is None:
+            self._derived_names = self.derived_names(self.space)
+        for name in self._derived_names:
             for record in records:
                 self.execute(
                     "DELETE FROM derived WHERE space = ? AND name = ? AND last >= ? AND first = "
@@ -215,6 +226,7 @@ class SqlTransaction(SqlReader):
     def save_derived(self, name: str, entries: Sequence[Derived], seen: int) -> bool:
         if self.head(self.space).last_erasure > seen:
             return False
+        self._derived_names = None
         for entry in entries:
             self.execute(
                 "INSERT INTO derived (space, name, first, last, data) VALUES (?, ?, ?, ?, ?) "

@@ -132,6 +132,14 @@ class LogContract:
         assert (_keys(log, 3, expiring_by=199), _keys(log, 3, expiring_by=200)) == ([], ["a"])
         assert log.scan(SPACE, Scan(Moment(4, 0)), None, 1)[0].expires_at == 200
 
+    def test_a_session_has_each_memory_that_was_ever_in_it(self, log: Log) -> None:
+        for key, session in (("moved", "s"), ("other", "t"), ("moved", "t"), ("deleted", "s"), ("deleted", "s")):
+            _append(log, key, session_id=session)
+        _append(log, "deleted", "delete")
+        _append(log, "elsewhere", space="other", session_id="s")
+        if hasattr(log, "in_session"):
+            assert [log.in_session(SPACE, session) for session in "stu"] == [[1, 4], [1, 2], []]
+
     def test_a_scan_selects_and_orders(self, log: Log) -> None:
         for key in ("b", "\U0001f600", "a%", "B", "\uffff", "ab"):
             _append(log, key)

@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -146,3 +147,19 @@ def test_ten_thousand_memories_page_through_once_each(store):
         page = store.query(limit=777, cursor=cursor)
         seen, cursor = seen + [memory.value for memory in page], page.cursor
     assert seen == [memory.value for memory in store.query()] == list(range(10_000))
+
+
+def test_others_write_while_an_erasure_waits_for_a_reader(tmp_path):
+    path = str(tmp_path / "memory.db")
+    with MemoryStore(path, embedder="none") as store, ThreadPoolExecutor() as pool:
+        store.put("a", "k", "SECRET")
+        reader = apsw.Connection(path)
+        reader.execute("BEGIN; SELECT count(*) FROM events").fetchall()
+        erasing = pool.submit(store.erase, "a", "k")
+        while store.head() < 2:
+            time.sleep(0.001)
+        for number in range(5):
+            time.sleep(0.01)
+            store.space("other").put("a", "k", number)
+        reader.close()
+        assert erasing.result().complete  # it had not given up on the reader

@@ -1,12 +1,14 @@
 """An erasure or a redaction from start to end: the log, then each projection."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from ...log import Log, Transaction
 from ...model.checks import SYSTEM_SPACE
+from ...model.errors import StoreUnavailable
 from ...model.phrases import Phrase
-from ...model.records import Record
 from ...model.results import ErasureReceipt, Residue
 from ...projections.base import Erasure, Projection
 from ...requests.base import Stamp
@@ -16,7 +18,9 @@ from .. import read_audit
 from ..appender import Appender, find_latest
 from ..writer import Writer
 from . import redaction, users
-from .plan import Plan, carry_out, matching
+from .pace import Pace
+from .plan import Plan, carry_out
+from .removal import Removal, was_interrupted
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,26 @@ class Eraser:
         if dry_run:
             return ErasureReceipt(tuple(found.memories.values()), tuple(found.pending()), dry_run=True)
 
-        def work(log: Transaction) -> tuple[list[str], list[Residue]]:
-            appender = self.appender(log, space)
-            found.look(log, seen, appender.position)
-            return redaction.redact(appender, phrase, found.memories), read_audit.redact(log, space, phrase)
+        queue, ids = list(found.memories), dict[str, None]()
+        pace, pending = Pace(self.log, space, len(queue)), None
 
-        ids, pending = self.log.transact(space, work)
-        pending += found.pending() + self.clear(Erasure(space, ids))
+        def work(log: Transaction, size: int, least: int) -> tuple[list[str], list[Residue] | None, int, int]:
+            appender = self.appender(log, space)
+            size += least  # so that it comes to an end however fast others write
+            late = found.look(log, seen, appender.position)
+            changed = redaction.redact(appender, phrase, dict.fromkeys([*queue[:size], *late]))
+            left = read_audit.redact(log, space, phrase) if size >= len(queue) else None
+            return changed, left, size, appender.position
+
+        with _saying_how_far(ids):
+            while pending is None:
+                head = self.log.head(space).position
+                queue += found.look(self.log, seen, head)
+                seen, before = head, seen
+                changed, pending, taken, seen = pace.step(partial(work, least=2 * (head - before)))
+                ids |= dict.fromkeys(changed)
+                del queue[:taken]
+        pending += found.pending() + self.clear(Erasure(space, list(ids)))
         return ErasureReceipt(tuple(ids), tuple(dict.fromkeys(pending)))
 
     def appender(self, log: Transaction, space: str) -> Appender:
@@ -57,32 +74,20 @@ class Eraser:
         return in_log + [residue for projection in self.projections for residue in projection.erase(erasure)]
 
     def _erase(self, space: str, request: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
-        # Scan the log before taking the lock. Under the lock, scan only what was written meanwhile.
-        seen = self.log.head(space).position
-        matched = matching(self.log, space, request, 0, seen)
+        removal = Removal(self.log, space, request, kinds, self.projections, self.appender)
         if request.dry_run:
-            plan = Plan(self.log, space, request, matched, kinds)
+            plan = removal.plan()
             return ErasureReceipt(tuple(plan.whole), tuple(plan.pending), True, tuple(plan.trimmed))
-        places = []
-        if self.log.reads(space, None, None, "", 1):
-            # Before the commit too, which removes the only pointers to those records.
-            going = Plan(self.log, space, request, matched, kinds).ids
-            places = read_audit.drop_origins(self.log, read_audit.origins(self.log, space, going))
-
-        with_copies = () if request.is_everything else self.projections  # a whole space includes its copies
-
-        def work(log: Transaction) -> tuple[Plan, set[tuple[str, str]], list[Record]]:
-            appender = self.appender(log, space)
-            late = matching(log, space, request, seen, appender.position) if appender.position > seen else {}
-            plan = Plan(log, space, request, matched | late, kinds)
-            return plan, read_audit.origins(log, space, plan.ids), carry_out(appender, plan, with_copies)
-
-        plan, late_origins, events = self.log.transact(space, work)
-        places += read_audit.drop_origins(self.log, late_origins)
+        with _saying_how_far(removal.whole):
+            removal.run()
         if request.is_everything:
             read_audit.drop(self.log, space, None)  # those that showed only other spaces' memories
-        pending = _log_residues(places) + self.clear(Erasure(space, plan.ids, request, events)) + plan.pending
-        return ErasureReceipt(tuple(plan.whole), tuple(dict.fromkeys(pending)), False, tuple(plan.trimmed))
+        erasure = Erasure(space, [*removal.whole, *removal.trimmed], request, removal.events)
+        pending = self.clear(erasure) + _log_residues(removal.pending)
+        if removal.events and was_interrupted(self.log, space):
+            retry = Erasure(space, [], request.but(ids=None))
+            pending += (residue for projection in self.projections for residue in projection.erase(retry))
+        return ErasureReceipt(tuple(removal.whole), tuple(dict.fromkeys(pending)), False, tuple(removal.trimmed))
 
     def _erase_user(self, user: str, dry_run: bool) -> ErasureReceipt:
         # Access goes first, so that no token of theirs writes meanwhile.
@@ -105,10 +110,20 @@ class Eraser:
                     going[id] = latest.position
                 elif others != value["grants"] and latest.is_live(appender.now):
                     Writer(appender).run([Put(id=id, value=value | {"grants": others})], None)
-            carry_out(appender, Plan(log, SYSTEM_SPACE, Erase(everything=True), going))
+            carry_out(appender, Plan(log, SYSTEM_SPACE, Erase(everything=True), going), {})
 
         self.log.transact(SYSTEM_SPACE, work)
         return _log_residues(self.log.scrub(SYSTEM_SPACE))
+
+
+@contextmanager
+def _saying_how_far(done: Sized) -> Iterator[None]:
+    try:
+        yield
+    except StoreUnavailable as error:
+        if done:
+            error.args = (f"It stopped after {len(done):,} memories, at a commit that failed. {error} Then repeat it.",)
+        raise
 
 
 def _log_residues(places: Iterable[str]) -> list[Residue]:

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...log import LogReader
-from ...log.pages import read_between
-from ...model.checks import MAX_INTEGER
-from ...model.records import BLANK, Record, make_mark, text_in, to_memory
+from ...model.records import BLANK, Record, make_mark, text_in
 from ...model.results import Residue
 from ...projections.base import Projection
 from ...requests.erasures import Erase
-from ..appender import Appender, find_latest, find_named
-from ..sessions import resend_marks
+from ..appender import Appender, find_latest
+from .matching import WHOLE, versions_in
 from .rewrites import rewrite_and_log
 
-_WHOLE = MAX_INTEGER
 _OTHER_KINDS = Residue(
     "Memories of kinds that the token may not erase hold these or were derived from them. "
     "Ask the space's owner to erase the same ids.",
@@ -21,34 +18,13 @@ _OTHER_KINDS = Residue(
 )
 
 
-def matching(log: LogReader, space: str, request: Erase, after: int, upto: int) -> dict[str, int]:
-    """The memories that fit, each with the position of its last version that does. Only a filter reads the whole log.
-
-    Deleted and expired versions count. So does an erased memory that is named, for what was derived from it.
-    """
-    filter = request.filter
-    if request.addresses is None:
-        records: Iterable[Record] = read_between(log, space, after, upto)
-    else:
-        found = (find_named(log, space, address) for address in request.addresses)
-        named = [record for record in found if record]
-        if filter is None:
-            return {record.id: _WHOLE for record in named}
-        records = (version for record in named for version in log.trail(space, record.created))
-    if filter is None:
-        return {put.id: _WHOLE for put in _versions(records)}
-    return {put.id: put.position for put in _versions(records) if filter.matches(to_memory(space, put))}
-
-
-def _versions(records: Iterable[Record]) -> Iterable[Record]:
-    return (record for record in records if record.operation == "put" and not record.erased)
-
-
 class Plan:
     """What goes with some versions: their memories, and all that was derived from them, however indirectly.
 
     A later version that has a source of its own is spared. Its memory is then `trimmed`: it loses only what came
     before that version. The current version is also spared from a back-fill that goes, by being written again.
+
+    With `ids`, it is the part of the plan `foreseen` that starts from those memories.
     """
 
     def __init__(
@@ -58,6 +34,8 @@ class Plan:
         request: Erase,
         matched: Mapping[str, int],
         kinds: frozenset[str] | None = None,
+        ids: Iterable[str] | None = None,
+        foreseen: "Plan | None" = None,
     ) -> None:
         self._kinds = kinds  # if given, memories of other kinds stay
         self.whole: dict[str, Record] = {}  # each one's last record
@@ -66,9 +44,10 @@ class Plan:
         self.pending: list[Residue] = []
         self._log, self._space, self._request, self._matched = log, space, request, matched
         self._gone: dict[str, int] = {}  # each memory's highest version that goes
-        secret, queue = log.head(space).secret, list(matched)
+        self._foreseen = foreseen
+        secret, queue = log.head(space).secret, list(matched if ids is None else ids)
         for id in queue:  # grows as it is read
-            if (gone := self._gone.get(id, 0)) < _WHOLE and (version := self._decide(id)) > gone:
+            if (gone := self._gone.get(id, 0)) < WHOLE and (version := self._decide(id)) > gone:
                 self._gone[id] = version
                 queue += dict.fromkeys(record.id for record in log.marked(space, make_mark(secret, "source", id)))
 
@@ -81,7 +60,7 @@ class Plan:
         return (
             version
             for id, record in (self.whole | self.trimmed).items()
-            for version in _versions(self._log.trail(self._space, record.created))
+            for version in versions_in(self._log.trail(self._space, record.created))
             if id in self.whole or (version.version <= self._gone[id] and version.position != record.position)
         )
 
@@ -89,15 +68,15 @@ class Plan:
         """The highest version of a memory that goes, by what is known to go so far."""
         latest, kinds = find_latest(self._log, self._space, id), self._kinds
         if latest is None or latest.erased:
-            return _WHOLE if id in self._matched else 0
+            return WHOLE if id in self._matched else 0
         spared, last = None, self._matched.get(id, 0)
         if last < latest.position or kinds is not None:
-            versions = list(_versions(self._log.trail(self._space, latest.created)))
+            versions = list(versions_in(self._log.trail(self._space, latest.created)))
             doomed = [version for version in versions if version.position <= last or self._lost_its_source(version)]
             if not doomed:
                 return 0
             spared, last = _first_spared(versions, doomed, latest.current), doomed[-1].position
-            end = spared.position if spared and spared.position > last else _WHOLE
+            end = spared.position if spared and spared.position > last else WHOLE
             going = (version for version in versions if version.position < end and version is not spared)
             if kinds is not None and any(version.kind not in kinds for version in going):
                 self.pending = [_OTHER_KINDS]
@@ -110,27 +89,44 @@ class Plan:
             return latest.last_version
         self.trimmed.pop(id, None)
         self.whole[id] = latest
-        return _WHOLE
+        return WHOLE
 
     def _lost_its_source(self, version: Record) -> bool:
         if self._request.keep_derived and version.kind != "state":  # derived state is a copy, so it always goes
             return False
-        kept = {(id, self.trimmed[id].version) for id in self.rewritten if id in self.trimmed}
-        return any(number <= self._gone.get(id, 0) for id, number in _sources(version) - kept)
+        plans = (self, self._foreseen) if self._foreseen else (self,)
+        return any(plan._takes(id, number, plan is self) for id, number in _sources(version) for plan in plans)
+
+    def _takes(self, id: str, version: int, is_fresh: bool) -> bool:
+        if id in self.rewritten and id in self.trimmed and version == self.trimmed[id].version:
+            return False
+        if not is_fresh and id in self.whole:  # a version that came since may be spared
+            return version <= self.whole[id].last_version
+        return version <= self._gone.get(id, 0)
 
 
-def carry_out(appender: Appender, plan: Plan, projections: Sequence[Projection] = ()) -> list[Record]:
-    """Erases what was planned, and the `projections`' copies of it. Returns the events of the plan's whole memories."""
-    log, space = appender.log, appender.space
-    events, resends = [], resend_marks(appender, plan.whole.values())
-    for id in dict.fromkeys(id for each in projections for id in each.copies(log, space, plan.versions())):
-        if id not in plan.whole and (copy := find_latest(log, space, id)):
-            log.blank(copy.created)
+def copies_of(log: LogReader, space: str, plan: Plan, projections: Sequence[Projection]) -> list[str]:
+    """The `projections`' copies of what goes, less those that go anyway. Each comes before those that it names."""
+    found = [id for each in projections for id in each.copies(log, space, plan.versions()) if id not in plan.whole]
+    return list(dict.fromkeys(reversed(found)))[::-1]
+
+
+def erase_copies(appender: Appender, ids: Iterable[str]) -> None:
+    for id in ids:
+        if (copy := find_latest(appender.log, appender.space, id)) and not copy.erased:
+            appender.log.blank(copy.created)
             appender.append_to(copy, "erase", copy.last_version)
+
+
+def carry_out(
+    appender: Appender, plan: Plan, marks: Mapping[str, bytes], projections: Sequence[Projection] = ()
+) -> list[Record]:
+    """Erases what was planned. Returns the events of its whole memories, which carry the `marks` for their ids."""
+    log, space, events = appender.log, appender.space, []
     for latest in plan.whole.values():
-        marks = b"".join(each.marks(log, space, latest) for each in projections) + resends.get(latest.id, b"")
+        own = b"".join(each.marks(log, space, latest) for each in projections) + marks.get(latest.id, b"")
         log.blank(latest.created)
-        events.append(appender.append_to(latest, "erase", latest.last_version, marks=marks))
+        events.append(appender.append_to(latest, "erase", latest.last_version, marks=own))
     for spared in plan.trimmed.values():
         trail = log.trail(space, spared.created)
         if spared.id in plan.rewritten:

@@ -24,7 +24,9 @@ class Findings:
         self._left: dict[str, None] = {}
         self._unread: dict[str, None] = {}
 
-    def look(self, log: LogReader, after: int, upto: int) -> None:
+    def look(self, log: LogReader, after: int, upto: int) -> list[int]:
+        """Returns the memories that hold it in this stretch of the log."""
+        holders = {}
         for record in read_between(log, self._space, after, upto):
             redactor = Redactor(self._phrase)
             if record.erased:
@@ -33,11 +35,13 @@ class Findings:
                 # Only a version tells whether its key has to stay.
                 key = redactor.key([record]) if record.operation == "put" else record.key or ""
                 if redactor.record(record, key) != record:
-                    self.memories[record.created] = record.id
+                    holders[record.created] = record.id
             if redactor.is_left:
                 self._left[record.id] = None
             if redactor.is_unread:
                 self._unread[record.id] = None
+        self.memories |= holders
+        return list(holders)
 
     def pending(self) -> list[Residue]:
         places = []

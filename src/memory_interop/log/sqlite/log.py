@@ -18,10 +18,12 @@ from .file import Connections
 
 _POLL_SECONDS = 0.02
 _SCRUB_WAIT_SECONDS = 5.0
+_SCRUB_LOCK_SECONDS = 0.005
+_SCRUB_PAUSE_SECONDS = 0.01
 _DERIVED_WAIT_SECONDS = 2.0
 # The reads that are refused when a table is damaged. Reads by position detect gaps themselves, so `copy` still works.
 _READS_OF_TABLE = {
-    "events": ("latest", "trail", "marked", "scan", "count"),
+    "events": ("latest", "trail", "in_session", "marked", "scan", "count"),
     "marks": ("marked",),
     "spaces": ("head", "spaces"),
     "reads": ("reads",),
@@ -88,21 +90,8 @@ class SqliteLog(SqlLog):
             time.sleep(min(left, _POLL_SECONDS))
 
     def scrub(self, space: str) -> list[str]:
-        def truncate_wal(connection: apsw.Connection) -> bool:
-            retry, attempt = busy_handler(_SCRUB_WAIT_SECONDS), 0
-            connection.set_busy_handler(busy_handler(_SCRUB_WAIT_SECONDS))
-            try:
-                # Another checkpoint makes this one fail at once, without the busy handler.
-                while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-                    if not retry(attempt):
-                        return False
-                    attempt += 1
-                return True
-            finally:
-                connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
-
         try:
-            if self.name == IN_MEMORY or self._using(truncate_wal):
+            if self.name == IN_MEMORY or self._using(_truncate_wal):
                 return []
         except StoreUnavailable as error:  # the erasure is committed, and must still reach the backend
             text = f"{self.name} and its -wal file still hold the old bytes. {error} Then erase again."
@@ -175,3 +164,21 @@ class SqliteLog(SqlLog):
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Damaged(f"{damaged(self.name)} Or try `memory-interop copy`, which makes a sound store of whole events.")
+
+
+def _truncate_wal(connection: apsw.Connection) -> bool:
+    """Truncating holds the write lock while it waits for readers, so it waits briefly, and often."""
+    start = time.monotonic()
+    try:
+        while (waited := time.monotonic() - start) < _SCRUB_WAIT_SECONDS:
+            # This copies the pages without the lock.
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            # Readers that overlap end only if writers wait for them, so it grows more patient.
+            patience = _SCRUB_LOCK_SECONDS * 2**waited
+            connection.set_busy_handler(busy_handler(patience))
+            if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+                return True
+            time.sleep(_SCRUB_PAUSE_SECONDS)
+        return False
+    finally:
+        connection.set_busy_handler(busy_handler(LOCK_WAIT_SECONDS))
