@@ -300,7 +300,7 @@ class LimitedEngine:
             return residue if self._readable(space).is_whole else _IN_CHECKPOINTS
         if residue.kind == "workspaces":
             return residue if self._owns_user(space) else _BELOW
-        if residue.kind in ("derived", "names", "consents"):
+        if residue.kind in ("derived", "names", "consents", "compacted"):
             return residue
         is_in_log = residue.reason and residue.place == self.location
         return f"The server's log: {residue.reason}" if is_in_log else _ELSEWHERE

@@ -107,4 +107,6 @@ class Compensation:
 
 
 def _content(e: Event) -> str:
+    if e.dropped:  # it is not known to equal any other
+        return str(e.position)
     return to_canonical_json([e.value, e.text, e.kind, e.context, e.schema, e.derived_from, e.vector, e.vector_model])

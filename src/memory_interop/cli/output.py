@@ -65,7 +65,7 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 def summary(item: Memory | Event) -> str:
     if isinstance(item, Event) and item.text is None:
-        return "(erased)" if item.erased else ""
+        return "(erased)" if item.erased else "(dropped by a compaction)" if item.dropped else ""
     speaker = speaker_of(item)
     return excerpt((f"{speaker}: " if speaker else "") + (item.text or json.dumps(item.value, ensure_ascii=False)))
 

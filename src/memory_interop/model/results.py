@@ -71,7 +71,8 @@ class Hit(Memory):
 class Event(JsonForm):
     """One entry of the log. The content fields are set only on a `put` that has not been erased.
 
-    `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
+    `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added. A `dropped` version
+    has lost its value, text and vector to a compaction.
     """
 
     space: str
@@ -98,6 +99,7 @@ class Event(JsonForm):
     derived_from: tuple[Ref, ...]
     vector: list[float] | None
     vector_model: str | None
+    dropped: bool = False
 
     @property
     def cursor(self) -> str:
@@ -233,6 +235,7 @@ ResidueKind = Literal[
     "checkpoints",
     "derived",
     "names",
+    "compacted",
     "workspaces",
     "consents",
     "tokens",

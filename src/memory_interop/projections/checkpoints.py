@@ -32,18 +32,18 @@ class Checkpoints(Projection):
     def copies(self, log: LogReader, space: str, versions: Iterable[Record]) -> list[str]:
         holders = [version for version in versions if version.kind != "state"]
         said: dict[str, set[str]] = {}  # by session
-        originals: set[str | None] = set()
+        originals: set[int | None] = set()  # digests, which outlive a dropped body
         for version in holders:
             content = version.content()
             if version.kind == "episodic" and version.session_id and "role" in content["context"]:
                 said.setdefault(version.session_id, set()).update(filter(None, [text_in(content)]))
             else:
-                originals |= {text_in(content), version.key}
+                originals |= {version.text_digest, digest_text(version.key or "")}
         for session, texts in said.items():
             holders += (c for c in _state(log, space, copy_prefix(MESSAGE, session)) if text_in(c.content()) in texts)
         for copy in _state(log, space, copy_prefix(FACT)) if originals else ():
             named = copy.content().get("context", {}).get(ORIGINALS)
-            if isinstance(named, list) and any(isinstance(each, str) and each in originals for each in named):
+            if isinstance(named, list) and any(type(each) is str and digest_text(each) in originals for each in named):
                 holders.append(copy)
         for holder in holders:  # grows as it is read
             for name in copies_named(holder.content().get("context", {})) if holder.session_id else ():

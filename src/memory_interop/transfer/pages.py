@@ -39,4 +39,4 @@ def original_messages(view: MemoryStore) -> Iterator[Event]:
 
 def versions_in(history: Iterable[Event]) -> list[Event]:
     """The versions that still have their content."""
-    return [event for event in history if event.operation == "put" and not event.erased]
+    return [event for event in history if event.operation == "put" and not (event.erased or event.dropped)]

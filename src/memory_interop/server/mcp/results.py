@@ -73,6 +73,7 @@ class Step(Content):
     actor: str
     valid_from: NotRequired[str]
     erased: NotRequired[bool]
+    dropped: NotRequired[bool]
 
 
 class History(TypedDict):
@@ -135,6 +136,8 @@ def show_event(event: Event) -> Step:
         step["valid_from"] = to_iso(event.valid_from)
     if event.erased:
         step["erased"] = True
+    if event.dropped:
+        step["dropped"] = True
     return step
 
 

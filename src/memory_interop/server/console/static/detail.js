@@ -146,7 +146,7 @@ function content(memory, now) {
 
 function version(event, previous) {
   const isPut = event.operation === "put",
-    hasValue = isVersion(event);
+    hasValue = isVersion(event) && !event.dropped;
   const [before, after] = [previous ?? event, event].map((side) => valueText(side.value));
   const contexts = [previous ?? event, event].map((side) => valueText(side.context));
   const isBackfill = hasValue && previous && new Date(event.valid_from) < new Date(previous.valid_from);
@@ -160,7 +160,8 @@ function version(event, previous) {
       h("span.actor", event.actor),
       canRevert && button("Revert", () => revert(event), "quiet", `revert-${event.position}`),
     ),
-    hasValue && diff(before, after),
+    event.dropped && h("span.meta", "Its value was dropped by a compaction."),
+    hasValue && diff(previous?.dropped ? after : before, after),
     hasValue && contexts[0] !== contexts[1] && [h("span.meta", "Context"), diff(...contexts)],
     h(
       "div.meta",
