@@ -52,6 +52,7 @@ SUITES = {
     "tests/store": _LOGS | {"http": DEFAULT},
     "tests/store/test_large_erasures.py": _LOGS,
     "tests/store/test_state_machine.py": _LOGS | {"http": "service"},  # slow over HTTP
+    "tests/transfer/test_compaction.py": _LOGS,
     "tests/transfer/test_copy.py": _LOGS,
     "tests/transfer/test_publishing.py": {"sqlite": DEFAULT, "kurrentdb": "kurrentdb"},
 }

@@ -5,8 +5,10 @@ from typing import Any
 
 from ..log import Transaction
 from ..model.dumps import from_dump, other_history
+from ..model.horizons import THINNED
 from ..model.records import Record, advance, created_position
 from .appender import find_latest
+from .erasure.compaction import thin
 from .erasure.rewrites import rewrite
 
 
@@ -28,6 +30,8 @@ def restore(log: Transaction, space: str, events: Sequence[dict[str, Any]]) -> i
         elif before and not event.erased:
             before = _with_rewritten(log, space, before, event, line.get("rewritten", ()))
         log.append(advance(before, event), secret)
+        if THINNED in line:  # for a copy that has those versions whole
+            thin(log, space, event)
         added += 1
     return added
 

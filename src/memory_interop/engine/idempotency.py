@@ -28,6 +28,11 @@ def first_results(to: Appender, earlier: Sequence[Record], writes: int, key: str
         if record.operation != "put":
             version = to.log.fetch(to.space, [record.replaced or record.current])[0]
             record = version._replace(expires_at=record.expires_at) if record.current else version
+        if record.is_dropped:
+            raise InvalidInput(
+                f"The call with the idempotency key {brief(key)} was stored long ago, and a compaction has dropped "
+                "its result. Nothing was stored again. For a new write, use a new key."
+            )
         if not (is_receipt or record.erased):
             results[place].append(to_memory(to.space, record))
     return results

@@ -35,7 +35,7 @@ from ..model.results import (
     SpacePage,
 )
 from ..model.schemas import compile_schema
-from ..model.times import Clock, Moment, optional_micros, to_micros
+from ..model.times import Clock, Moment, check_ttl, optional_micros, to_datetime, to_micros
 from ..projections.base import Projection
 from ..recall.bare_secrets import with_secret_marked
 from ..recall.scene import Source
@@ -46,6 +46,7 @@ from ..requests.writes import Commit, Put
 from . import listings, read_audit, schemas
 from .appender import Appender, current_version, find_named
 from .clock import Timekeeper, present
+from .erasure import compaction
 from .erasure.eraser import Eraser
 from .erasure.repetition import repeat_erasures
 from .erasure.users import holdings
@@ -58,6 +59,7 @@ Visible = Mapping[str, Filter | None]
 
 _PAGE = 256
 _SWEEPER = Stamp(actor="$sweep")
+_COMPACTOR = Stamp(actor="$compact")
 
 
 class LocalEngine:
@@ -111,10 +113,11 @@ class LocalEngine:
             # The time costs another read, and matters only to a memory that expires.
             now = self._moment(space, None).time if latest and latest.current_until is not None else 0
         else:
-            position, now = self._moment(space, request.as_of)
+            position, now = self._readable_moment(space, request.as_of)
             latest = find_named(self.log, space, request.address, position)
         record = current_version(self.log, space, latest, now)
         if latest and record and request.valid_at is not None:
+            self._readable_moment(space, None, valid_at=request.valid_at)
             trail = [event for event in self.log.trail(space, record.created) if event.position <= latest.position]
             valid = valid_version(trail, to_micros(request.valid_at, "valid_at"))
             record = record if valid and valid.position == record.position else valid
@@ -141,10 +144,10 @@ class LocalEngine:
         return self._searcher.similarities(request.query, request.texts)
 
     def query(self, scope: Scope, request: reads.Query) -> Page:
-        return listings.list_page(self.log, scope.space, request, self._moment(scope.space, request.as_of))
+        return listings.list_page(self.log, scope.space, request, self._readable_moment(scope.space, request.as_of))
 
     def count(self, scope: Scope, request: reads.Count) -> int:
-        return listings.count(self.log, scope.space, request, self._moment(scope.space, request.as_of))
+        return listings.count(self.log, scope.space, request, self._readable_moment(scope.space, request.as_of))
 
     def history(self, scope: Scope, request: reads.History) -> HistoryPage:
         latest, most = find_named(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
@@ -156,7 +159,7 @@ class LocalEngine:
         return [to_memory(scope.space, each) for each in records if each.operation == "put" and not each.erased]
 
     def diff(self, scope: Scope, request: reads.Diff) -> list[Change]:
-        start, end = (self._moment(scope.space, as_of) for as_of in (request.start, request.end))
+        start, end = (self._readable_moment(scope.space, as_of) for as_of in (request.start, request.end))
         return listings.diff(self.log, scope.space, start, end)
 
     def get_head(self, scope: Scope, request: events.GetHead) -> SpaceHead:
@@ -272,6 +275,13 @@ class LocalEngine:
             expired += self.log.transact(space, expire)
         return expired
 
+    def drop_bodies(self, scope: Scope, request: upkeep.DropBodies) -> upkeep.Dropped:
+        space, before = scope.space, self.now() - (check_ttl(request.older_than) or 0)
+        upto = self._moment(space, to_datetime(max(before, 0))).position
+        return compaction.drop_bodies(
+            self.log, space, upto, lambda log: Appender(log, space, self.now(), _COMPACTOR), request.dry_run
+        )
+
     def reindex(self, scope: Scope, request: upkeep.Reindex) -> int:
         space, head = scope.space, self.log.head(scope.space)
         for projection in self.projections if request.rebuild else ():
@@ -310,8 +320,19 @@ class LocalEngine:
         for space in scope.read_spaces:
             head, within = self.log.head(space), visible[space] if visible else None
             narrowed = search.but(filter=both(within, search.filter)) if within else search
-            sources.append(Source(space, narrowed, head, self._moment(space, search.as_of, head), within))
+            at = self._readable_moment(space, search.as_of, head, search.valid_at)
+            sources.append(Source(space, narrowed, head, at, within))
         return sources
+
+    def _readable_moment(
+        self, space: str, as_of: int | datetime | None, head: Head | None = None, valid_at: datetime | None = None
+    ) -> Moment:
+        """The moment of a read of content, which raises if a compaction has dropped some of what it could show."""
+        head = head or self.log.head(space)
+        moment = self._moment(space, as_of, head)
+        if (as_of is not None or valid_at is not None) and (horizon := compaction.horizon_of(self.log, space, head)):
+            horizon.check(space, moment.position, optional_micros(valid_at, "valid_at"))
+        return moment
 
     def _moment(self, space: str, as_of: int | datetime | None, head: Head | None = None) -> Moment:
         head = head or self.log.head(space)

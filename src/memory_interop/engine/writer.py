@@ -22,6 +22,7 @@ from ..model.records import (
     text_digest,
     text_in,
     to_memory,
+    was_dropped,
 )
 from ..model.results import Memory
 from ..model.texts import corrected_text, default_text, is_message, text_of
@@ -330,6 +331,8 @@ class Writer:
         source = next(iter(self._log.fetch(self._space, [write.source])), None)
         if source is None or source.id != write.id or source.operation != "put" or source.erased:
             raise NotFound(f"The memory {write.id} has no version at position {write.source}. See its history.")
+        if source.is_dropped:
+            raise was_dropped(self._space, source)
         given = optional_micros(write.valid_from, "valid_from")
         valid_from = source.valid_from if given is None else check_valid_from(given, self._to.now)
         actor = write.actor or self._to.stamp.actor or source.agent_id

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from ..model.checks import MAX_INTEGER
 from ..model.errors import IncompatibleStore, StoreUnavailable
 from ..model.records import REDACT, Record, make_mark
+from ..model.results import Residue
 from ..model.times import Moment
 
 T = TypeVar("T")
@@ -63,6 +64,14 @@ class ReadRecord(NamedTuple):
     agent_id: str
     memories: tuple[int, ...]
     body: bytes
+
+
+class Shrinkage(NamedTuple):
+    """A store's bytes on disk around `shrink`, if they are known, and each place that keeps space it could free."""
+
+    before: int | None = None
+    after: int | None = None
+    pending: Sequence[Residue] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,12 +126,6 @@ class LogReader(Protocol):
         """Returns the records of the memory `created` that come after the position `after`, in log order.
 
         It returns fewer than `limit` only if there are no more.
-        """
-
-    def in_session(self, space: str, session_id: str) -> list[int]:
-        """Returns the `created` position of each memory of which any record has this `session_id`, in order.
-
-        A log may leave this method out. Erasing a session then reads the whole space.
         """
 
     def marked(self, space: str, mark: bytes) -> list[Record]:
@@ -246,6 +249,22 @@ class Log(LogReader, Protocol):
 
     def close(self) -> None:
         """Releases the log's connections. Calling it again does nothing."""
+
+
+class Extras(Protocol):
+    """The methods that a `Log` may leave out."""
+
+    def in_session(self, space: str, session_id: str) -> list[int]:
+        """Returns the `created` position of each memory of which any record has this `session_id`, in order.
+
+        Without it, erasing a session reads the whole space.
+        """
+
+    def shrink(self) -> Shrinkage:
+        """Returns the space that erased and dropped data took to the disk. It changes no record.
+
+        Without it, a compaction says that no space was returned.
+        """
 
 
 def check_format(location: str, version: int, newest: int) -> int:

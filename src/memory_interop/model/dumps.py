@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .checks import (
+    MAX_INTEGER,
     check_count,
     check_json,
     check_kind,
@@ -16,17 +17,20 @@ from .checks import (
     to_json,
 )
 from .errors import InvalidInput
-from .records import MARK_SIZE, Record, created_position, put_content, session_in, text_digest, to_event
+from .horizons import THINNED
+from .records import DROPPED, MARK_SIZE, Record, created_position, put_content, session_in, text_digest, to_event
 from .times import optional_micros, to_micros
 
-# The fingerprints by which a retry is recognised, and what a redaction leaves.
-_PRIVATE = ("request", "imported", "redacted", "rewrote")
+# The fingerprints by which a retry is recognised, and what a redaction or a compaction leaves.
+_PRIVATE = ("request", "imported", "redacted", "rewrote", DROPPED, THINNED)
 
 
 def to_dump(space: str, record: Record, secret: bytes) -> dict[str, Any]:
     line = to_event(space, record).to_dict()
     content = record.content()
     line |= {name: content[name] for name in _PRIVATE if name in content}
+    if DROPPED in content and record.text_digest is not None:
+        line["text_digest"] = str(record.text_digest)
     if record.marks:
         line["marks"] = record.marks.hex()
     if record.position == 1:
@@ -75,8 +79,11 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
     )
     body: dict[str, Any] = {name: item for name, item in content.items() if item}
     body |= {name: check_json(line[name], name) for name in _PRIVATE if name in line}
+    for position in check_list(body.get(THINNED, ()), THINNED):
+        check_count(position, "A position", 1, event.position)
     if event.operation == "put":
-        kind, text, context = check_kind(line["kind"]), line["text"], check_object(line["context"], "context")
+        kind, context = check_kind(line["kind"]), check_object(line["context"], "context")
+        text = "" if DROPPED in body else line["text"]
         body |= put_content(
             check_json(line["value"], "value"),
             check_text(text, "text", 2**31),
@@ -92,6 +99,10 @@ def _from_dump(line: Mapping[str, Any]) -> tuple[Record, bytes]:
             text_digest=text_digest(kind, text),
             valid_from=to_micros(line["valid_from"], "valid_from"),
         )
+        if DROPPED in body:
+            check_count(body[DROPPED], DROPPED, event.position)
+            digest = int(line["text_digest"]) if "text_digest" in line else None
+            event = event._replace(text_digest=digest and check_count(digest, "text_digest", -MAX_INTEGER - 1))
     return event._replace(body=to_json(body).encode()), secret
 
 

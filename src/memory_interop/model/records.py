@@ -8,7 +8,7 @@ from dataclasses import make_dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from .checks import to_canonical_json
-from .errors import StoreUnavailable
+from .errors import InvalidInput, StoreUnavailable
 from .json_form import JsonForm
 from .results import Event, Memory, Ref
 from .times import optional_datetime, to_datetime
@@ -18,6 +18,9 @@ Address: TypeAlias = tuple[str, str] | str
 
 REDACT = "redact"
 """The operation, and the mark, of an event that says that earlier records of its memory were changed in place."""
+
+DROPPED = "dropped_by"
+"""In what a compaction leaves of a version's body: the position of that compaction's event."""
 
 _ID = re.compile(r"[0-9a-f]{32}")
 
@@ -62,14 +65,20 @@ class Record(NamedTuple):
         return "redacted" in self.content() or self.operation == REDACT
 
     @property
+    def is_dropped(self) -> bool:
+        return DROPPED in self.content()
+
+    @property
     def changes_the_past(self) -> bool:
         return self.operation in ("erase", REDACT)
 
     def is_same_event(self, other: "Record") -> bool:
-        """Also when one of the two has been erased or redacted."""
+        """Also when one of the two has been erased, redacted or dropped."""
         if self[:4] != other[:4]:
             return False
-        return self.content() == other.content() or any(each.erased or each.is_redacted for each in (self, other))
+        return self.content() == other.content() or any(
+            r.erased or r.is_redacted or r.is_dropped for r in (self, other)
+        )
 
     def is_live(self, time: int) -> bool:
         return self.current > 0 and (self.current_until is None or self.current_until > time)
@@ -198,6 +207,8 @@ _Draft = make_dataclass("Memory", Memory.__match_args__, bases=(JsonForm,), slot
 def to_memory(space: str, record: Record, with_vector: bool = False, content: dict[str, Any] | None = None) -> Memory:
     """The memory that a `put` record holds."""
     content = content or record.content()
+    if DROPPED in content:
+        raise was_dropped(space, record)
     assert record.key is not None
     assert record.kind is not None
     assert record.valid_from is not None
@@ -227,6 +238,13 @@ def to_memory(space: str, record: Record, with_vector: bool = False, content: di
     return memory  # type: ignore[no-any-return]
 
 
+def was_dropped(space: str, version: Record) -> InvalidInput:
+    return InvalidInput(
+        f"This needs the version at position {version.position} of the space {space!r}, whose body a compaction "
+        "dropped. Ask about a later moment, or open a backup from before the compaction."
+    )
+
+
 def to_event(space: str, record: Record) -> Event:
     content = record.content()
     recorded_at = to_datetime(record.recorded_at)
@@ -243,7 +261,7 @@ def to_event(space: str, record: Record) -> Event:
         key=record.key,
         version=record.version,
         value=content.get("value"),
-        text=text_in(content) if "value" in content else None,
+        text=text_in(content) if "value" in content and DROPPED not in content else None,
         kind=record.kind,
         context=content.get("context") or {},
         schema=content.get("schema"),
@@ -255,6 +273,7 @@ def to_event(space: str, record: Record) -> Event:
         derived_from=_refs_in(content),
         vector=content.get("vector"),
         vector_model=content.get("vector_model"),
+        dropped=DROPPED in content,
     )
 
 

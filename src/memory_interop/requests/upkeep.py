@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ..model.checks import Rule, brief, check_name
 from ..model.errors import InvalidInput
 from ..model.results import Health, SpacePage
 from ..model.schemas import to_json_schema
+from ..model.times import Duration, check_ttl
 from .arguments import Paged
 from .base import Request
 from .events import NameOrEmpty
@@ -50,6 +51,21 @@ class RegisterSchema(Request[int], route="POST /schemas", answer="revision", spa
 
 class Sweep(Request[int], route="POST /sweep", rights=["write"], answer="count", is_slow=True, in_query=True):
     """Logs an `expire` event for each memory whose time has passed. A server also does so by itself."""
+
+
+class Dropped(NamedTuple):
+    """How many versions lost their bodies, the bytes of those, and the position at which the last of them ended."""
+
+    versions: int
+    size: int
+    horizon: int
+
+
+class DropBodies(Request[Dropped], space="required"):
+    """Drops the bodies of the versions that were superseded, and the checkpoints that were deleted, that long ago."""
+
+    older_than: Annotated[Duration, Rule(lambda age, name: check_ttl(age, name) and age)]
+    dry_run: bool = False
 
 
 class Reindex(Request[int], route="POST /reindex", answer="count", is_slow=True, in_query=True):

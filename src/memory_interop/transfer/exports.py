@@ -9,9 +9,9 @@ from typing import Any, TextIO
 
 from ..model.checks import check_count, check_name, check_object, check_space, to_json
 from ..model.dumps import from_dump, other_history
-from ..model.errors import InvalidInput, PermissionDenied
+from ..model.errors import InvalidInput, PermissionDenied, StoreUnavailable
 from ..model.read_records import Reading
-from ..model.records import Record, created_position
+from ..model.records import DROPPED, Record, created_position
 from ..model.results import Holdings, Residue
 from ..model.schemas import compile_schema
 from ..requests.erasures import GetHoldings
@@ -63,6 +63,8 @@ def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict
     out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": in_any_space(store, "").run(ListSchemas()), **access}))
     for space, head in heads.items():
         for events in exported_pages(store.space(space), 0, head):
+            if any(event.get(DROPPED, 0) > head for event in events):  # its horizon would be missing
+                raise StoreUnavailable(f"The space {space!r} was compacted during the export. Export it again.")
             out.writelines(map(_line, events))
     for space, head in heads.items():
         readings = (reading for reading in all_reads(store.space(space)) if reading.position <= head)

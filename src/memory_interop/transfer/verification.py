@@ -15,7 +15,7 @@ from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space
 from ..model.dumps import from_dump, to_dump
 from ..model.errors import MemoryInteropError, StoreUnavailable
 from ..model.read_records import Reading
-from ..model.records import BLANK, Record, advance, created_position, split_marks
+from ..model.records import BLANK, DROPPED, Record, advance, created_position, split_marks
 from ..model.times import Moment
 from ..recall.index import segments
 from ..requests.upkeep import Progress
@@ -119,6 +119,7 @@ class _Replay:
         self._latest: dict[int, Record] = {}  # by `created`, without bodies
         self._marks: defaultdict[bytes, list[int]] = defaultdict(list)
         self._erased: set[int] = set()
+        self._dropped: set[int] = set()
         self._time = -MAX_INTEGER
         self._last_erasure = 0
 
@@ -181,6 +182,10 @@ class _Replay:
             event, _ = from_dump(to_dump(self._space, record, self._head.secret))
         except _MALFORMED:
             return "Its content cannot be read."
+        if by := record.content().get(DROPPED, 0):
+            self._dropped.add(record.position)
+        if by > self._head.position:
+            return "Its body is dropped, but no compaction follows it. If a copy to here was stopped, run it again."
         same = (event.text_digest, event.session_id) == (record.text_digest, record.session_id)
         return None if same else "Its content is not what was written."
 
@@ -206,6 +211,8 @@ class _Replay:
     def _lookup_problems(self) -> Iterator[Problem]:
         log, space, upto = self._log, self._space, self._head.position
         for created, latest in self._latest.items():
+            if latest.current in self._dropped:
+                yield self._problem(latest.current, "It is its memory's current version, but its body is dropped.")
             if latest.erased and latest.operation != "erase":
                 yield self._problem(latest.position, _UNFINISHED)
             found = log.latest(space, created if latest.key is None else (latest.agent_id, latest.key), upto)

@@ -5,6 +5,7 @@ import platform
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,8 +18,9 @@ from ...projects import has_opted_out, project_at
 from ...store.stores import MemoryStore
 from ...store.views import log_of
 from ..app import FAILED, Run, command, report_pending
-from ..arguments import AsClient
+from ..arguments import AsClient, DryRun, seconds
 from ..output import counted, note, print_table, printable, progress_bar
+from .writes import Yes, confirm
 
 if TYPE_CHECKING:
     from ...transfer.store_copy import CopyReport
@@ -98,6 +100,48 @@ def verify(run: Run) -> None:
     summary = f"Checked {counted(report.events, 'event')} in {counted(report.spaces, 'space')}. {verdict}"
     run.show({"ok": report.ok, **vars(report)}, "\n".join([*map(str, report.problems), summary]))
     if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+@command(panel=_PANEL)
+def compact(
+    run: Run,
+    drop_older_than: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AGE",
+            help="First drop for good the bodies of versions superseded, and checkpoints deleted, longer ago than "
+            "this, such as 90d. Reads before that then fail. In every space, or the one that --space names.",
+        ),
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Return erased and freed space to the disk. The store may be in use: writers wait for the rewrite."""
+    from ...transfer import compact_store
+
+    with _existing(run.location) as store:
+        compaction = partial(compact_store, store, drop_older_than=seconds(drop_older_than), spaces=run.named_spaces)
+        if dry_run or not yes:
+            preview = compaction(dry_run=True)
+            found = f"{counted(preview.versions, 'version')} ({preview.dropped_bytes:,} bytes)"
+            if dry_run:
+                run.show(preview, f"This would drop the bodies of {found}. Nothing was changed.")
+                return
+            if preview.versions:
+                spaces = counted(len(preview.horizons), "space")
+                note(f"This drops the bodies of {found}, and with them the past of {spaces}.")
+                confirm("drop", "dropped")
+        report = compaction()
+    lines = [f"The space {space!r} can be read from position {at:,} on." for space, at in report.horizons.items()]
+    if drop_older_than:
+        lines.insert(0, f"Dropped the bodies of {counted(report.versions, 'version')}.")
+    if report.bytes_before is not None:
+        lines.append(f"The store took {report.bytes_before:,} bytes, and takes {report.bytes_after:,}.")
+    run.show(report, "\n".join(lines))
+    for place in report.pending:
+        note(place)
+    if any(place.is_clearable for place in report.pending):
         raise typer.Exit(FAILED)
 
 

@@ -135,9 +135,11 @@ def erase(
         run.show(preview, "Nothing was erased.")
         return
     if (preview.count or preview.trimmed or whole) and not yes:
-        _confirm("erase", "erased")
+        confirm("erase", "erased")
     # Erase only what the user confirmed, not what has come to match since. A whole space ignores the ids.
     receipt = erasure(False, ids if yes or ids else (*preview.ids, *preview.trimmed))
+    if not (yes or ids):  # what the filter could not judge was not among those ids
+        receipt = ErasureReceipt.of([receipt], (place for place in preview.pending if place.kind == "compacted"))
     _show_receipt(run, "Erased", receipt, strict)
     # After an earlier erasure, finding nothing is a successful repeat.
     space = store.require_space()
@@ -166,7 +168,7 @@ def redact(
         run.show(preview, "Nothing was redacted.")
         return
     if not yes:
-        _confirm("redact", "redacted")
+        confirm("redact", "redacted")
     receipt = store.redact(phrase)
     _show_receipt(run, "Redacted", receipt, strict)
     if not receipt.count and not last_erasure(store):
@@ -194,7 +196,7 @@ def _preview(store: MemoryStore, receipt: ErasureReceipt, does: str) -> None:
         note(f"It takes the earlier versions of {counted(len(receipt.trimmed), 'memory')} too.")
 
 
-def _confirm(verb: str, participle: str) -> None:
+def confirm(verb: str, participle: str) -> None:
     if ask(f"{verb.title()} for good? This cannot be undone. [y/N] ").lower() not in ("y", "yes"):
         note(f"Nothing was {participle}. Pass --yes to {verb} without being asked.")
         raise typer.Exit(FAILED)

@@ -1,1 +1,1 @@
-"""Erasure and redaction: what they cover, and where copies may remain."""
+"""Erasure, redaction and compaction: what they cover, and where copies may remain."""

@@ -18,6 +18,7 @@ from .. import read_audit
 from ..appender import Appender, find_latest
 from ..writer import Writer
 from . import redaction, users
+from .matching import undecided
 from .pace import Pace
 from .plan import Plan, carry_out
 from .removal import Removal, was_interrupted
@@ -77,13 +78,15 @@ class Eraser:
         removal = Removal(self.log, space, request, kinds, self.projections, self.appender)
         if request.dry_run:
             plan = removal.plan()
-            return ErasureReceipt(tuple(plan.whole), tuple(plan.pending), True, tuple(plan.trimmed))
+            left = undecided(self.log, space, (each for id, each in removal.unsure.items() if id not in plan.whole))
+            return ErasureReceipt(tuple(plan.whole), (*plan.pending, *left), True, tuple(plan.trimmed))
         with _saying_how_far(removal.whole):
             removal.run()
         if request.is_everything:
             read_audit.drop(self.log, space, None)  # those that showed only other spaces' memories
         erasure = Erasure(space, [*removal.whole, *removal.trimmed], request, removal.events)
         pending = self.clear(erasure) + _log_residues(removal.pending)
+        pending += undecided(self.log, space, removal.unsure.values())
         if removal.events and was_interrupted(self.log, space):
             retry = Erasure(space, [], request.but(ids=None))
             pending += (residue for projection in self.projections for residue in projection.erase(retry))

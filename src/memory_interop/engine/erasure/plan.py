@@ -95,9 +95,10 @@ class Plan:
         if self._request.keep_derived and version.kind != "state":  # derived state is a copy, so it always goes
             return False
         plans = (self, self._foreseen) if self._foreseen else (self,)
-        return any(plan._takes(id, number, plan is self) for id, number in _sources(version) for plan in plans)
+        return any(plan.takes(id, number, plan is self) for id, number in _sources(version) for plan in plans)
 
-    def _takes(self, id: str, version: int, is_fresh: bool) -> bool:
+    def takes(self, id: str, version: int, is_fresh: bool) -> bool:
+        """Whether this version goes. A plan that `is_fresh` was made under the present lock."""
         if id in self.rewritten and id in self.trimmed and version == self.trimmed[id].version:
             return False
         if not is_fresh and id in self.whole:  # a version that came since may be spared
@@ -138,6 +139,8 @@ def carry_out(
 
 def _first_spared(versions: Sequence[Record], doomed: Sequence[Record], current: int) -> Record | None:
     """The first later version that took over with a new source, or else the `current` one if it has its own."""
+    if any(version.is_dropped for version in versions):  # it cannot be told which of them repeat what goes
+        return None
     texts = {text for version in doomed if (text := text_in(version.content()).strip())}
 
     def builds_on_one(version: Record) -> bool:

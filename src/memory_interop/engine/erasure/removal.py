@@ -58,7 +58,8 @@ class Removal:
         self._log, self._space, self._request, self._kinds, self._appender = log, space, request, kinds, appender
         self._projections = () if request.is_everything else projections  # a whole space includes its copies
         self._seen = log.head(space).position
-        self._matched = matching(log, space, request, 0, self._seen)
+        self.unsure: dict[str, Record] = {}
+        self._matched = matching(log, space, request, 0, self._seen, self.unsure)
         self._queue: list[str] = []  # taken from the end
         self._foreseen: Plan | None = None
         self._resends: dict[str, bytes] = {}

@@ -2,10 +2,11 @@
 
 from ...log import Log, Scan, Transaction
 from ...log.pages import read_between, scan_all
+from ...log.protocol import redactions
 from ...model.checks import SYSTEM_SPACE
 from ...model.names import DEMANDS, TOKENS
 from ...model.records import Record
-from ...model.results import ErasureReceipt
+from ...model.results import ErasureReceipt, Residue
 from ...model.times import Moment
 from ...projections.base import Erasure
 from ...requests.erasures import Erase
@@ -13,8 +14,14 @@ from ...requests.writes import Delete, Put, Write
 from .. import read_audit
 from ..appender import Appender, find_latest
 from ..writer import Writer
+from .compaction import horizon_of
 from .eraser import Eraser
 from .rewrites import rewrite_and_log
+
+_UNSEEN = (
+    "The backup has old versions in the space {0!r} that a compaction dropped from the replaced store, so its "
+    "redactions say nothing of them. Redact the same phrases again."
+)
 
 
 def repeat_erasures(replaced: Log, eraser: Eraser) -> tuple[ErasureReceipt, int]:
@@ -29,9 +36,16 @@ def repeat_erasures(replaced: Log, eraser: Eraser) -> tuple[ErasureReceipt, int]
             receipts.append(eraser.erase(space, Erase.unchecked(ids=erased, keep_derived=True)))
         if changed or has_lost_reads:
             receipts.append(ErasureReceipt((), tuple(eraser.clear(Erasure(space, changed)))))
+        if redactions(replaced, space) and _is_thinner(replaced, eraser.log, space):
+            receipts.append(ErasureReceipt((), (Residue(_UNSEEN.format(space), "compacted"),)))
         redacted += len(changed)
     eraser.log.transact(SYSTEM_SPACE, lambda log: _repeat_revocations(replaced, eraser.appender(log, SYSTEM_SPACE)))
     return ErasureReceipt.of(receipts), redacted
+
+
+def _is_thinner(replaced: Log, restored: Log, space: str) -> bool:
+    theirs, ours = (horizon_of(log, space, log.head(space)) for log in (replaced, restored))
+    return theirs is not None and theirs != ours
 
 
 def _differences(replaced: Log, restored: Log, space: str) -> tuple[list[str], dict[str, list[Record]]]:
@@ -45,6 +59,8 @@ def _differences(replaced: Log, restored: Log, space: str) -> tuple[list[str], d
         theirs = {record[:4]: record for record in replaced.trail(space, latest.created)}
         trail = restored.trail(space, latest.created)
         pairs = [(ours, theirs[ours[:4]]) for ours in trail if ours[:4] in theirs and not ours.erased]
+        # The restored store may need a version that the other has dropped since.
+        pairs = [(old, old._replace(key=new.key) if new.is_dropped > old.is_dropped else new) for old, new in pairs]
         if all(new.erased for _, new in pairs):
             erased.append(id)
         elif changed := [new for old, new in pairs if (old.key, old.content()) != (new.key, new.content())]:

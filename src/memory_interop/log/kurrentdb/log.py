@@ -11,7 +11,7 @@ from kurrentdbclient import NewEvent
 from ...model.checks import SYSTEM_SPACE
 from ...model.errors import LimitExceeded, StoreUnavailable
 from ...model.results import Residue
-from ..protocol import Derived, LogReader, ReadRecord, T, Transaction
+from ..protocol import Derived, LogReader, ReadRecord, Shrinkage, T, Transaction
 from ..sqlite.connection import jitter
 from .client import Client, CountedEvents, size_of
 from .entries import REWRITTEN, Entry, from_event, to_events
@@ -44,7 +44,7 @@ class KurrentdbLog:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """Each read of `LogReader` syncs its space, and is then answered by the replica."""
-        if name.startswith("_") or name not in vars(LogReader):
+        if name.startswith("_") or name not in (*vars(LogReader), "in_session"):
             raise AttributeError(name)
 
         def read(space: str, *arguments: Any, **options: Any) -> Any:
@@ -97,6 +97,11 @@ class KurrentdbLog:
             text = f"{self.name}: the old events of {stream} {reason}"
             pending.append(Residue(text, "log", self.name, f"the old events {reason}"))
         return pending
+
+    def shrink(self) -> Shrinkage:
+        replica = self._replica.log.shrink()
+        text = f"{self.name}: only this machine's replica was rewritten. The server frees its space when it scavenges."
+        return replica._replace(pending=[*replica.pending, Residue(text, "unavoidable", self.name)])
 
     def load_derived(self, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:
         return self._replica.log.load_derived(space, name, first, last)

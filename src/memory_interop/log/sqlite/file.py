@@ -6,12 +6,13 @@ import os
 import threading
 import time
 import weakref
+from typing import Any
 
 import apsw
 
 from ...model.errors import StoreUnavailable
 from .ack import Acks
-from .connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon_on_error, connect, damaged, translate
+from .connection import FAILURES, IN_MEMORY, LOCK_WAIT_SECONDS, abandon_on_error, connect, damaged, size_of, translate
 from .setup import close_file, open_file
 
 _LOOK_SECONDS = 0.02  # between full checks of the files
@@ -86,6 +87,9 @@ class Connections:
         """The part of `check_in_place` that is cheap enough for every commit. `take` runs all of it periodically."""
         if not self._memory_lock and (self._was_replaced() or not os.access(self._wal, os.F_OK)):
             self.check_in_place()
+
+    def size(self) -> int | None:
+        return None if self._memory_lock else sum(size_of(name) or 0 for name in (self._real, self._wal))
 
     def close(self) -> None:
         with self._memory_lock or self._opening:
@@ -169,7 +173,12 @@ class Connections:
     def _was_replaced(self) -> bool:
         if not self._is_replaced and (now := _signature(self.path)) != self._seen:
             # A checkpoint also changes the signature, so check the content.
-            if now and self._seen and now[0] == self._seen[0] and any(self._is_ours() for _ in range(3)):
+            if (
+                now
+                and self._seen
+                and now[0] == self._seen[0]
+                and (any(self._is_ours() for _ in range(3)) or self._has_moved())
+            ):
                 self._seen = now
                 if not (self.acks and self.acks.mark):  # it may be an earlier copy of this store
                     self._drop_cached_pages()
@@ -185,7 +194,24 @@ class Connections:
                 taken[-1].release_memory()
         self._idle += taken
 
-    def _is_ours(self) -> bool:
+    def _has_moved(self) -> bool:
+        """Whether a compaction, in any process, has put the mark on another page. It may not be checkpointed yet."""
+        if not (self.acks and (mark := self.acks.mark)):
+            return False  # the page of `store` never moves
+        sql = "SELECT rootpage, token FROM sqlite_schema, file_state WHERE name = 'file_state'"
+        try:
+            with contextlib.closing(connect(self._real)) as connection:
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+                [(page, token)] = connection.execute(sql).fetchall()
+        except (*FAILURES, ValueError):
+            return False
+        if token != mark or page == self._pages["file_state"]:
+            return False
+        if self._is_ours(page):
+            self._pages["file_state"] = page
+        return True
+
+    def _is_ours(self, page: Any = None) -> bool:
         """Reads the database file directly. The -wal file and the page cache would hide that it was overwritten."""
         mark = self.acks and self.acks.mark
         table, sign = ("file_state", mark) if mark else ("store", self.identity.encode())
@@ -195,12 +221,12 @@ class Connections:
         except apsw.CantOpenError:  # it exists, so the cause is permissions or too many open files
             return True
         try:
-            page = file.xRead(self._page_size - 1, (self._pages[table] - 1) * self._page_size)
+            data = file.xRead(self._page_size - 1, ((page or self._pages[table]) - 1) * self._page_size)
         except apsw.Error:
             return False
         finally:
             file.xClose()
-        return sign in page
+        return sign in data
 
 
 def _signature(path: str) -> tuple[int, int, int] | None:

@@ -10,7 +10,7 @@ import apsw
 from ...model.errors import StoreUnavailable
 from ...model.records import Record
 from ...model.results import Residue
-from ..protocol import Damaged, Derived, T
+from ..protocol import Damaged, Derived, Shrinkage, T
 from ..sql import BODY_COLUMN, PAGE_BYTES, SqlLog, SqlTransaction
 from .ack import count_other_commit
 from .connection import IN_MEMORY, LOCK_WAIT_SECONDS, busy_handler, damaged, translate
@@ -98,6 +98,24 @@ class SqliteLog(SqlLog):
             return [Residue(text, "log", self.name, "its files still hold the old bytes. Erase again.")]
         text = f"{self.name} and its -wal file: another program is reading them. Close it and erase again."
         return [Residue(text, "log", self.name, "another program is reading its files. Erase again later.")]
+
+    def shrink(self) -> Shrinkage:
+        def rewrite(connection: apsw.Connection) -> None:
+            self._prepare_write(connection)
+            with self._writing:
+                self._connections.check_in_place()
+                try:  # VACUUM first builds a whole copy, which need not fit in memory
+                    connection.execute("PRAGMA temp_store = FILE; VACUUM").fetchall()
+                finally:
+                    connection.execute("PRAGMA temp_store = MEMORY")
+
+        before = self._connections.size()
+        try:
+            self._using(rewrite)
+        finally:  # a rewrite that failed has filled the -wal file too
+            is_held = bool(self.scrub(""))
+        text = f"{self.name} keeps its size while another program is reading it. Close that, and compact again."
+        return Shrinkage(before, self._connections.size(), [Residue(text, "log", self.name)] if is_held else [])
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         def save(connection: apsw.Connection) -> bool:
