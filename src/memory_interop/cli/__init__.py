@@ -17,7 +17,7 @@ _MODULES = {
     "audit": "knew trace revert stats",
     "files": "import export publish import-events",
     "coding": "setup hook",
-    "upkeep": "copy backup restore verify retire-backend recover reindex doctor",
+    "upkeep": "copy backup restore verify compact retire-backend recover reindex doctor",
     "demo": "demo",
     "server": "ui mcp serve",
     "access": "token consent",

@@ -1,6 +1,7 @@
 """Moving memories in and out, as functions that take a store."""
 
 from .backups import backup_store, restore_store
+from .compaction import compact_store
 from .exports import export_log, export_user
 from .formats.notebook import export_markdown
 from .formats.table import export_csv
@@ -12,6 +13,7 @@ from .verification import verify_store
 
 __all__ = [
     "backup_store",
+    "compact_store",
     "copy_store",
     "export_csv",
     "export_log",

@@ -11,8 +11,9 @@ from typing import Any
 from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.results import Residue
 from .. import checksums
-from ..protocol import Derived, Head, T
+from ..protocol import Derived, Head, Shrinkage, T
 from ..sql import HEAD_COLUMNS, SqlLog, SqlTransaction
+from . import compaction
 from .address import parse_address
 from .connection import BEGIN, Connection, Disconnected, Statement
 from .pool import Pool
@@ -136,6 +137,9 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
             "(VACUUM FULL rewrites them now), and in its write-ahead log, standbys and backups until those go."
         )
         return [Residue(f"{self.name}: {reason}", "unavoidable", self.name, reason)]
+
+    def shrink(self) -> Shrinkage:
+        return compaction.shrink(self._address)
 
     def save_derived(self, space: str, name: str, entries: Sequence[Derived], seen: int) -> bool:
         return self._commit(space, lambda transaction: transaction.save_derived(name, entries, seen), _DERIVED_SETTINGS)
