@@ -1,6 +1,8 @@
 """An erasure of many memories takes several commits. Here "many" is 3, and a commit takes 2."""
 
 import itertools
+import random
+from contextlib import suppress
 
 import pytest
 
@@ -155,3 +157,26 @@ def test_erasing_a_session_reads_no_more_of_a_longer_log(monkeypatch):
         store.add_messages(said, session_id="s", context={"checkpointed": True})
         receipt = store.erase_where(session_id="s")
         assert (receipt.count, receipt.complete, read) == (4, True, [])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_web_of_sources_ends_the_same_in_steps_and_after_a_stop(seed, between, monkeypatch):
+    def erased(at_once):
+        chance, made = random.Random(seed), []
+        monkeypatch.setattr(removal, "AT_ONCE", at_once)
+        with MemoryStore(":memory:", embedder="none") as store:
+            for number in range(40):
+                sources = chance.sample(made, min(len(made), chance.choice([0, 0, 1, 1, 2]))) or None
+                context = {"goes": chance.random() < 0.2}
+                made.append(store.put("a", str(chance.randrange(25)), f"<{number}>", context, derived_from=sources))
+            with suppress(StoreUnavailable):
+                store.erase_where({"context.goes": True})
+            between.clear()
+            store.erase_where({"context.goes": True})
+            return left(store)
+
+    expected = erased(100)
+    assert erased(0) == expected
+    steps = itertools.count()
+    between.append(lambda _: stop_at(1 + seed % 3)(next(steps)))
+    assert erased(0) == expected

@@ -102,10 +102,12 @@ class Eraser:
 
     def _end_access(self, user: str) -> list[Residue]:
         """A token that also reaches other spaces stays, without the grants on the user's."""
+        seen = self.log.head(SYSTEM_SPACE).position
+        earlier = users.access_records(self.log, user, 0, seen, {})  # before the lock
 
         def work(log: Transaction) -> None:
             appender, going = self.appender(log, SYSTEM_SPACE), {}
-            for id, record in users.access_records(log, user).items():
+            for id, record in users.access_records(log, user, seen, appender.position, earlier).items():
                 value, latest = record.content()["value"], find_latest(log, SYSTEM_SPACE, id)
                 others = [grant for grant in value.get("grants", ()) if not users.is_their_grant(user, grant)]
                 assert latest is not None

@@ -23,10 +23,15 @@ def is_their_grant(user: str, grant: Mapping[str, Any]) -> bool:
     return is_theirs(re.sub(r"[\\*]", r"\\\g<0>", user), grant["space"])
 
 
-def access_records(log: LogReader, user: str) -> dict[str, Record]:
-    """By id, the last version of each consent and token that has named the user's spaces, ended ones too."""
-    found = {}
-    for record in read_between(log, SYSTEM_SPACE, 0, log.head(SYSTEM_SPACE).position):
+def access_records(
+    log: LogReader, user: str, after: int, upto: int, earlier: Mapping[str, Record]
+) -> dict[str, Record]:
+    """By id, the last version of each consent and token that has named the user's spaces, ended ones too.
+
+    `earlier` is the result for the log up to `after`.
+    """
+    found = dict(earlier)
+    for record in read_between(log, SYSTEM_SPACE, after, upto):
         if record.operation == "put" and not record.erased and (record.id in found or _names(record, user)):
             found[record.id] = record
     return found
