@@ -1,6 +1,5 @@
 """The limits, and the checks that every way in applies to its arguments."""
 
-import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
@@ -10,6 +9,7 @@ from numbers import Integral
 from typing import Annotated, Any, Literal, TypeVar
 
 from .errors import InvalidInput, LimitExceeded
+from .json_pieces import encoder
 
 T = TypeVar("T")
 
@@ -34,8 +34,8 @@ _LISTED = 5
 _LARGE_BYTES = 256 * 1024
 _HALF = re.compile("[\ud800-\udfff]")
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False).encode
-to_canonical_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+to_json = encoder(allow_nan=False, check_circular=False)
+to_canonical_json = encoder(sort_keys=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,14 +188,15 @@ def check_json(value: object, what: str, *, mend: bool = False) -> Any:
     def copy(item: Any, depth: int) -> Any:
         # The budget is a lower bound on the size, so that a huge or self-repeating value is refused early.
         nonlocal budget
+        if type(item) is str and len(item) + 2 <= budget and item.isascii():  # the commonest part
+            budget -= len(item) + 2
+            return item
         item = mended(item) if mend and isinstance(item, str) and not item.isascii() else item
         budget -= _utf8_size(item, what) + 2 if isinstance(item, str) else 1
         if budget < 0:
             raise too_large(what, MAX_VALUE_BYTES)
-        if isinstance(item, str):
-            return str.__str__(item)
-        if item is None or isinstance(item, bool):
-            return item
+        if isinstance(item, str) or item is None or type(item) is bool:
+            return str.__str__(item) if isinstance(item, str) else item
         if isinstance(item, int):
             if item.bit_length() > _MAX_INTEGER_BITS:
                 raise LimitExceeded(f"{what} holds an integer of over 4,000 digits. Store it as text.")
@@ -205,10 +206,10 @@ def check_json(value: object, what: str, *, mend: bool = False) -> Any:
             return check_number(item, f"Each number in {what}")
         if depth >= MAX_NESTING:
             raise LimitExceeded(f"{what} is nested more than {MAX_NESTING} deep, or holds itself. Flatten it.")
-        if isinstance(item, list | tuple):
+        if isinstance(item, (list, tuple)):
             spend(len(item) or 1)  # its commas and its end
             return [copy(element, depth + 1) for element in item]
-        if isinstance(item, dict | Mapping):
+        if isinstance(item, (dict, Mapping)):
             spend(len(item) or 1)
             return {copy(_check_key(name, what), depth): copy(element, depth + 1) for name, element in item.items()}
         if hasattr(item, "model_dump") and not isinstance(item, type):
@@ -240,14 +241,16 @@ def _check_key(name: object, what: str) -> str:
 
 def _least_size(item: Any, depth: int, known: dict[int, int]) -> int:
     """A lower bound on the size as JSON. A part that recurs is looked at once, where a copy would take all memory."""
-    if not isinstance(item, list | tuple | dict) or depth >= MAX_NESTING:
+    if not isinstance(item, (list, tuple, dict)) or depth >= MAX_NESTING:
         return len(item) + 2 if isinstance(item, str) else 1
     if 2 * len(item) >= MAX_VALUE_BYTES:
         return 2 * len(item) + 1
     if id(item) not in known:
         known[id(item)] = MAX_VALUE_BYTES + 1  # if it is met inside itself
-        parts = chain(item, item.values()) if isinstance(item, dict) else item
-        known[id(item)] = 1 + sum(_least_size(part, depth + 1, known) + 1 for part in parts)
+        size = 1
+        for part in chain(item, item.values()) if isinstance(item, dict) else item:
+            size += len(part) + 3 if type(part) is str else _least_size(part, depth + 1, known) + 1
+        known[id(item)] = size
     return known[id(item)]
 
 

@@ -11,6 +11,8 @@ from .records import text_in
 
 def text_of(value: Any) -> str:
     """The words of a JSON value, as search reads them."""
+    if type(value) in (str, int):  # the commonest parts, of which a write may meet millions under its lock
+        return str(value)
     if isinstance(value, dict):
         return "\n".join(f"{name}: {text_of(item)}" for name, item in value.items() if item is not None)
     if isinstance(value, list):
