@@ -10,8 +10,9 @@ from typing import Any
 
 from .. import context
 from ..log import Head, Log, Scan, Transaction
+from ..log.heads import read_heads
 from ..log.pages import scan_all
-from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, to_canonical_json
+from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space, to_canonical_json
 from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
 from ..model.errors import InvalidInput, MemoryInteropError
@@ -165,6 +166,9 @@ class LocalEngine:
     def get_head(self, scope: Scope, request: events.GetHead) -> SpaceHead:
         head = self.log.head(scope.space)
         return SpaceHead(head.position, head.last_erasure)
+
+    def get_heads(self, scope: Scope, request: events.GetHeads) -> dict[str, Moment]:
+        return read_heads(self.log, [check_space(space) for space in request.spaces])
 
     def get_cursor(self, scope: Scope, request: events.GetCursor) -> str:
         position = self.log.head(scope.space).position if request.position is None else request.position

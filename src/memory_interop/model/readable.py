@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .json_pieces import PIECE
 from .results import Event, Memory
 from .secrets import MASK, mask_secrets, mask_value
 
@@ -22,6 +23,7 @@ _TOOL_FIELDS = ("tool_call_id", "tool_use_id", "toolResult", "function_response"
 _TAGGED_OUTPUT = re.compile(r"\s*<(?:tool[-_](?:response|result|output)|function[-_]results?)\b")
 # The look-behind keeps this linear: a run is tried from its start only.
 _RUN = re.compile(r"(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/-])[\w+/-]{60,}(?:\r?\n[\w+/-]{60,})*={0,2}", re.ASCII)
+_OUTSIDE_RUNS = re.compile(r"[^\w+/=\r\n:;,.-]", re.ASCII)
 _WORDS = re.compile(r"[a-z]{4,}")
 _WORDY_KEY = re.compile(r"(?![a-f]{8})[^\W\d_]{3,20}(?:[ _./-][^\W\d_]{2,20}){0,4}")
 _BARE_VALUE = 3  # words
@@ -88,7 +90,12 @@ def without_blobs(text: str) -> str:
         is_words = sum(map(len, _WORDS.findall(sample))) > len(sample) // 2
         return run[0] if not run[0].startswith("data:") and (is_words or len(run[0]) <= 128) else "[data]"
 
-    return _RUN.sub(replace, text) if len(text) >= 60 else text
+    # A piece at a time, since a search keeps the interpreter's lock.
+    pieces, start = [], 0
+    while start + PIECE < len(text) and (cut := _OUTSIDE_RUNS.search(text, start + PIECE)):
+        pieces.append(_RUN.sub(replace, text[start : cut.end()]))
+        start = cut.end()
+    return "".join([*pieces, _RUN.sub(replace, text[start:])]) if len(text) >= 60 else text
 
 
 def _has_tool_part(content: Any) -> bool:

@@ -1,7 +1,6 @@
 """An event as a log stores it, and the one function that holds the rules of versions, time and expiry."""
 
 import hashlib
-import json
 import os
 import re
 from dataclasses import make_dataclass
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from .checks import to_canonical_json
 from .errors import InvalidInput, StoreUnavailable
 from .json_form import JsonForm
+from .json_pieces import raw_decode
 from .results import Event, Memory, Ref
 from .times import optional_datetime, to_datetime
 
@@ -86,7 +86,7 @@ class Record(NamedTuple):
     def content(self) -> dict[str, Any]:
         try:
             text = self.body.decode() if self.body else "{}"
-            content, end = _decode(text)
+            content, end = raw_decode(text)
             if end == len(text):
                 return content  # type: ignore[no-any-return]
         except ValueError:
@@ -94,7 +94,6 @@ class Record(NamedTuple):
         raise StoreUnavailable(f"The event at position {self.position} is damaged. Restore a backup.")
 
 
-_decode = json.JSONDecoder().raw_decode  # half the cost of `json.loads`, for a short body
 _EVENT_FIELDS = Record._fields.index("created")
 
 BLANK: dict[str, Any] = {

@@ -8,7 +8,7 @@ from ..model.dumps import check_line
 from ..model.read_records import Reading, Shown, check_shown
 from ..model.results import EventPage, SpaceHead
 from ..model.times import Moment
-from .arguments import AsOf, Name, Number, Position, QueryText, Time, Whole, each
+from .arguments import AsOf, Name, Names, Number, Position, QueryText, Time, Whole, each
 from .base import Request
 
 NameOrEmpty = Annotated[str, Rule(lambda name, what: "" if name in (None, "") else check_name(name, what))]
@@ -16,6 +16,12 @@ NameOrEmpty = Annotated[str, Rule(lambda name, what: "" if name in (None, "") el
 
 class GetHead(Request[SpaceHead], route="GET /head", rights=["read"], for_narrowed=True):
     """Where the space's log ends."""
+
+
+class GetHeads(Request[dict[str, Moment]], route="POST /heads", space="none", answer="heads"):
+    """The last position of each of these spaces, and its time. One request tells which of many have new events."""
+
+    spaces: Names
 
 
 class GetCursor(Request[str], route="GET /cursor", rights=["read"], for_narrowed=True, answer="cursor"):
