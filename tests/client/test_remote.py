@@ -21,6 +21,7 @@ from memory_interop.requests.events import DropReads, GetMoment, ImportEvents, L
 from memory_interop.requests.reads import GetSimilarities, GetVersions
 from memory_interop.requests.writes import Reinstate
 from memory_interop.server.access import Access
+from memory_interop.store import follower
 from memory_interop.testing import FakeBackend
 from memory_interop.transfer import export_log, import_file
 from tests.server.live import serving
@@ -79,12 +80,23 @@ def test_a_revert_whose_answer_is_lost_is_made_once(lossy, store):
     assert store.head() == 8
 
 
-def test_an_open_iterator_hands_out_nothing_that_was_erased_behind_the_servers_back(server, store):
+def test_an_open_iterator_soon_hands_out_nothing_that_was_erased_behind_the_servers_back(server, store, monkeypatch):
+    monkeypatch.setattr(follower, "_TRUSTED_SECONDS", 0)
     store.put_many({"agent_id": "a", "key": key, "value": key} for key in "abc")
     events = server.connect().replay()
     assert next(events).value == "a"
     store.erase("a", "b")
     assert [event.value for event in events] == [None, "c"]
+
+
+def test_a_replay_is_one_request_a_page(server, store, monkeypatch):
+    monkeypatch.setattr(follower, "_TRUSTED_SECONDS", 3600)
+    store.put_many({"agent_id": "a", "key": str(number), "value": number} for number in range(600))
+    store.erase("a", "0")
+    remote, paths = server.connect(), []
+    remote.engine.connection._client.event_hooks["request"].append(lambda request: paths.append(request.url.path))
+    assert list(remote.replay()) == list(store.replay())
+    assert paths == ["/v1/cursor", "/v1/head", *["/v1/events"] * 3]
 
 
 def test_a_revocation_whose_answer_is_lost_is_not_reported_as_failed(lossy, store):

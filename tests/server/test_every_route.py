@@ -35,7 +35,7 @@ OPERATIONS |= {  # those that only the console uses
 NEEDS = {
     "read": """get get_by_id list_memories query count search prompt_block profile briefing
         history get_versions get_head
-        get_cursor get_moment diff
+        get_heads get_cursor get_moment diff
         list_events subscribe export_events reindex record_read list_reads get_similarities""",
     "write": "put remember correct add_messages delete delete_by_id forget touch batch sweep",
     "erase": "erase redact drop_reads",
@@ -70,6 +70,7 @@ class World:
             **{name: {"query": "tune"} for name in ("search", "prompt_block")},
             "batch": {"writes": [{"operation": "delete", **address}]},
             "add_messages": {"messages": [{"role": "user", "content": "hello"}]},
+            "get_heads": {"spaces": ["alice"]},
             "get_versions": {"positions": [1]},
             "create_token": {"grants": [{"space": "alice", "rights": ["read"]}]},
         }

@@ -27,6 +27,7 @@ from ..model.results import (
     Residue,
     SpacePage,
 )
+from ..model.times import Moment
 from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope
 from ..requests.writes import Commit
@@ -128,6 +129,11 @@ class LimitedEngine:
         found = self._engine.diff(scope, request)
         changes = (Change(self._if_readable(change.before), self._if_readable(change.after)) for change in found)
         return [change for change in changes if change.before or change.after]
+
+    def get_heads(self, scope: Scope, request: events.GetHeads) -> dict[str, Moment]:
+        for space in request.spaces:
+            self._need(space, "read")
+        return self._engine.get_heads(scope, request)
 
     def list_events(self, scope: Scope, request: events.ListEvents) -> EventPage:
         page = self._engine.list_events(scope, request)

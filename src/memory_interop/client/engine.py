@@ -1,5 +1,6 @@
 """The engine that asks a server. How each request travels follows from its `Operation`."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -8,9 +9,10 @@ from ..config import Settings
 from ..model.checks import check_number, to_json
 from ..model.errors import DegradedWarning, InvalidInput, MemoryInteropError
 from ..model.json_form import typed
-from ..model.results import Health, Hits, PartHealth
+from ..model.results import Event, Health, Hits, PartHealth
 from ..requests.arguments import LARGEST_PAGE, MOST_ALSO_READ, Paged
 from ..requests.base import R, Request, Scope
+from ..requests.erasures import Erase, Redact
 from ..requests.events import ImportEvents, ListEvents
 from ..requests.reads import GetVersions, Search
 from ..requests.upkeep import GetHealth, Reindex
@@ -21,12 +23,14 @@ Json = dict[str, Any]
 
 _OPTIONS = {"timeout": 60.0, "retry_for": 15.0}  # seconds
 _PART_BYTES = 4 * 1024 * 1024
+_erasure_numbers = itertools.count(1)
 
 
 class RemoteEngine:
     """The server's embedder, backend and clock apply."""
 
     log = None
+    erasures_sent = 0  # changes with each erasure that this process sends, through any store
 
     def __init__(self, settings: Settings) -> None:
         options = settings.backend_options
@@ -51,11 +55,22 @@ class RemoteEngine:
                 result = Hits.best([self._result(part, request) for part in parts], request.top_k)
             case GetHealth():
                 result = self._health(scope, request)
+            case Erase() | Redact() | ImportEvents():
+                try:
+                    result = self._result(scope, request)
+                finally:
+                    RemoteEngine.erasures_sent = next(_erasure_numbers)
             case _:
                 result = self._result(scope, request)
         if isinstance(request, Reindex) and request.progress:
             request.progress(result, result)
         return cast(R, result)
+
+    def page_after(self, space: str, cursor: str) -> tuple[list[Event], str]:
+        """`ListEvents` from a cursor, which the server checks in the same request. Also gives the page's own."""
+        method, path = ListEvents.operation.route.split()
+        answer = self.connection.ask(method, path, {"space": space, "after": cursor})
+        return typed(list[Event], answer["events"]), answer["cursor"]
 
     def close(self) -> None:
         self.connection.close()
