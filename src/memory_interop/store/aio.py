@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_POLL_SECONDS = 0.05
-
 
 async def _to_thread(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     import asyncio  # slow to import, and a program that awaits has it already
@@ -68,7 +66,7 @@ class AsyncEvents(AsyncIterator[Event]):
             if event := polled.result():
                 return event
             if self._follower.is_idle:
-                await asyncio.sleep(_POLL_SECONDS)
+                await self._follower.changed()
         raise StopAsyncIteration
 
     async def aclose(self) -> None:
