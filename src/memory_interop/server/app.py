@@ -6,16 +6,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from importlib import import_module
 
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from .. import __version__
+from ..model.checks import check_count
 from ..store.stores import MemoryStore
 from . import routes
 from .gate import Gate
 from .openapi import describe_access_and_errors
 from .problems import answer_with_problems
 from .service import Service
+from .turns import PER_SPACE
 
 _DESCRIPTION = (
     "One memory that agents of every framework share. Addresses name spaces and ids; keys, queries and filters "
@@ -30,6 +33,7 @@ def create_app(
     rate_limit: float = 1000,
     sweep_every: float | None = 600,
     allow_origins: Sequence[str] = (),
+    requests_per_space: int = PER_SPACE,
 ) -> FastAPI:
     """Returns an ASGI application that serves `store`. The caller still closes the store.
 
@@ -38,15 +42,18 @@ def create_app(
         rate_limit: Requests a second for each token. 0 lifts the limit.
         sweep_every: Seconds between sweeps. With None, nothing is swept or indexed in the background.
         allow_origins: The origins of web pages that may call it. They need a token too.
+        requests_per_space: How many requests of one space run at once. The others wait their turn.
 
     Raises:
         InvalidInput: The store is itself a client of a server.
     """
-    service = Service(store)
+    service = Service(store, check_count(requests_per_space, "requests_per_space", 1))
     modules = [import_module(f"{routes.__name__}.{found.name}") for found in pkgutil.iter_modules(routes.__path__)]
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        threads = to_thread.current_default_thread_limiter()
+        threads.total_tokens = max(threads.total_tokens, service.turns.threads)
         async with AsyncExitStack() as running:
             if sweep_every is not None:
                 running.enter_context(service.upkeep.running(sweep_every))
@@ -72,7 +79,8 @@ def create_app(
             app.router.routes += module.router.routes
     lifespans = [context for module in modules if hasattr(module, "mount") and (context := module.mount(app))]
     open_paths = ["/openapi.json", *(path for module in modules for path in getattr(module, "OPEN_PATHS", ()))]
-    app.add_middleware(Gate, service, open_paths, max_body_bytes, rate_limit)
+    waiting_paths = [path for module in modules for path in getattr(module, "WAITING_PATHS", ())]
+    app.add_middleware(Gate, service, open_paths, waiting_paths, max_body_bytes, rate_limit)
     if allow_origins:  # outside the gate, since a preflight request has no token
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
     answer_with_problems(app)

@@ -1,17 +1,21 @@
-"""Middleware for authentication, rate and size limits, and errors. It refuses a request before reading its body."""
+"""Middleware for authentication, limits, turns and errors. It refuses a request before reading its body."""
 
 import asyncio
 import math
 import time
 import traceback
+from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..model.errors import MemoryInteropError
+from ..model.json_pieces import sharing
 from .access import Token
 from .problems import logger, problem, problem_for
 from .service import Service
@@ -21,16 +25,27 @@ _MOST_ENTRIES = 100_000
 _WRONG_TOKENS_A_SECOND = 10
 
 
+class _TooLarge(HTTPException):
+    """Of this class, so that FastAPI lets it pass."""
+
+
 class Gate:
     """Leaves the caller's `Token` in `scope["auth"]`. An open path that ends in `/` opens all below it."""
 
     def __init__(
-        self, app: ASGIApp, service: Service, open_paths: Sequence[str], max_body_bytes: int, rate_limit: float
+        self,
+        app: ASGIApp,
+        service: Service,
+        open_paths: Sequence[str],
+        waiting_paths: Sequence[str],
+        max_body_bytes: int,
+        rate_limit: float,
     ) -> None:
         self._app = app
         self._service = service
         self._open_paths = frozenset(open_paths)
         self._open_folders = tuple(path for path in open_paths if path.endswith("/") and path != "/")
+        self._waiting_paths = frozenset(waiting_paths)
         self._max_body_bytes = max_body_bytes
         self._rate = rate_limit
         self._requests = _RateLimiter(rate_limit)  # by token
@@ -44,7 +59,7 @@ class Gate:
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
         else:
-            with self._service.telemetry.span(scope):
+            with self._service.telemetry.span(scope), sharing():
                 await self._answer(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,7 +70,7 @@ class Gate:
             message = await receive()
             received += len(message.get("body", b""))
             if received > self._max_body_bytes:
-                raise HTTPException(413, self._too_large())
+                raise _TooLarge(413, self._too_large())
             return message
 
         async def send_and_record(message: Message) -> None:
@@ -66,9 +81,17 @@ class Gate:
             await send(message)
 
         try:
-            refusal = await self._refusal(scope)
-            await (refusal or self._app)(scope, receive_within_limit, send_and_record)
+            path = _path_of(scope)
+            refusal = await self._refusal(scope, path)
+            takes_turn = "auth" in scope and path not in self._waiting_paths
+            await (refusal or (self._in_turn if takes_turn else self._app))(
+                scope, receive_within_limit, send_and_record
+            )
             return
+        except ClientDisconnect:
+            return
+        except _TooLarge as error:
+            failure = problem("limit_exceeded", 413, error.detail)
         except MemoryInteropError as error:
             failure = problem_for(error, scope.get("auth"))
         except Exception as error:
@@ -78,9 +101,26 @@ class Gate:
         if not has_answered:
             await failure(scope, receive, send_and_record)
 
-    async def _refusal(self, scope: Scope) -> Response | None:
+    async def _in_turn(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The body comes first, so that a caller who stalls while sending it holds no turn.
+        unread = deque([await receive()])
+        while unread[-1].get("more_body"):
+            unread.append(await receive())
+        if unread[-1]["type"] == "http.disconnect":
+            raise ClientDisconnect
+
+        async def receive_again() -> Message:
+            return unread.popleft() if unread else await receive()
+
+        space, is_about_tokens = (
+            QueryParams(scope["query_string"]).get("space"),
+            _path_of(scope).startswith("/v1/tokens"),
+        )
+        async with self._service.turns.taken(scope["auth"], space, receive, is_about_tokens=is_about_tokens):
+            await self._app(scope, receive_again, send)
+
+    async def _refusal(self, scope: Scope, path: str) -> Response | None:
         headers = dict(scope["headers"])
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
         if path not in self._open_paths and not path.startswith(self._open_folders):
             secret = bearer_in(headers.get(b"authorization", b"").decode("latin-1"))
             address = (scope.get("client") or [""])[0]
@@ -98,7 +138,9 @@ class Gate:
         """An address with too many wrong tokens gets one look-up at a time, except for tokens accepted before."""
         is_suspect = hash(secret) not in self._accepted and self._wrong_tokens.wait(address)
         async with self._one_at_a_time if is_suspect else nullcontext():
-            token = await self._service.look_up(lambda: self._service.tokens.verify(secret))
+            token = await self._service.look_up(
+                lambda: self._service.tokens.verify(secret), self._service.token_threads
+            )
         if token:
             if len(self._accepted) > _MOST_ENTRIES:
                 self._accepted.clear()
@@ -143,6 +185,10 @@ class _RateLimiter:
             self._full_at = {other: at for other, at in self._full_at.items() if at > now}
         self._full_at[name] = max(self._full_at.get(name, now), now) + 1 / self._rate
         return 0
+
+
+def _path_of(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
 def _slow_down(detail: str, wait: float) -> Response:

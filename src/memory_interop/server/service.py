@@ -1,32 +1,42 @@
 """What a running server shares between its requests. All of it can be lost: the log has the state."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from starlette.concurrency import run_in_threadpool
+from anyio import CapacityLimiter, to_thread
 
 from ..access.engine import LimitedEngine
 from ..access.records import Token
 from ..access.tokens import Tokens
 from ..log.sqlite.connection import IN_MEMORY
 from ..log.sqlite.log import SqliteLog
+from ..model.json_pieces import NeedsThread, hurried
 from ..requests.base import Scope
 from ..store.stores import MemoryStore
 from .console.summaries import Summaries
+from .feeds import Feeds
 from .telemetry import Telemetry
+from .turns import PER_SPACE, Turns
 from .upkeep import Upkeep
 
 T = TypeVar("T")
 
+_TOKEN_THREADS, _PROBE_THREADS = 16, 2
+
 
 class Service:
-    def __init__(self, store: MemoryStore) -> None:
+    def __init__(self, store: MemoryStore, requests_per_space: int = PER_SPACE) -> None:
         self.store = store
         self.tokens = Tokens(store)
         self.upkeep = Upkeep(store)
         self.telemetry = Telemetry()
+        self.turns = Turns(requests_per_space)
+        # Apart from the threads that do the requests' work, which may all be busy.
+        self.token_threads, self.probe_threads = CapacityLimiter(_TOKEN_THREADS), CapacityLimiter(_PROBE_THREADS)
         self.is_stopping = False
         log = self.tokens.engine.log
+        self.feeds = Feeds(log)
         self.summaries = Summaries(log)
         self.tokens.engine.projections.append(self.summaries)
         self._reads_never_wait = isinstance(log, SqliteLog) and log.name != IN_MEMORY
@@ -36,6 +46,14 @@ class Service:
         engine = LimitedEngine(self.tokens, token, self.upkeep.note_change)
         return self.store.view(scope=Scope(space), reader=None, engine=engine)
 
-    async def look_up(self, read: Callable[[], T]) -> T:
-        """Runs a read of a few rows. On SQLite it runs inline, which is faster than switching threads."""
-        return read() if self._reads_never_wait else await run_in_threadpool(read)
+    def stop(self) -> None:
+        """Ends the open feeds, and fails the probe for readiness."""
+        self.is_stopping = True
+        self.feeds.wake_all()
+
+    async def look_up(self, read: Callable[[], T], threads: CapacityLimiter | None = None) -> T:
+        """Runs a read of a few rows. On SQLite it runs inline, which is faster, unless it meets a large value."""
+        if self._reads_never_wait:
+            with suppress(NeedsThread), hurried():
+                return read()
+        return await to_thread.run_sync(read, limiter=threads)

@@ -7,7 +7,7 @@ from datetime import datetime
 from types import UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, cast, get_args, get_origin
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from ..model.checks import Rule
@@ -54,9 +54,10 @@ def shape_of(kind: Any, is_input: bool = False) -> Any:
     if origin in (Union, UnionType):
         return Union[tuple(shape_of(part, is_input) for part in parts)]  # noqa: UP007
     if origin in (list, tuple, Sequence):
-        return list[shape_of(parts[0], is_input)]  # type: ignore[misc]
+        items = list[_item_shape(parts[0], is_input)]  # type: ignore[misc,valid-type]
+        return Annotated[items, Field(fail_fast=True)] if is_input else items
     if origin in (dict, Mapping):
-        return dict[str, shape_of(parts[1], is_input)]  # type: ignore[misc]
+        return dict[str, _item_shape(parts[1], is_input)]  # type: ignore[misc]
     if kind is Write:
         writes = tuple(_write_shape(operation) for operation in WRITES)
         return Annotated[Union[writes], Field(discriminator="operation")]  # noqa: UP007
@@ -89,6 +90,12 @@ def input_field(kind: Any, default: Any) -> Any:
     return NotRequired[
         shape if default in (None, ()) else Annotated[shape, Field(json_schema_extra={"default": default})]
     ]
+
+
+def _item_shape(kind: Any, is_input: bool) -> Any:
+    """pydantic keeps the interpreter's lock until it calls Python, which for a long input must not be at its end."""
+    shape = shape_of(kind, is_input)
+    return Annotated[shape, AfterValidator(lambda item: item)] if is_input else shape
 
 
 @functools.cache

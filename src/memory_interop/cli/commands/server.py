@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Iterator
@@ -19,6 +20,9 @@ from ...store.stores import MemoryStore
 from ..app import Run, command
 from ..arguments import AsClient, seconds
 from ..output import note, print_json
+
+# A request gives up the interpreter's lock dozens of times, and beside a busy thread waits this long to get it back.
+_SWITCH_SECONDS = 0.0005
 
 
 @command(panel="Serve")
@@ -97,6 +101,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     max_body_mib: Annotated[int, typer.Option(min=1, help="The largest request.")] = 64,
     rate_limit: Annotated[float, typer.Option(min=0, help="Requests a second for each token; 0: any.")] = 1000,
+    requests_per_space: Annotated[int, typer.Option(min=1, help="How many of one space run at once.")] = 8,
     sweep_every: Annotated[str, typer.Option(help="The time between sweeps; 0: no background work.")] = "10m",
     origins: Annotated[
         list[str] | None, typer.Option("--allow-origin", help="Let web pages from this origin call it. Repeatable.")
@@ -123,7 +128,9 @@ def serve(
         rate_limit=rate_limit,
         sweep_every=seconds(sweep_every) or None,
         allow_origins=origins or (),
+        requests_per_space=requests_per_space,
     )
+    sys.setswitchinterval(_SWITCH_SECONDS)
     server = Server(app, host, port)
     chosen = os.environ.get("MEMORY_INTEROP_ADMIN_TOKEN", "").strip() or None
     if (chosen or admin_token) and (admin := app.state.service.tokens.first_admin(chosen)) and not chosen:

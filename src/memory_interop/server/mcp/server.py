@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, Literal
 
+from anyio import to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import UnexpectedToolError
@@ -19,6 +20,7 @@ from ...model.errors import MemoryInteropError
 from ...model.secrets import mask_secrets
 from ...store.views import actor_of, stamped
 from .arguments import Schema, as_meant, portable
+from .large_calls import SET_ASIDE, read_arguments
 from .scopes import Scopes
 
 Effect = Literal["reads", "adds", "changes"]
@@ -85,7 +87,11 @@ class MemoryServer(MCPServer):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None) -> Any:
         self._schemas = self._schemas or {tool.name: tool.input_schema for tool in await self.list_tools()}
         if schema := self._schemas.get(name):
-            arguments, known = as_meant(arguments, schema), schema["properties"]
+            request, known = context and context.request_context.request, schema["properties"]
+            if large := getattr(request, "scope", {}).get(SET_ASIDE):
+                arguments = await to_thread.run_sync(read_arguments, large, schema)
+            else:
+                arguments = as_meant(arguments, schema)
             # The SDK drops an argument that it does not know, so a misspelt `as_of` would answer about the present.
             if unknown := sorted(arguments.keys() - known):
                 return _failure(f"{name} has no argument {brief(unknown[0])}. Its arguments are: {', '.join(known)}.")

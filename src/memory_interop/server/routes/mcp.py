@@ -7,13 +7,16 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from fastapi import FastAPI, Request
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.concurrency import run_in_threadpool
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from ...model.checks import brief, check_name, check_space
 from ...model.errors import InvalidInput, PermissionDenied
+from ...model.json_pieces import PIECE
 from ..access import Token
 from ..dependencies import service_of, store_of
+from ..mcp.large_calls import SET_ASIDE, without_arguments
 from ..mcp.scopes import Scopes
 from ..mcp.tools import build_server
 from ..problems import describe
@@ -46,8 +49,9 @@ class _Endpoint:
         scope["scopes"] = _scopes_of(request)
         if (manager := self._managers.get(request.query_params.get("tools"))) is None:
             raise InvalidInput("The only further tools are tools=learning. Leave it out for the usual ones.")
-        # Read here, so that a body over the limit gets our 413 and not the SDK's error.
-        unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
+        if len(body := await request.body()) > PIECE:
+            body, scope[SET_ASIDE] = await run_in_threadpool(without_arguments, body)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()

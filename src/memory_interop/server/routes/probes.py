@@ -1,5 +1,6 @@
 """What an orchestrator and a metrics collector ask. None of it tells anything about a space."""
 
+from anyio import to_thread
 from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -19,12 +20,12 @@ async def check_alive() -> Response:
 
 
 @router.get("/readyz", response_model=Done)
-def check_ready(request: Request) -> Response:
+async def check_ready(request: Request) -> Response:
     """The log answers too. A failed embedder or backend leaves the server ready, as search falls back."""
     service = service_of(request)
     if service.is_stopping:
         raise StoreUnavailable("The server is stopping.")
-    service.tokens.system.head()
+    await to_thread.run_sync(service.tokens.system.head, limiter=service.probe_threads)
     return reply({"status": "ok"})
 
 

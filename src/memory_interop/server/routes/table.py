@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator
-from functools import partial
 from types import NoneType
 from typing import Annotated, Any
 
@@ -36,7 +35,9 @@ class _Readable(Arguments):
 
 def _add_route(kind: type[Request[Any]]) -> None:
     async def endpoint(http: fastapi.Request, body: Any = None, **parameters: Any) -> Response:
-        answer = partial(_answer, kind, http, parameters | (body or {}))
+        def answer() -> Response:  # a look-up may be run twice
+            return _answer(kind, http, parameters | (body or {}))
+
         if kind is GetHead or (kind is Get and not any(map(body.get, _SLOW_GET))):
             return await service_of(http).look_up(answer)
         return await run_in_threadpool(answer)

@@ -1,14 +1,16 @@
 """A log's events: a page of them, and the feed that follows them."""
 
-import asyncio
+import math
 import time
-from collections.abc import AsyncIterator
-from typing import Annotated
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated, TypeVar
 
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive
 
 from ...model.checks import MAX_INTEGER, to_json
 from ...model.cursors import CURSOR_PATTERN, check_after, names_event, position_of
@@ -23,8 +25,10 @@ from ..shapes import answer_shape
 from . import make_router
 
 router = make_router("Timeline")
+WAITING_PATHS = ("/v1/events", "/v1/feed")
 
-_FIRST_POLL, _SLOWEST_POLL = 0.01, 0.2
+T = TypeVar("T")
+
 _KEEP_ALIVE_SECONDS = 15
 _AFTER = "A position or a cursor. Events past it are sent."
 _After = Annotated[int, Field(ge=0, le=MAX_INTEGER)] | Annotated[str, Field(pattern=CURSOR_PATTERN)]
@@ -35,7 +39,7 @@ _FEED = {
     "content": {"text/event-stream": {"schema": {"type": "object", "properties": _FIELDS}}},
 }
 _NOT_BUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-_LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}  # some readers split at these too
+_LINE_BREAKS = {"\x85": b"\\u0085", "\u2028": b"\\u2028", "\u2029": b"\\u2029"}  # some readers split at these too
 
 
 @router.get("/events", response_model=answer_shape("EventPage", events=list[Event], position=int, cursor=str))
@@ -51,8 +55,7 @@ async def list_events(
     gone back.
     """
     watch = _Watch(request, space)
-    events, cursor = await watch.next_page(await watch.start(after), wait)
-    return reply({"events": [event.to_dict() for event in events], "position": position_of(cursor), "cursor": cursor})
+    return await watch.page(check_after(after), time.monotonic() + wait)
 
 
 @router.get("/feed", response_class=StreamingResponse, responses={200: _FEED})
@@ -75,71 +78,97 @@ async def subscribe(
 
 
 class _Watch:
-    """Waits for events without holding a thread, for as long as the caller's token is valid."""
+    """Waits for events without holding a thread or reading the log, for as long as the caller's token is valid."""
 
     def __init__(self, request: Request, space: str) -> None:
         self._service = service_of(request)
         self._store = store_of(request, space)
         self._token = request.auth
+        self._receive = request.receive
         self._secret = bearer_in(request.headers["authorization"])
+        self._round = 0
+        self._token_ends = math.inf
 
     async def start(self, after: int | str | None) -> str:
         given = None if after is None else check_after(after)
-        return await run_in_threadpool(checked_cursor, self._store.engine, self._store.scope, given)
+        return await self._in_turn(partial(checked_cursor, self._store.engine, self._store.scope, given), self._receive)
 
-    async def next_page(self, cursor: str, wait: float) -> tuple[list[Event], str]:
-        """Raises if the log went back."""
-        after, deadline, pause = position_of(cursor), time.monotonic() + wait, _FIRST_POLL
-        while (head := await self._service.look_up(self._checked_head)) == after:
-            if (left := deadline - time.monotonic()) <= 0 or self._service.is_stopping:
-                return [], await self.start(cursor) if wait else cursor
-            await asyncio.sleep(min(pause, left))
-            pause = min(1.3 * pause, _SLOWEST_POLL)
-        return await run_in_threadpool(self._page, cursor, head)
+    async def page(self, after: str, deadline: float) -> Response:
+        def read() -> Response | None:
+            nonlocal after
+            after = checked_cursor(self._store.engine, self._store.scope, after)
+            events, end = self._read(after)
+            if end == after and time.monotonic() < deadline and not self._service.is_stopping:
+                return None
+            return reply({"events": [event.to_dict() for event in events], "position": position_of(end), "cursor": end})
+
+        while (answer := await self._in_turn(read, self._receive)) is None:
+            await self._wait(after, deadline)
+        return answer
 
     async def messages(
         self, cursor: str, agent_ids: list[str] | None, timeout: float | None, as_cursors: bool
     ) -> AsyncIterator[bytes]:
-        def id_line(cursor: str) -> str:
-            return f"id: {cursor if as_cursors else position_of(cursor)}\n"
+        def id_line(cursor: str) -> bytes:
+            return f"id: {cursor if as_cursors else position_of(cursor)}\n".encode()
+
+        def read() -> tuple[bytes, str]:
+            events, end = self._read(cursor)
+            wanted = (event for event in events if agent_ids is None or event.agent_id in agent_ids)
+            return b"".join(id_line(event.cursor) + _data(event) for event in wanted), end
 
         # An id with no data is no event, but a reader that reconnects resumes from it.
-        yield f"{id_line(cursor)}\n".encode()
-        patience = float("inf") if timeout is None else timeout
-        deadline = time.monotonic() + patience
+        yield id_line(cursor) + b"\n"
+        patience = math.inf if timeout is None else timeout
+        deadline, keep_alive = time.monotonic() + patience, time.monotonic() + _KEEP_ALIVE_SECONDS
         with self._service.telemetry.open_feeds.track_inprogress():
             while not self._service.is_stopping:
                 try:
-                    events, end = await self.next_page(cursor, min(_KEEP_ALIVE_SECONDS, deadline - time.monotonic()))
+                    data, end = await self._in_turn(read)
                 except MemoryInteropError as error:
                     # Always a cursor: this is how a failover ends a feed, and the reader is about to resume.
                     problem = bytes(problem_for(error, self._token).body)
                     yield b"event: problem\nid: %b\ndata: %b\n\n" % (cursor.encode(), problem)
                     return
-                if wanted := [event for event in events if agent_ids is None or event.agent_id in agent_ids]:
-                    yield "".join(id_line(event.cursor) + _data(event) for event in wanted).encode()
-                    deadline = time.monotonic() + patience
-                elif end != cursor:
-                    yield f"{id_line(end)}\n".encode()
+                if end != cursor:
+                    yield data or id_line(end) + b"\n"
+                    cursor, keep_alive = end, time.monotonic() + _KEEP_ALIVE_SECONDS
+                    deadline = time.monotonic() + patience if data else deadline
                 elif time.monotonic() >= deadline:
                     return
                 else:
-                    yield b": idle\n\n"
-                cursor = end
+                    while not await self._wait(cursor, min(keep_alive, deadline)) and keep_alive < deadline:
+                        yield b": idle\n\n"
+                        keep_alive = time.monotonic() + _KEEP_ALIVE_SECONDS
 
-    def _page(self, cursor: str, head: int) -> tuple[list[Event], str]:
-        events, reached = self._store.run(ListEvents(after=position_of(cursor)))
-        events = [event for event in events if event.position <= head]
-        reached = max(position_of(cursor), min(reached, head))
+    async def _in_turn(self, work: Callable[[], T], receive: Receive | None = None) -> T:
+        async with self._service.turns.taken(self._token, self._store.space_name, receive):
+            return await run_in_threadpool(work)
+
+    async def _wait(self, cursor: str, until: float) -> bool:
+        """Whether there is cause to read again before that time."""
+        space, seconds = self._store.scope.space, min(until, self._token_ends) - time.monotonic()
+        is_woken = self._service.is_stopping or await self._service.feeds.wait(
+            space, position_of(cursor), self._round, seconds
+        )
+        return is_woken or self._token_ends <= until
+
+    def _read(self, cursor: str) -> tuple[list[Event], str]:
+        """The next events, and the cursor after them. Raises if the token has ended, or the log went back."""
+        # In this order, nothing that was written after a revocation is within the head.
+        self._round, after, head = self._service.feeds.round, position_of(cursor), self._store.head()
+        tokens = self._service.tokens
+        if (token := tokens.verify(self._secret)) is None:
+            raise PermissionDenied("The token has expired or was revoked. Get a new one, and resume.")
+        if token.expires_at:
+            self._token_ends = time.monotonic() + (token.expires_at - tokens.now()).total_seconds()
+        events, reached = self._store.run(ListEvents(after=after)) if head > after else ([], after)
+        events, reached = [event for event in events if event.position <= head], max(after, min(reached, head))
         return events, cursor_after(self._store.engine, self._store.scope, cursor, events, reached)
 
-    def _checked_head(self) -> int:
-        # In this order, nothing that was written after a revocation is within the head that it returns.
-        head = self._store.head()
-        if self._service.tokens.verify(self._secret) is None:
-            raise PermissionDenied("The token has expired or was revoked. Get a new one, and resume.")
-        return head
 
-
-def _data(event: Event) -> str:
-    return f"data: {to_json(event.to_dict()).translate(_LINE_BREAKS)}\n\n"
+def _data(event: Event) -> bytes:
+    data = to_json(event.to_dict()).encode()
+    for character, escape in () if data.isascii() else _LINE_BREAKS.items():
+        data = data.replace(character.encode(), escape)
+    return b"data: %b\n\n" % data
