@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...model.checks import to_json
+from ...model.checks import to_canonical_json, to_json
 from ...model.errors import InvalidInput
 from ...model.readable import readable_text
 from ...model.results import Memory
@@ -41,7 +41,11 @@ def _restored(new: Any, shown: Any, stored: Any) -> Any:
         return {name: _restored(item, shown.get(name), stored.get(name)) for name, item in new.items()}
     if isinstance(new, list) and isinstance(shown, list):
         # Items may have moved, so one is restored only from the single item that it equals.
-        return [stored[shown.index(item)] if shown.count(item) == 1 else _restored(item, None, None) for item in new]
+        places: dict[str, int | None] = {}
+        for place, form in enumerate(map(to_canonical_json, shown)):
+            places[form] = None if form in places else place
+        found = (places.get(to_canonical_json(item)) for item in new)
+        return [_restored(item, None, None) if at is None else stored[at] for item, at in zip(new, found, strict=True)]
     for mask in _MASKS:
         if mask in to_json(new):
             raise InvalidInput(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.checks import MAX_NAME_BYTES
+from ...model.checks import MAX_NAME_BYTES, MAX_QUERY_BYTES
 from ...model.filters import allowed_values
 from ...model.records import Record
 from ..arrays import Mask
@@ -65,7 +65,7 @@ def is_message(record: Record) -> bool:
 
 
 def facets_of(record: Record, content: dict[str, Any], text: str) -> Iterator[int]:
-    yield from exact(text)
+    yield from exact(text) if len(text) <= MAX_QUERY_BYTES else ()
     if is_message(record):
         yield from map(speaker, _name_words(content["context"]))
     if "vector" in content:

@@ -65,6 +65,9 @@ _SOURCE = np.dtype([("position", "<i8"), ("source", "<i8")])
 _DTYPES = (ROW, np.dtype("<u8"), _ENDING, _TOUCH, np.dtype("<i8"), _SOURCE, _SOURCE)
 _SIZES = struct.Struct(f"<{len(_DTYPES)}Q")
 _SHORT = 20  # terms
+# Other threads wait while one call works through a text, so a huge one is cut between words.
+_PIECE_CHARS = 1 << 16
+_PIECE = re.compile(rf".{{1,{_PIECE_CHARS}}}\S*", re.DOTALL)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -136,7 +139,9 @@ def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[float, ...]
     value, context = content["value"], content.get("context", {})
     text = without_blobs(own_text(text_in(content), value, context))
     text = subject_of(record.key, text, context) + text
-    counts = Counter(terms(text))
+    counts = Counter[int]()
+    for piece in _PIECE.finditer(text):
+        counts.update(terms(piece[0]))
     length = sum(count for term, count in counts.items() if term not in STOP_TERMS)
     language, traits = language_of(text, counts), traits_of(text)
     wording = sum({1 << term % 64 for term in counts}) if length <= _SHORT else 0
@@ -157,7 +162,7 @@ def _analyse(record: Record, content: dict[str, Any]) -> tuple[tuple[float, ...]
         digest_text(record.id),
         digest_text(record.session_id or "") if is_message else 0,
         record.version,
-        zlib.crc32(" ".join(sorted(set(_NUMBER.findall(text)))).encode()) >> 1,
+        zlib.crc32(" ".join(sorted(set(_NUMBER.findall(text, 0, _PIECE_CHARS)))).encode()) >> 1,
         length,
         KINDS.index(record.kind or ""),
         bool(text) and not text.isspace(),
