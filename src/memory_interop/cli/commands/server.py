@@ -102,7 +102,7 @@ def serve(
     max_body_mib: Annotated[int, typer.Option(min=1, help="The largest request.")] = 64,
     rate_limit: Annotated[float, typer.Option(min=0, help="Requests a second for each token; 0: any.")] = 1000,
     requests_per_space: Annotated[int, typer.Option(min=1, help="How many of one space run at once.")] = 8,
-    sweep_every: Annotated[str, typer.Option(help="The time between sweeps; 0: no background work.")] = "10m",
+    sweep_every: Annotated[str, typer.Option(help="The time between sweeps; 0: none.")] = "10m",
     origins: Annotated[
         list[str] | None, typer.Option("--allow-origin", help="Let web pages from this origin call it. Repeatable.")
     ] = None,
