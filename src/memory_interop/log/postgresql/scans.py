@@ -1,4 +1,7 @@
-"""Scans, written as reader.py explains."""
+"""Scans, written as reader.py explains.
+
+Each table of a statement has its own `space = ?`, even where a join implies it, so that Citus asks only one shard.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +16,7 @@ AGENT, GIVEN_AGENT = AGENT_PREFIX.format("agent_id"), AGENT_PREFIX.format("?")
 OF_MEMORY = "created > 0 AND created BETWEEN {0} AND {0}"
 _STATE = (
     "SELECT l.current AS state_current, l.current_until AS state_until FROM events l "
-    f"WHERE l.space = e.space AND {OF_MEMORY.format('e.created')} AND l.position <= ? "
+    f"WHERE l.space = ? AND {OF_MEMORY.format('e.created')} AND l.position <= ? "
     "ORDER BY l.created DESC, l.position DESC LIMIT 1"
 )
 _SORT_COLUMNS = {"created": ("created",), "updated": ("position",), "key": ("key", AGENT, "agent_id")}
@@ -67,7 +70,7 @@ class PostgresqlScans(SqlScans):
             f"FROM ({versions}) e CROSS JOIN LATERAL ({_STATE}) s "
             "WHERE state_current = position AND (state_until IS NULL OR state_until > ?)"
         )
-        parameters += (scan.at.position, scan.at.time)
+        parameters += (space, scan.at.position, scan.at.time)
         if scan.expiring_by is not None:
             source += " AND state_until <= ?"
             parameters.append(scan.expiring_by)
