@@ -79,7 +79,7 @@ def clock():
 
 @pytest.fixture(autouse=True)
 def store_kind(request):
-    """What `location` and `open_store` give: sqlite, postgresql, pgbouncer, kurrentdb or http. See groups.SUITES."""
+    """What `location` and `open_store` give: a kind that groups.SUITES names."""
     return getattr(request, "param", "sqlite")
 
 
@@ -94,6 +94,8 @@ def location(store_kind, request, tmp_path):
             return fixture("postgres").new_location()
         case "pgbouncer":
             return fixture("pooled")(fixture("postgres").new_location())
+        case "citus":
+            return fixture("citus_location")
         case "kurrentdb":  # each handle has its own replica, so that two meet only in the streams
             return f"{fixture('url')}store=test_{os.urandom(8).hex()}&replica=:memory:"
     raise ValueError(f"Unknown kind of store: {store_kind}")
@@ -166,6 +168,32 @@ def pooled(postgres):
 
     with pooler(postgres, sessions=3) as through:
         yield through
+
+
+@pytest.fixture(scope="session")
+def own_citus():
+    """A cluster whose nodes a test may stop."""
+    from tests.log.postgresql.citus.cluster import own_cluster
+
+    with own_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def citus(request):
+    """The cluster at MEMORY_INTEROP_TEST_CITUS_URL, or else the tests' own."""
+    from tests.log.postgresql.citus.cluster import URL_VARIABLE, Cluster
+
+    return Cluster(url) if (url := os.environ.get(URL_VARIABLE)) else request.getfixturevalue("own_citus")
+
+
+@pytest.fixture
+def citus_location(citus, monkeypatch):
+    from tests.log.postgresql.citus.cluster import refuse_several_shards
+
+    with citus.new_store() as location:
+        refuse_several_shards(monkeypatch)
+        yield location
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 A group is the tests that need the same environment and servers. Its step in .ci/steps provides those. Files of other
 groups are not imported. In both tables, the longest entry that matches a test decides.
+
+The group `citus` has no step, since conda-forge and Debian have no Citus: see tests/log/postgresql/citus/cluster.py.
 """
 
 import pytest
@@ -23,6 +25,7 @@ GROUPS = {
     "tests/learning/test_litellm.py": "learning",
     "tests/log/kurrentdb": "kurrentdb",
     "tests/log/postgresql": "postgresql",
+    "tests/log/postgresql/citus": "citus",
     "tests/recall/embedders/test_models.py": "embedders",
     "tests/recall/test_recall.py": "recall",
     "tests/server/console/browser": "console",
@@ -40,8 +43,8 @@ GROUPS = {
 }
 
 # Tests that run on several kinds of store: each value of the `store_kind` fixture, and the group that runs it.
-_LOGS = {"sqlite": DEFAULT, "postgresql": "postgresql", "kurrentdb": "kurrentdb"}
-_DIRECT = {"sqlite": DEFAULT, "postgresql": "postgresql"}
+_LOGS = {"sqlite": DEFAULT, "postgresql": "postgresql", "citus": "citus", "kurrentdb": "kurrentdb"}
+_DIRECT = {"sqlite": DEFAULT, "postgresql": "postgresql", "citus": "citus"}
 _POOLED = _DIRECT | {"pgbouncer": "postgresql"}
 _PROCESSES = "tests/engine/test_processes.py"
 SUITES = {

@@ -1,20 +1,21 @@
-"""What Citus asks of the tables, checked on plain PostgreSQL."""
+"""What Citus asks of the tables, checked on plain PostgreSQL so that CI holds each migration to it."""
 
 import re
-from pathlib import Path
 
 from memory_interop import MemoryStore
 
-SCRIPT = (Path(__file__).parents[2] / "deploy" / "citus.sql").read_text()
 
+def test_each_table_of_spaces_has_a_primary_key_and_every_index_starts_with_the_space(postgres):
+    MemoryStore(postgres.url(), embedder="none").close()
 
-def test_the_script_covers_every_table_and_every_index_starts_with_the_space(postgres):
-    with MemoryStore(postgres.url(), embedder="none") as store:
-        store.remember("The tables exist")
-    distributed = set(re.findall(r"create_distributed_table\('(\w+)', 'space'", SCRIPT))
-    copied = set(re.findall(r"create_reference_table\('(\w+)'", SCRIPT))
-    tables = postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'memory_interop'")
-    assert {name for (name,) in tables} == distributed | copied
+    def tables(sql):
+        return {name for (name,) in postgres.sql(f"{sql} table_schema = 'memory_interop'")}
+
+    by_space = tables("SELECT table_name FROM information_schema.columns WHERE column_name = 'space' AND")
+    keyed = "SELECT table_name FROM information_schema.table_constraints WHERE constraint_type = 'PRIMARY KEY' AND"
+    assert tables(keyed) >= by_space  # without one, a shard cannot move under writes
+    # These stay on the coordinator, so no write to a space may need them.
+    others = tables("SELECT table_name FROM information_schema.tables WHERE") - by_space
+    assert others == {"store", "memory_interop_format"}
     indexes = postgres.sql("SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'memory_interop'")
-    assert {table for table, definition in indexes if not re.search(r"btree \(space\b", definition)} <= copied
-    assert {table for table, _ in indexes} >= distributed
+    assert {table for table, definition in indexes if not re.search(r"btree \(space\b", definition)} <= others

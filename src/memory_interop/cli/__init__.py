@@ -18,6 +18,7 @@ _MODULES = {
     "files": "import export publish import-events",
     "coding": "setup hook",
     "upkeep": "copy backup restore verify compact retire-backend recover reindex doctor",
+    "cluster": "distribute",
     "demo": "demo",
     "server": "ui mcp serve",
     "access": "token consent",

@@ -33,12 +33,12 @@ class PostgresServer:
     With `copy_of` it is a standby that has what that server has now, and lags from then on.
     """
 
-    def __init__(self, copy_of=None, **settings):
-        if not os.environ.get(BIN_VARIABLE):
+    def __init__(self, copy_of=None, programs=None, **settings):
+        if not (programs := programs or os.environ.get(BIN_VARIABLE)):
             import pytest
 
             pytest.skip(f"Set {BIN_VARIABLE} to the folder of PostgreSQL's programs.")
-        self.bin = Path(os.environ[BIN_VARIABLE])
+        self.bin = Path(programs)
         self.port = free_port()
         self._copy_of = copy_of
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}

@@ -3,13 +3,15 @@
 It drives libpq's pipeline through `psycopg.pq`: psycopg's cursors cost more than the server's work on a small write.
 """
 
+import contextlib
 import functools
 import itertools
+import math
 import os
 import re
 import selectors
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import psycopg
@@ -22,6 +24,7 @@ from .address import Address
 Statement: TypeAlias = tuple[str, Sequence[Any]]
 
 BEGIN: Statement = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+COMMIT: Statement = ("COMMIT", ())
 
 _MAX_PREPARED = 256
 _SILENCE_SECONDS = 300
@@ -36,10 +39,18 @@ _FIXES = {
     "55P03": "Another process has held this space's lock too long. Try again, or stop that process.",
     "XX": "The database may be damaged. Restore a backup.",
 }
+# What Citus reports when a worker is lost or stopping, or a shard has just moved. A failed commit is its XX000.
+_PASSING_ON_CITUS = ("08", "57P", "25P03", "40P01", "42P01", "XX000")
 
 
 class Disconnected(StoreUnavailable):
     """The server is unreachable or the connection was lost. Any statement that was sent may or may not have run."""
+
+
+class WorkerLost(Disconnected):
+    """The same, between a Citus coordinator and a worker. `worker` is its host and port, if the error names them."""
+
+    worker = ""
 
 
 class Connection:
@@ -59,7 +70,10 @@ class Connection:
             self._prepared: dict[str, bytes] = {}
             self._numbers = itertools.count()
             self._room = 0  # for prepared statements, once the session is known to be ours
-            self._each_transaction: Statement | None = None
+            self._each_transaction: list[Statement] = []
+            self._needs_block = False
+            self._patience: float = _SILENCE_SECONDS
+            self.has_citus = False  # whether the server has loaded it
             self._in_step = True  # every answer has been read
             return
         # Raised out here, with no context: the driver's error holds the password.
@@ -84,17 +98,35 @@ class Connection:
             self.rows(settings.format(local="false"))
             self._room = _MAX_PREPARED
         else:
-            self._each_transaction = settings.format(local="true"), ()
+            self._each_transaction = [(settings.format(local="true"), ())]
+
+    def pass_to_workers(self, settings: dict[str, str]) -> None:
+        """Citus passes on only a SET LOCAL in a transaction block. So from now on, each round trip is in one."""
+        self._each_transaction += [(f"SET LOCAL {name} = '{value}'", ()) for name, value in settings.items()]
+        self._needs_block = True
+
+    @contextlib.contextmanager
+    def patiently(self) -> Iterator[None]:
+        """For statements whose time grows with the store. Keepalives still notice a server that vanishes."""
+        self._patience = math.inf
+        try:
+            yield
+        finally:
+            self._patience = _SILENCE_SECONDS
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self.run([(sql, parameters)])
 
     def run(self, statements: Sequence[Statement]) -> list[Any]:
         """Runs the statements in one round trip, and returns the rows of the last."""
+        is_wrapped = False
         if self._each_transaction and not self.in_transaction:
-            # Without a BEGIN, the statements of one round trip are one transaction.
-            start = 1 if statements[0] == BEGIN else 0
-            statements = [*statements[:start], self._each_transaction, *statements[start:]]
+            if statements[0] == BEGIN:
+                statements = [BEGIN, *self._each_transaction, *statements[1:]]
+            elif is_wrapped := self._needs_block:
+                statements = [BEGIN, *self._each_transaction, *statements, COMMIT]
+            else:  # without a BEGIN, the statements of one round trip are one transaction
+                statements = [*self._each_transaction, *statements]
         self._in_step, self._heard_at = False, time.monotonic()
         try:
             preparing = self._send(statements)
@@ -108,6 +140,8 @@ class Connection:
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
                 raise self._failure(result)
+        if is_wrapped:
+            del results[-2 if preparing[-2] else -1 :]  # the COMMIT, and its preparation
         if not results[-1].ntuples:
             return []
         self._values.set_pgresult(results[-1])
@@ -165,7 +199,7 @@ class Connection:
         # Not one long wait: TLS may hold the end of an answer, of which the socket gives no sign.
         if self._selector.select(_LOOK_SECONDS):
             self._heard_at = time.monotonic()
-        elif time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+        elif time.monotonic() - self._heard_at > self._patience:
             raise self._lost(f"no answer for {_SILENCE_SECONDS} seconds")
         self._libpq.consume_input()
 
@@ -187,6 +221,13 @@ class Connection:
             return self._lost(problem)
         if state in ("25006", "42P01"):  # a new connection may find the new primary, and checks which store it has
             self._in_step = False
+        if self.has_citus and state.startswith(_PASSING_ON_CITUS):
+            lost = WorkerLost(
+                f"Cannot use the cluster at {self._name}: {problem.partition(chr(10))[0].rstrip('.')}. "
+                "Check that its workers are up: `memory-interop doctor` names any that is not."
+            )
+            lost.worker = found[0] if (found := re.search(r"[^\s@]+:\d+", problem)) else ""
+            return lost
         fix = _FIXES.get(state) or _FIXES.get(state[:2], "See the server's log.")
         return StoreUnavailable(f"Cannot use the store at {self._name}: {problem}. {fix}")
 

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
@@ -13,7 +14,7 @@ from ...model.results import Residue
 from .. import checksums
 from ..protocol import Derived, Head, Shrinkage, T
 from ..sql import HEAD_COLUMNS, SqlLog, SqlTransaction
-from . import compaction
+from . import cluster, compaction
 from .address import parse_address
 from .connection import BEGIN, Connection, Disconnected, Statement
 from .pool import Pool
@@ -23,7 +24,11 @@ _POLL_SECONDS = 0.025
 # Derived data can be rebuilt, so skip the fsync, and do not keep a search waiting for the lock.
 _DERIVED_SETTINGS = ("synchronous_commit = off", "lock_timeout = '2s'")
 _COMMIT_ATTEMPTS = 3
-_LOCK = f"SELECT {HEAD_COLUMNS}, pg_current_xact_id()::text FROM spaces WHERE space = ? FOR UPDATE"
+_LOCK = f"SELECT {HEAD_COLUMNS}, tableoid, pg_current_xact_id()::text FROM spaces WHERE space = ? FOR UPDATE"
+# Changes nothing. Citus holds a shard in place for a transaction that writes, but not for one that only locks a row.
+_HOLD_SHARD = "UPDATE spaces SET position = position WHERE space = ? AND position < 0"
+# It names the space so as to run on the worker that gave out the id.
+_STATUS = "SELECT pg_xact_status(x) FROM spaces, CAST(? AS xid8) x WHERE space = ? AND x < pg_current_xact_id()"
 _CREATE = f"INSERT INTO spaces (space, {HEAD_COLUMNS}) VALUES (?, 0, 0, 0, '', ?) ON CONFLICT DO NOTHING"
 
 
@@ -38,8 +43,10 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
         self._connection = connection
         self._unsent: list[Statement] = []
         lock = (_LOCK, (space,))
-        rows = connection.run([BEGIN, *((f"SET LOCAL {setting}", ()) for setting in settings), lock])
-        *head, self.id = (rows or connection.run([(_CREATE, (space, checksums.of_row(space, *Head()))), lock]))[0]
+        start = [BEGIN, *((f"SET LOCAL {setting}", ()) for setting in settings)]
+        rows = connection.run([*start, (_HOLD_SHARD, (space,)), lock] if connection.has_citus else [*start, lock])
+        rows = rows or connection.run([(_CREATE, (space, checksums.of_row(space, *Head()))), lock])
+        *head, self._table, self._id = rows[0]
         self._head = checksums.checked_head(space, head)
         self._has_written = False
 
@@ -71,8 +78,18 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
         stored = later.fetch(self.space, [self.last_appended.position])
         if not (stored and stored[0].is_same_event(self.last_appended)):
             return False
-        status = "SELECT pg_xact_status(x) FROM CAST(? AS xid8) x WHERE x < pg_current_xact_id()"
-        return connection.rows(status, (self.id,)) == [("committed",)]
+        if later._table != self._table:  # the shard has moved, to a worker that knows nothing of the id
+            return True
+        return connection.rows(_STATUS, (self._id, self.space)) == [("committed",)]
+
+
+@dataclass
+class _Watch:
+    """The spaces that one query polls."""
+
+    awaited: Counter[str] = field(default_factory=Counter)
+    positions: dict[str, int] = field(default_factory=dict)
+    next_poll: float = 0
 
 
 class _ProcessState:
@@ -82,9 +99,7 @@ class _ProcessState:
         self.pid = os.getpid()
         self.lock = threading.Lock()
         self.space_locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
-        self.awaited = Counter[str]()
-        self.positions: dict[str, int] = {}
-        self.next_poll = 0.0
+        self.watches: dict[int | None, _Watch] = {}  # by shard
 
 
 class PostgresqlLog(PostgresqlReader, SqlLog):
@@ -112,20 +127,30 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
 
     def wait(self, space: str, after: int, timeout: float) -> None:
         # NOTIFY would make every commit in the database queue for one lock. One query polls for all who wait here.
+        # On a cluster it is one for each shard, so a worker that is down fails only those who wait on it.
         deadline, shared = time.monotonic() + timeout, self._shared()
-        # Refresh the shared position too: the last poll may be from before a failover.
-        shared.positions[space] = position = self.head(space).position
-        if position > after:
+        if (position := self.head(space).position) > after:
             return
+        shard = self._on_cluster(lambda connection: cluster.shard_of(connection, space))
         with shared.lock:
-            shared.awaited[space] += 1
+            watch = shared.watches.setdefault(shard, _Watch())
+            watch.awaited[space] += 1
+            # Refresh the shared position too: the last poll may be from before a failover.
+            watch.positions[space] = position
         try:
-            while shared.positions.get(space, 0) <= after and (left := deadline - time.monotonic()) > 0:
+            while watch.positions.get(space, 0) <= after and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(left, _POLL_SECONDS))
-                self._poll(shared)
+                self._poll(shared, watch)
         finally:
             with shared.lock:
-                shared.awaited -= Counter([space])
+                watch.awaited -= Counter([space])
+
+    def check(self) -> str | None:
+        """Describes the cluster, if there is one. Raises `StoreUnavailable` with all that is amiss in it."""
+        if not (self._pool.has_citus and self._pool.using(cluster.is_installed)):
+            return None
+        layout = self._on_cluster(lambda connection: cluster.checked_layout(connection, self._address))
+        return str(layout or "not distributed, so it is all on the coordinator: see `memory-interop distribute`")
 
     def server_time(self) -> int:
         """The server's clock in microseconds. The store uses it, so that a writer's wrong clock does no harm."""
@@ -136,7 +161,16 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
             "PostgreSQL keeps the old rows in its table and index files until a vacuum reuses their room "
             "(VACUUM FULL rewrites them now), and in its write-ahead log, standbys and backups until those go."
         )
-        return [Residue(f"{self.name}: {reason}", "unavoidable", self.name, reason)]
+        residues: list[str] = [Residue(f"{self.name}: {reason}", "unavoidable", self.name, reason)]
+        try:
+            if not self._on_cluster(lambda connection: cluster.has_old_rows(connection, self._address)):
+                return residues
+            reason = "The coordinator still has the rows from before distribution. Run `memory-interop distribute`."
+        except MemoryInteropError:  # the erasure is committed, and needs its receipt
+            reason = (
+                "The coordinator could not be asked for rows from before distribution. Run `memory-interop doctor`."
+            )
+        return [*residues, Residue(f"{self.name}: {reason}", "log", self.name, reason)]
 
     def shrink(self) -> Shrinkage:
         return compaction.shrink(self._address)
@@ -152,12 +186,18 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
             self._process = _ProcessState()
         return self._process
 
-    def _poll(self, shared: _ProcessState) -> None:
+    def _on_cluster(self, work: Callable[[Connection], T]) -> T | None:
+        """Runs `work` only if the store is distributed."""
+        if not self._pool.has_citus:
+            return None
+        return self._pool.using(lambda each: work(each) if cluster.is_distributed(each, self._address) else None)
+
+    def _poll(self, shared: _ProcessState, watch: _Watch) -> None:
         with shared.lock:
-            if time.monotonic() < shared.next_poll:
+            if time.monotonic() < watch.next_poll:
                 return
-            shared.next_poll, spaces = time.monotonic() + _POLL_SECONDS, list(shared.awaited)
-        shared.positions = dict(self.rows("SELECT space, position FROM spaces WHERE space = ANY(?)", (spaces,)))
+            watch.next_poll, spaces = time.monotonic() + _POLL_SECONDS, list(watch.awaited)
+        watch.positions = dict(self.rows("SELECT space, position FROM spaces WHERE space = ANY(?)", (spaces,)))
 
     def _commit(self, space: str, work: Callable[[SqlTransaction], T], settings: Sequence[str] = ()) -> T:
         def attempt(connection: Connection) -> tuple[T, PostgresqlTransaction | None]:

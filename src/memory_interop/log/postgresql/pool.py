@@ -14,9 +14,10 @@ from ...model.errors import IncompatibleStore, StoreUnavailable
 from ..protocol import T
 from . import schema
 from .address import Address
-from .connection import Connection, Disconnected
+from .connection import Connection, Disconnected, WorkerLost
 
 _RETRY_SECONDS = 0.1
+_OUTAGE_GAP_SECONDS = 15  # longer than an attempt to reach a silent worker
 
 
 class Pool:
@@ -24,10 +25,12 @@ class Pool:
         self._address = address
         self._closed = False
         self._down_since: float | None = None
+        self._outages: dict[str, tuple[float, float]] = {}  # when each worker was first and last found down
         self._all: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._idle: list[Connection] = []
         self._free = threading.Semaphore(address.pool_size)
         self.identity = ""
+        self.has_citus = False
         _pools.add(self)
         self._attempt(lambda _: None)
 
@@ -35,18 +38,23 @@ class Pool:
         """Runs `work` with a connection, and again with a new one if that is lost.
 
         It retries until `reconnect_timeout` after the outage began, or for `retry_for` seconds if that is later. After
-        that each call retries only once, so that calls do not pile up.
+        that each call retries only once, so that calls do not pile up. Each worker of a cluster has its own outages.
         """
-        started, retried = time.monotonic(), False
+        started, retried, worker = time.monotonic(), False, None
         while True:
             try:
                 result = self._attempt(work)
                 self._down_since = None
+                if worker is not None:
+                    self._outages.pop(worker, None)
                 return result
-            except Disconnected:
-                self._drain()  # the idle connections are probably dead too
+            except Disconnected as error:
                 now = time.monotonic()
-                since = self._down_since = self._down_since or now
+                if isinstance(error, WorkerLost):
+                    since = self._note_outage(worker := error.worker, now)
+                else:
+                    self._drain()  # the idle connections are probably dead too
+                    since = self._down_since = self._down_since or now
                 deadline = max(since + self._address.reconnect_timeout, started + (retry_for or 0))
                 if retried and now >= deadline:
                     raise
@@ -61,6 +69,14 @@ class Pool:
         for connection in list(self._all):
             connection.disown()
         self._idle, self._free = [], threading.Semaphore(self._address.pool_size)
+
+    def _note_outage(self, worker: str, now: float) -> float:
+        """Returns when it began. Other workers' answers say nothing of this one, so it is over when failures stop."""
+        since, last = self._outages.get(worker, (now, now))
+        if now - last > max(self._address.reconnect_timeout, _OUTAGE_GAP_SECONDS):
+            since = now
+        self._outages[worker] = since, now
+        return since
 
     def _attempt(self, work: Callable[[Connection], T]) -> T:
         if self._closed:
@@ -94,7 +110,7 @@ class Pool:
         connection = Connection(self._address)
         self._all.add(connection)
         try:
-            schema.configure(connection, self._address)
+            for_workers = schema.configure(connection, self._address)
             if not self.identity:
                 schema.migrate(connection, self._address)
             identity = schema.read_identity(connection, self._address)
@@ -102,10 +118,12 @@ class Pool:
                 raise IncompatibleStore(
                     f"{self._address.name} no longer holds the store that was opened. Open a new MemoryStore."
                 )
+            if for_workers:  # not for a migration, in which one worker may idle for long while another works
+                connection.pass_to_workers(for_workers)
         except BaseException:
             connection.close()
             raise
-        self.identity = identity
+        self.identity, self.has_citus = identity, connection.has_citus
         return connection
 
     def _drain(self) -> None:

@@ -4,6 +4,8 @@ PostgreSQL takes no index hints. When it expects few rows (a new table, or a spa
 index that starts with the space looks equally good. So sorting is disabled, and each query asks for an order that only
 the right index gives. `BETWEEN x AND x` replaces `= x`, which would let the planner drop that column from the order. An
 index that other queries must not use is partial, on an always-true condition that only its own queries state.
+
+Each table has its own `space = ?`, even in a join on the space. Without that, Citus asks every shard.
 """
 
 from collections.abc import Sequence
@@ -59,11 +61,9 @@ class PostgresqlReader(PostgresqlScans, SqlReader):
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
         source, order, parameters = "reads WHERE space = ?", "id", list[Any]([space])
         if memory is not None:
-            shown = (
-                "SELECT recorded_at, agent_id, memories, body, checksum FROM reads WHERE space = s.space AND id = s.id"
-            )
+            shown = "SELECT recorded_at, agent_id, memories, body, checksum FROM reads WHERE space = ? AND id = s.id"
             source = f"shown s CROSS JOIN LATERAL ({shown} LIMIT 1) r WHERE space = ? AND memory = ?"
-            parameters.append(memory)
+            parameters += (space, memory)
         if agent_id is not None:
             source += " AND agent_id > '' AND agent_id BETWEEN ? AND ?"
             order = "agent_id, id" if memory is None else order
