@@ -147,6 +147,13 @@ def test_a_mistyped_schema_is_not_backed_up_as_an_empty_store(location, tmp_path
     assert (result.exit_code, "no events at" in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
 
 
+def test_only_a_database_with_citus_is_distributed(server, location, schema, cli, tmp_path):
+    code, _, notes = cli("distribute")
+    assert (code, "CREATE EXTENSION citus" in notes, relations(server, schema)) == (2, True, [])
+    code, _, notes = cli("distribute", "--location", tmp_path / "memory.db")
+    assert (code, "Only a PostgreSQL store" in notes, list(tmp_path.iterdir())) == (2, True, [])
+
+
 def test_values_of_every_size_cross_tls():
     with PostgresServer(fsync="off") as server:
         request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout server.key -out server.crt"

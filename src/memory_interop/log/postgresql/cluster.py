@@ -4,6 +4,8 @@ The rule is read from the catalog, so it covers the tables of any later format. 
 distributed by it, alongside `spaces`. Any other stays on the coordinator, where opening the store needs no worker.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...model.errors import InvalidInput, StoreUnavailable
@@ -23,6 +25,12 @@ _TABLES = f"""
     FROM pg_class c LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'space'
     LEFT JOIN pg_dist_partition p ON p.logicalrelid = c.oid
     WHERE {_IN_SCHEMA} AND NOT relation_is_a_known_shard(c.oid) ORDER BY c.relname <> 'spaces', c.relname
+"""
+_PLACES = """
+    SELECT (SELECT min(groupid) FROM pg_dist_placement WHERE shardid = shard), array_agg(space)
+    FROM pg_dist_partition, unnest(CAST(? AS text[])) space,
+        get_shard_id_for_distribution_column(logicalrelid, space) shard
+    WHERE logicalrelid = 'spaces'::regclass GROUP BY shard
 """
 # Each node that holds shards of the store, with its answer to _PROBE.
 _NODES = f"""
@@ -87,12 +95,12 @@ def is_distributed(connection: Connection, address: Address) -> bool:
     return is_installed(connection) and bool(connection.rows(sql, (address.schema,)))
 
 
-def shard_of(connection: Connection, space: str) -> int | None:
-    sql = (
-        "SELECT get_shard_id_for_distribution_column(logicalrelid, CAST(? AS text)) FROM pg_dist_partition "
-        "WHERE logicalrelid = 'spaces'::regclass"
-    )
-    return next((int(shard) for (shard,) in connection.rows(sql, (space,))), None)
+def by_worker_and_shard(connection: Connection, spaces: Sequence[str]) -> list[list[list[str]]]:
+    """Groups the spaces. A store that is not distributed is like one worker with one shard."""
+    workers = defaultdict(list)
+    for worker, names in connection.rows(_PLACES, (list(spaces),)) if is_installed(connection) else ():
+        workers[worker].append(names)
+    return list(workers.values()) or [[list(spaces)]]
 
 
 def has_old_rows(connection: Connection, address: Address) -> bool:

@@ -117,8 +117,8 @@ class Connection:
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self.run([(sql, parameters)])
 
-    def run(self, statements: Sequence[Statement]) -> list[Any]:
-        """Runs the statements in one round trip, and returns the rows of the last."""
+    def run(self, statements: Sequence[Statement], wanted: int = 1) -> list[Any]:
+        """Runs the statements in one round trip, and returns the rows of the last `wanted` of them."""
         is_wrapped = False
         if self._each_transaction and not self.in_transaction:
             if statements[0] == BEGIN:
@@ -140,13 +140,15 @@ class Connection:
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
                 raise self._failure(result)
-        if is_wrapped:
-            del results[-2 if preparing[-2] else -1 :]  # the COMMIT, and its preparation
-        if not results[-1].ntuples:
-            return []
-        self._values.set_pgresult(results[-1])
-        rows: list[Any] = self._values.load_rows(0, results[-1].ntuples, tuple)
-        self._values.set_pgresult(None)
+        if is_wrapped or wanted > 1:
+            results = [result for sql, result in zip(preparing, results, strict=True) if not sql]
+            del results[len(results) - is_wrapped :]
+        rows: list[Any] = []
+        for result in results[-wanted:]:
+            if result.ntuples:
+                self._values.set_pgresult(result)
+                rows += self._values.load_rows(0, result.ntuples, tuple)
+                self._values.set_pgresult(None)
         return rows
 
     def close(self) -> None:

@@ -6,17 +6,18 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ...model.errors import MemoryInteropError, StoreUnavailable
 from ...model.results import Residue
+from ...model.times import Moment
 from .. import checksums
 from ..protocol import Derived, Head, Shrinkage, T
 from ..sql import HEAD_COLUMNS, SqlLog, SqlTransaction
 from . import cluster, compaction
 from .address import parse_address
-from .connection import BEGIN, Connection, Disconnected, Statement
+from .connection import BEGIN, Connection, Disconnected, Statement, WorkerLost
 from .pool import Pool
 from .reader import PostgresqlReader
 
@@ -29,6 +30,7 @@ _LOCK = f"SELECT {HEAD_COLUMNS}, tableoid, pg_current_xact_id()::text FROM space
 _HOLD_SHARD = "UPDATE spaces SET position = position WHERE space = ? AND position < 0"
 # It names the space so as to run on the worker that gave out the id.
 _STATUS = "SELECT pg_xact_status(x) FROM spaces, CAST(? AS xid8) x WHERE space = ? AND x < pg_current_xact_id()"
+_HEADS = "SELECT space, position, recorded_at FROM spaces WHERE space = ANY(?)"
 _CREATE = f"INSERT INTO spaces (space, {HEAD_COLUMNS}) VALUES (?, 0, 0, 0, '', ?) ON CONFLICT DO NOTHING"
 
 
@@ -83,15 +85,6 @@ class PostgresqlTransaction(PostgresqlReader, SqlTransaction):
         return connection.rows(_STATUS, (self._id, self.space)) == [("committed",)]
 
 
-@dataclass
-class _Watch:
-    """The spaces that one query polls."""
-
-    awaited: Counter[str] = field(default_factory=Counter)
-    positions: dict[str, int] = field(default_factory=dict)
-    next_poll: float = 0
-
-
 class _ProcessState:
     """State shared by the threads of one process. A forked child makes its own."""
 
@@ -99,7 +92,9 @@ class _ProcessState:
         self.pid = os.getpid()
         self.lock = threading.Lock()
         self.space_locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
-        self.watches: dict[int | None, _Watch] = {}  # by shard
+        self.awaited = Counter[str]()
+        self.positions: dict[str, int] = {}
+        self.next_poll = 0.0
 
 
 class PostgresqlLog(PostgresqlReader, SqlLog):
@@ -126,24 +121,40 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
             return self._commit(space, work)
 
     def wait(self, space: str, after: int, timeout: float) -> None:
-        # NOTIFY would make every commit in the database queue for one lock. One query polls for all who wait here.
-        # On a cluster it is one for each shard, so a worker that is down fails only those who wait on it.
+        # NOTIFY would make every commit in the database queue for one lock. One look polls for all who wait here.
         deadline, shared = time.monotonic() + timeout, self._shared()
-        if (position := self.head(space).position) > after:
+        # Refresh the shared position too: the last poll may be from before a failover.
+        shared.positions[space] = position = self.head(space).position
+        if position > after:
             return
-        shard = self._on_cluster(lambda connection: cluster.shard_of(connection, space))
         with shared.lock:
-            watch = shared.watches.setdefault(shard, _Watch())
-            watch.awaited[space] += 1
-            # Refresh the shared position too: the last poll may be from before a failover.
-            watch.positions[space] = position
+            shared.awaited[space] += 1
         try:
-            while watch.positions.get(space, 0) <= after and (left := deadline - time.monotonic()) > 0:
+            while 0 <= shared.positions.get(space, 0) <= after and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(left, _POLL_SECONDS))
-                self._poll(shared, watch)
+                self._poll(shared)
         finally:
             with shared.lock:
-                watch.awaited -= Counter([space])
+                shared.awaited -= Counter([space])
+
+    def heads(self, spaces: Sequence[str]) -> dict[str, Moment]:
+        """Where each space ends, as a hint for those who wait. It takes a round trip for each worker.
+
+        A space whose worker is down gets the position -1 at once. So only its own readers go on to meet the outage.
+        """
+
+        def look(shards: list[list[str]], connection: Connection) -> list[Any]:
+            try:
+                return connection.run([(_HEADS, (names,)) for names in shards], wanted=len(shards))
+            except WorkerLost:
+                return [(space, -1, 0) for names in shards for space in names]
+
+        heads, workers = dict.fromkeys(spaces, Moment(0, 0)), [[list(spaces)]]
+        if self._pool.has_citus:
+            workers = self._pool.using(lambda connection: cluster.by_worker_and_shard(connection, spaces))
+        for shards in workers:
+            heads.update((space, Moment(*head)) for space, *head in self._pool.using(partial(look, shards)))
+        return heads
 
     def check(self) -> str | None:
         """Describes the cluster, if there is one. Raises `StoreUnavailable` with all that is amiss in it."""
@@ -192,12 +203,12 @@ class PostgresqlLog(PostgresqlReader, SqlLog):
             return None
         return self._pool.using(lambda each: work(each) if cluster.is_distributed(each, self._address) else None)
 
-    def _poll(self, shared: _ProcessState, watch: _Watch) -> None:
+    def _poll(self, shared: _ProcessState) -> None:
         with shared.lock:
-            if time.monotonic() < watch.next_poll:
+            if time.monotonic() < shared.next_poll:
                 return
-            watch.next_poll, spaces = time.monotonic() + _POLL_SECONDS, list(watch.awaited)
-        watch.positions = dict(self.rows("SELECT space, position FROM spaces WHERE space = ANY(?)", (spaces,)))
+            shared.next_poll, spaces = time.monotonic() + _POLL_SECONDS, list(shared.awaited)
+        shared.positions = {space: head.position for space, head in self.heads(spaces).items()}
 
     def _commit(self, space: str, work: Callable[[SqlTransaction], T], settings: Sequence[str] = ()) -> T:
         def attempt(connection: Connection) -> tuple[T, PostgresqlTransaction | None]:

@@ -109,9 +109,9 @@ def refuse_several_shards(monkeypatch):
     """Has Citus fail any statement of this process that needs more than one shard, but for the listing of spaces."""
     setting, run = "citus.multi_task_query_log_level", Connection.run
 
-    def run_or_list(self, statements):
+    def run_or_list(self, statements, wanted=1):
         is_listing = statements[0][0].startswith("SELECT space FROM spaces WHERE position > 0")
-        return run(self, [(f"SET LOCAL {setting} = off", ()), *statements] if is_listing else statements)
+        return run(self, [(f"SET LOCAL {setting} = off", ()), *statements] if is_listing else statements, wanted)
 
     monkeypatch.setitem(schema._ON_CITUS, setting, "error")
     monkeypatch.setattr(Connection, "run", run_or_list)

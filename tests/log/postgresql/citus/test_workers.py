@@ -10,10 +10,10 @@ import psycopg
 import pytest
 
 from memory_interop import MemoryStore, StoreUnavailable
-from memory_interop.log import checksums
+from memory_interop.log import checksums, open_log
 from memory_interop.log.postgresql.log import PostgresqlTransaction
 from memory_interop.transfer import verify_store
-from tests.log.postgresql.citus.cluster import schema_of
+from tests.log.postgresql.citus.cluster import refuse_several_shards, schema_of
 from tests.log.postgresql.proxy import Proxy
 from tests.log.postgresql.test_failures import until, values
 from tests.log.postgresql.test_storage import EVENTS, GROW, calls
@@ -104,6 +104,19 @@ def test_with_a_worker_down_only_its_spaces_fail(citus, location, spaces):
             assert store.space(healthy).erase("a", "k").count == 1
         assert values(store.space(lost)) == ["kept"]
         assert "shards" in store.engine.log.check()
+
+
+def test_the_heads_of_many_spaces_are_read_by_shard_and_wait_for_no_worker(citus, monkeypatch):
+    with citus.new_store(shards=6) as location, connect(location, 600) as store:
+        refuse_several_shards(monkeypatch)
+        log, port, names = open_log(f"{location}&reconnect_timeout=600"), min(citus.workers), list("abcdefghijkl")
+        for number, space in enumerate(names):
+            store.space(space).put_many({"agent_id": "a", "key": str(key), "value": 1} for key in range(number))
+        assert log.heads(names) == {space: log.head(space).moment for space in names}
+        expected = [-1 if citus.place_of(location, space)[1] == port else n for n, space in enumerate(names)]
+        with citus.without(port):
+            assert [head.position for head in log.heads(names).values()] == expected
+        log.close()
 
 
 def test_calls_wait_only_at_the_start_of_a_workers_outage(citus, location, spaces, monkeypatch):
