@@ -61,7 +61,8 @@ def test_no_call_reads_more_on_a_worker_as_the_store_grows(citus, location, monk
             for name, call in calls(store, number * 10_000).items():
                 before = pages_read()
                 call()
-                if not 0 < (read := pages_read() - before) < 250:
+                # A worker plans each time, which reads some pages too. A whole table or index would take over 500.
+                if not 0 < (read := pages_read() - before) < 400:
                     costly[statement, name] = read
     assert costly == {}
 
