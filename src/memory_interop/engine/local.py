@@ -305,11 +305,12 @@ class LocalEngine:
         parts = {name: part for projection in self.projections for name, part in projection.health().items()}
         backend, embedder, space = parts["backend"], parts["embedder"], scope.space
         try:
+            cluster = check() if (check := getattr(self.log, "check", None)) else None
             head = self.log.head(space or SYSTEM_SPACE).position
             spaces = [space] if space else self.list_spaces(scope, upkeep.ListSpaces(limit=None)).spaces
             lag = sum(projection.lag(each) for projection in self.projections for each in spaces)
             detail = f"{space!r} is at position {head:,}" if space else "open"
-            log = PartHealth(name=self.log.name, ok=True, detail=detail)
+            log = PartHealth(name=self.log.name, ok=True, detail=f"{detail}; {cluster}" if cluster else detail)
         except MemoryInteropError as error:
             lag, log = 0, PartHealth(name=self.log.name, ok=False, detail=str(error))
         degraded = not all(part["ok"] for part in parts.values())

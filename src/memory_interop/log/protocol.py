@@ -260,6 +260,12 @@ class Extras(Protocol):
         Without it, erasing a session reads the whole space.
         """
 
+    def check(self) -> str | None:
+        """Describes the log's servers, for a health report. Raises `StoreUnavailable` with all that is amiss in them.
+
+        Without it, a log is well if it gives a space's head.
+        """
+
     def shrink(self) -> Shrinkage:
         """Returns the space that erased and dropped data took to the disk. It changes no record.
 
