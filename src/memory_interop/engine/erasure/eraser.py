@@ -35,7 +35,10 @@ class Eraser:
         if request.user:
             return self._erase_user(space, request.dry_run)
         receipt = self._erase(space, request, kinds)
-        left = users.holdings(self.log, space, self.now()).left_over("erase") if request.is_everything else []
+        left: list[Residue] = []
+        if request.is_everything:
+            with self._noting_failure(left, "Workspaces, tokens and consents could not be looked for."):
+                left += users.holdings(self.log, space, self.now()).left_over("erase")
         return ErasureReceipt.of([receipt], left)
 
     def redact(self, space: str, phrase: Phrase, dry_run: bool) -> ErasureReceipt:
@@ -71,8 +74,19 @@ class Eraser:
 
     def clear(self, erasure: Erasure) -> list[Residue]:
         """Removes the copies that outlive the commit, and returns those that may remain."""
-        in_log = _log_residues(self.log.scrub(erasure.space))
-        return in_log + [residue for projection in self.projections for residue in projection.erase(erasure)]
+        pending = _log_residues(self.log.scrub(erasure.space))
+        for projection in self.projections:
+            with self._noting_failure(pending, "Copies made from the log could not all be removed."):
+                pending += projection.erase(erasure)
+        return pending
+
+    @contextmanager
+    def _noting_failure(self, pending: list[Residue], what: str) -> Iterator[None]:
+        """For a step after the commit, which may need a part of the log that is down. The receipt is still owed."""
+        try:
+            yield
+        except StoreUnavailable as error:
+            pending.append(Residue(f"{what} {error} Then erase again.", "log", self.log.name, f"{what} Erase again."))
 
     def _erase(self, space: str, request: Erase, kinds: frozenset[str] | None = None) -> ErasureReceipt:
         removal = Removal(self.log, space, request, kinds, self.projections, self.appender)
@@ -82,23 +96,32 @@ class Eraser:
             return ErasureReceipt(tuple(plan.whole), (*plan.pending, *left), True, tuple(plan.trimmed))
         with _saying_how_far(removal.whole):
             removal.run()
+        pending: list[Residue] = []
         if request.is_everything:
-            read_audit.drop(self.log, space, None)  # those that showed only other spaces' memories
+            with self._noting_failure(pending, "Some read records could not be removed."):
+                read_audit.drop(self.log, space, None)  # those that showed only other spaces' memories
         erasure = Erasure(space, [*removal.whole, *removal.trimmed], request, removal.events)
-        pending = self.clear(erasure) + _log_residues(removal.pending)
-        pending += undecided(self.log, space, removal.unsure.values())
-        if removal.events and was_interrupted(self.log, space):
-            retry = Erasure(space, [], request.but(ids=None))
-            pending += (residue for projection in self.projections for residue in projection.erase(retry))
+        pending += self.clear(erasure) + _log_residues(removal.pending)
+        with self._noting_failure(pending, "What is left could not be looked for."):
+            pending += undecided(self.log, space, removal.unsure.values())
+            if removal.events and was_interrupted(self.log, space):
+                retry = Erasure(space, [], request.but(ids=None))
+                pending += (residue for projection in self.projections for residue in projection.erase(retry))
         return ErasureReceipt(tuple(removal.whole), tuple(dict.fromkeys(pending)), False, tuple(removal.trimmed))
 
     def _erase_user(self, user: str, dry_run: bool) -> ErasureReceipt:
+        self.log.spaces(f"{user}/")  # if a part of the log is down, this fails before anything has changed
         # Access goes first, so that no token of theirs writes meanwhile.
         pending = [] if dry_run else self._end_access(user)
         workspaces = users.holdings(self.log, user, self.now()).workspaces
         spaces = dict.fromkeys([user, *self.log.spaces(f"{user}/"), *workspaces])
         everything = Erase(everything=True, dry_run=dry_run)
-        return ErasureReceipt.of([self._erase(space, everything) for space in spaces], pending)
+        receipts, gone = list[ErasureReceipt](), list[str]()
+        with _saying_how_far(gone):
+            for space in spaces:
+                receipts.append(self._erase(space, everything))
+                gone += () if dry_run else receipts[-1].ids
+        return ErasureReceipt.of(receipts, pending)
 
     def _end_access(self, user: str) -> list[Residue]:
         """A token that also reaches other spaces stays, without the grants on the user's."""

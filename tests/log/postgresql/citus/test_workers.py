@@ -120,6 +120,22 @@ def test_the_heads_of_many_spaces_are_read_by_shard_and_wait_for_no_worker(citus
         log.close()
 
 
+def test_with_a_worker_down_an_erasure_gives_its_receipt_or_changes_nothing(citus, location, spaces, cli):
+    (port, _), (_, healthy) = spaces.items()
+    assert cli("token", "create", "--grant", f"{healthy}:read")[0] == 0
+    with connect(location, 0) as store:
+        view, log = store.space(healthy), store.engine.log
+        view.put("a", "k", 1)
+        before = log.head("$system"), log.head(healthy)
+        with citus.without(port):
+            with pytest.raises(StoreUnavailable, match="workers are up"):
+                view.erase_user()
+            assert (log.head("$system"), log.head(healthy)) == before
+            receipt = view.erase_space()
+        (left,) = [place for place in receipt.pending if place.is_clearable]
+        assert (receipt.count, "could not be looked for" in left, view.count()) == (1, True, 0)
+
+
 def test_calls_wait_only_at_the_start_of_a_workers_outage(citus, location, spaces, monkeypatch):
     (port, lost), (_, healthy) = spaces.items()
     pauses, sleep = [], time.sleep
