@@ -12,6 +12,8 @@ _MOST_SPACES = 1024  # in one statement
 
 def read_heads(log: LogReader, spaces: Sequence[str]) -> dict[str, Moment]:
     """Each space's last position and its time. They only say where to look, so their checksums are not read."""
+    if own := getattr(log, "heads", None):  # a cluster's log asks each shard by itself
+        return dict(own(spaces))
     if not isinstance(log, SqlReader):
         return {space: log.head(space).moment for space in spaces}
     heads = dict.fromkeys(spaces, Moment(0, 0))
