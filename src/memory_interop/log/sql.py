@@ -1,7 +1,9 @@
 """The tables and statements that every SQL log shares. Parameters are written as `?`."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from ..model.checks import MAX_INTEGER
@@ -159,6 +161,14 @@ class SqlReader(SqlScans):
             "WHERE space = ? AND name = ? AND first BETWEEN ? AND ? ORDER BY first"
         )
         return self.rows(sql, (space, name, first, last))
+
+    def load_derived_at(self, space: str, name: str, firsts: Sequence[int]) -> list[tuple[int, int, bytes]]:
+        """`load_derived` for scattered, ascending positions, in one statement."""
+        sql = (
+            "SELECT first, last, data FROM json_each(?) p CROSS JOIN derived "
+            "WHERE space = ? AND name = ? AND first = p.value"
+        )
+        return sorted(self.rows(sql, (json.dumps(firsts), space, name)), key=itemgetter(0))
 
     def derived_names(self, space: str) -> list[str]:
         names = [""]

@@ -58,6 +58,11 @@ class PostgresqlReader(PostgresqlScans, SqlReader):
         sql = f"SELECT e.* FROM marks p {_EACH} WHERE p.space = ? AND p.mark = ? ORDER BY p.position"
         return self.records(sql, space, space, mark)
 
+    def load_derived_at(self, space: str, name: str, firsts: Sequence[int]) -> list[tuple[int, int, bytes]]:
+        each = "SELECT first, last, data FROM derived WHERE space = ? AND name = ? AND first = p.position LIMIT 1"
+        sql = f"SELECT d.* FROM unnest(CAST(? AS bigint[])) p (position) CROSS JOIN LATERAL ({each}) d"
+        return sorted(self.rows(sql, (list(firsts), space, name)))
+
     def reads(self, space: str, agent_id: str | None, memory: int | None, after: str, limit: int) -> list[ReadRecord]:
         source, order, parameters = "reads WHERE space = ?", "id", list[Any]([space])
         if memory is not None:

@@ -20,7 +20,7 @@ from ..bare_secrets import with_secret_marked
 from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
 from ..text.sentences import LONGEST, sentences
 from . import facets
-from .space_index import load_if_sound, save_if_possible
+from .space_index import load_near, save_if_possible
 
 Passages = NDArray[Any]
 """Rows of `values`, of `square`, their sum of squares, and of `check`, which is set in those that are stored."""
@@ -149,9 +149,7 @@ class StoredVectors:
 
     def load(self, positions: Rows) -> tuple[Rows, Passages]:
         """The sound, stored passages of these ascending positions."""
-        entries = []
-        for run in np.split(positions, np.flatnonzero(np.diff(positions) > 16) + 1) if len(positions) else ():
-            entries += load_if_sound(self._log, self._space, self.name, int(run[0]), int(run[-1]))
+        entries = load_near(self._log, self._space, self.name, positions)
         size = self._layout.itemsize
         blobs = list(map(itemgetter(2), entries))
         counts, left_over = np.divmod(np.fromiter(map(len, blobs), np.int64, len(blobs)), size)
@@ -238,7 +236,8 @@ class Vectorizer:
 
 
 def _among(positions: Rows, others: Rows) -> Mask:
-    return np.isin(positions, others, kind="table")  # the other kind imports `numpy.ma`
+    """`others` are ascending."""
+    return others.take(others.searchsorted(positions), mode="clip") == positions if len(others) else positions < 0
 
 
 def products(left: NDArray[Any], right: NDArray[Any]) -> Scores:
