@@ -34,7 +34,7 @@ OPERATIONS |= {  # those that only the console uses
 
 NEEDS = {
     "read": """get get_by_id list_memories query count search prompt_block profile briefing
-        history get_versions get_head
+        history get_versions get_session_changes get_head
         get_heads get_cursor get_moment diff
         list_events subscribe export_events reindex record_read list_reads get_similarities""",
     "write": "put remember correct add_messages delete delete_by_id forget touch batch sweep",

@@ -37,7 +37,7 @@ from .grants import Grant, Reach
 from .records import Token
 from .requests import ConsentRequest, TokenRequest
 from .tokens import Tokens
-from .transaction import last_version, version_behind
+from .transaction import NarrowedTransaction, last_version, version_behind
 
 Item = TypeVar("Item", bound=Memory | Event)
 
@@ -124,6 +124,12 @@ class LimitedEngine:
 
     def get_versions(self, scope: Scope, request: reads.GetVersions) -> list[Memory]:
         return list(filter(None, map(self._if_readable, self._engine.get_versions(scope, request))))
+
+    def get_session_changes(self, scope: Scope, request: reads.GetSessionChanges) -> reads.SessionChanges:
+        readable, log = self._readable(scope.space), cast(Any, self._engine.log)
+        seen = log if readable.is_whole else cast(Any, NarrowedTransaction(log, scope.space, readable, readable))
+        found = self._engine.get_session_changes(scope, request, seen)
+        return found._replace(changed=found.changed and list(map(self._shown, found.changed)))
 
     def diff(self, scope: Scope, request: reads.Diff) -> list[Change]:
         found = self._engine.diff(scope, request)

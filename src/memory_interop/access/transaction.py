@@ -46,6 +46,7 @@ class NarrowedTransaction:
         self._writable = writable
         # These take positions, which only the checked methods give out.
         self.head, self.fetch, self.trail = real.head, real.fetch, real.trail
+        self.read = real.read  # for a guard, which checks what it finds with `latest`
 
     def latest(self, space: str, memory: tuple[str, str] | int, upto: int = MAX_INTEGER) -> Record | None:
         record = self._real.latest(space, memory, upto)

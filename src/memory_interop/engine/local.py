@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from .. import context
-from ..log import Head, Log, Scan, Transaction
+from ..log import Head, Log, LogReader, Scan, Transaction
 from ..log.heads import read_heads
 from ..log.pages import scan_all
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space, to_canonical_json
@@ -44,7 +44,7 @@ from ..recall.searcher import Searcher
 from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope, Stamp
 from ..requests.writes import Commit, Put
-from . import listings, read_audit, schemas
+from . import listings, read_audit, schemas, session_changes
 from .appender import Appender, current_version, find_named
 from .clock import Timekeeper, present
 from .erasure import compaction
@@ -158,6 +158,14 @@ class LocalEngine:
     def get_versions(self, scope: Scope, request: reads.GetVersions) -> list[Memory]:
         records = (with_secret_marked(self.log, scope.space, r) for r in self.log.fetch(scope.space, request.positions))
         return [to_memory(scope.space, each) for each in records if each.operation == "put" and not each.erased]
+
+    def get_session_changes(
+        self, scope: Scope, request: reads.GetSessionChanges, log: LogReader | None = None
+    ) -> reads.SessionChanges:
+        """`log` is the log as a narrowed token sees it."""
+        head = self.log.head(scope.space)
+        now = self._moment(scope.space, None, head).time
+        return session_changes.since(log or self.log, scope.space, request, head, now)
 
     def diff(self, scope: Scope, request: reads.Diff) -> list[Change]:
         start, end = (self._readable_moment(scope.space, as_of) for as_of in (request.start, request.end))

@@ -39,10 +39,11 @@ from ..model.times import (
 )
 from ..recall.bare_secrets import answers_with_secret
 from ..requests.fingerprints import fingerprint
-from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Put, Reinstate, Touch, Write
+from ..requests.writes import RETRY_KEY_PREFIX, AddMessages, Delete, Guard, Put, Reinstate, Touch, Write
 from .appender import Appender, KeyedWrite, current_version, find_latest, find_named
 from .idempotency import RECEIPT_DIGITS, RECEIPTS, first_results
 from .schemas import validate
+from .session_changes import require_none
 from .sessions import new_messages
 
 _KEY_STEM = 200  # characters of a session's id that go into its messages' keys
@@ -340,6 +341,10 @@ class Writer:
             latest, source, ["run_id"], actor=actor, valid_from=valid_from, expires_at=expires_at
         )
         return [to_memory(self._space, copy)]
+
+    def _guard(self, guard: Guard) -> list[Memory]:
+        require_none(self._log, self._space, guard, self._index)
+        return []
 
     def _add_messages(self, add: AddMessages) -> list[Memory]:
         stored = []

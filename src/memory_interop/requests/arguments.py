@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from ..model import checks
 from ..model.checks import MAX_QUERY_BYTES, Kind, Rule
+from ..model.cursors import check_after
 from ..model.errors import InvalidInput
 from ..model.filters import Filter, check_filter
 from ..model.records import Address
@@ -74,6 +75,14 @@ class Paged(Arguments):
 
     limit: _Limit | None = PAGE
     cursor: Annotated[str, Rule(lambda text, name: checks.check_text(text, name, MAX_QUERY_BYTES))] | None = None
+
+
+class SessionSince(Arguments):
+    """A session's memories of these `kinds`, and the cursor up to which the caller knows them."""
+
+    session_id: Name
+    kinds: Kinds | None = None
+    after: Annotated[str, Rule(lambda cursor, _: check_after(cursor))] | None = None
 
 
 class WithVector(Arguments):

@@ -17,6 +17,7 @@ _ALWAYS = {
     "Touch": "address ttl actor",
     "AddMessages": "messages session_id agent_id mode context ttl actor",
     "Reinstate": "id source seen valid_from expires_at actor",
+    "Guard": "session_id",
 }
 _NEVER = ("agent_id", "key", "id", "idempotency_key", "fingerprint")  # but for those that are listed above
 

@@ -1,7 +1,7 @@
 """The requests that get, list and search memories."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ..model.checks import MAX_INTEGER, MAX_ITEMS, MAX_TOP_K, Rule, brief, check_count, check_list, check_text
 from ..model.errors import InvalidInput
@@ -20,6 +20,7 @@ from .arguments import (
     Paged,
     Position,
     QueryText,
+    SessionSince,
     ValidAt,
     Where,
     Whole,
@@ -225,6 +226,23 @@ class GetVersions(Request[list[Memory]], route="POST /versions", rights=["read"]
     """The versions that were written at these positions, current or not, in order. Erased ones are left out."""
 
     positions: Annotated[Sequence[Position], Rule(_check_positions, limits=_ONE_PAGE)]
+
+
+class SessionChanges(NamedTuple):
+    """Up to `cursor`: the memories that `changed`, oldest first and as they now are, and the ids of those `gone`.
+
+    `changed` is null if the caller must drop all that it has read: there was no cursor or an erasure, the log has gone
+    back, or too much has happened since. Only then can `is_empty` be true, if there is nothing to read.
+    """
+
+    cursor: str
+    changed: list[Memory] | None
+    gone: list[str]
+    is_empty: bool
+
+
+class GetSessionChanges(SessionSince, Request[SessionChanges], route="POST /session-changes", rights=["read"]):
+    """What brings a caller's copy of a session up to date."""
 
 
 class Diff(Request[list[Change]], route="GET /changes", rights=["read"], answer="changes"):

@@ -8,7 +8,7 @@ from ..model.checks import MAX_FILTER_TERMS, Kind, Rule, brief, check_count, che
 from ..model.errors import InvalidInput, LimitExceeded
 from ..model.messages import Message, check_messages
 from ..model.results import Memory, Ref
-from .arguments import Addressed, Json, Name, Object, Seconds, Text, Time, Whole, WithVector, each, one_of
+from .arguments import Addressed, Json, Name, Object, Seconds, SessionSince, Text, Time, Whole, WithVector, each, one_of
 from .base import Arguments, Request
 
 Resolver: TypeAlias = Callable[[Memory, Any], Any]
@@ -159,6 +159,12 @@ class Reinstate(Write):
     seen: Whole
     valid_from: Time | None = None
     expires_at: Time | None = None
+
+
+class Guard(Write, SessionSince):
+    """Writes nothing. It is a version conflict unless the session is known to be as it was at the cursor `after`."""
+
+    operation: ClassVar[str] = "guard"
 
 
 WRITES = {kind.operation: kind for kind in Write.__subclasses__()}
