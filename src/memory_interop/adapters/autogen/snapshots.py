@@ -18,7 +18,7 @@ class RestorableTranscript(Transcript[T]):
     def save(self) -> tuple[list[T], list[tuple[str, str]]]:
         """The items, and the id and signature of each."""
         entries = self.entries(shown=False)
-        return [entry.item for entry in entries], [(_origin(e.memory), self._signature(e)) for e in entries]
+        return [entry.item for entry in entries], [(_origin(e.memory), self._signature(e.row)) for e in entries]
 
     def load(self, items: Iterable[T], sources: Iterable[tuple[str, str]]) -> None:
         """Takes what `save` gave. The caller may have edited the items."""

@@ -90,7 +90,7 @@ class SessionMemory(BaseMemory):
             return None
         # A second transcript, because reading through ours would reset its record of what the agent holds.
         other = Transcript(store, self.transcript.session_id, CODEC, self.transcript.agent_id)
-        return {memory.id: item for memory, item in other.paired(other.entries())}
+        return {memory.id: item for memory, item, _ in other.paired(other.entries())}
 
     def _add(self, added: list[AnyMessage], start: int | None, rewriting: bool) -> None:
         with self._lock:
@@ -125,7 +125,7 @@ class SessionMemory(BaseMemory):
         known = {digest_value(CODEC.dump(item)): item for item in (*(entry.item for entry in self._entries), *given)}
         self._head = self.transcript.store.head()
         entries = self.transcript.paired(self.transcript.entries())
-        self._entries = [Entry(memory, known.get(digest_value(CODEC.dump(item)), item)) for memory, item in entries]
+        self._entries = [e._replace(item=known.get(digest_value(CODEC.dump(e.item)), e.item)) for e in entries]
 
 
 def before_model(ctx: RunContext, change: Callable[[ChatModelStartEvent, EventMeta], Awaitable[None]]) -> None:

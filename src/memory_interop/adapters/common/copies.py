@@ -42,9 +42,13 @@ class Copies:
         return name
 
     def commit(self) -> None:
-        unsaved, self._unsaved = self._unsaved, []
-        if unsaved:
+        if unsaved := self.take():
             self._session.store.put_many(unsaved)
+
+    def take(self) -> list[dict[str, Any]]:
+        """The puts that are prepared, for a caller that commits them itself."""
+        unsaved, self._unsaved = self._unsaved, []
+        return unsaved
 
     def stored(self, kind: str, first: int = 500) -> Iterator[tuple[str, Memory]]:
         """With their names, newest first."""

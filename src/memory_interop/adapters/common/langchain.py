@@ -42,8 +42,12 @@ def _role(item: Any) -> str:
 
 
 def _field(item: Any, name: str) -> Any:
-    if type(item) in (tuple, list) and len(item) == 2:  # a checkpoint turns a tuple into a list
-        item = {"role": item[0], "content": item[1]}
+    if type(item) is dict:
+        return item.get(name)
+    if type(item) in (tuple, list):  # a checkpoint turns a tuple into a list
+        return {"role": item[0], "content": item[1]}.get(name) if len(item) == 2 else None
+    if (extra := getattr(item, "__pydantic_extra__", None)) is not None and "additional_kwargs" in vars(item):
+        return vars(item).get(name, extra.get(name))  # one of LangChain's, which is slow to say that it lacks a field
     return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 

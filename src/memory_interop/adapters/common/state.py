@@ -1,6 +1,6 @@
 """A framework's own records, which are found by the start of their keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -21,13 +21,19 @@ def key_part(text: str) -> str:
 
 
 def records(
-    store: MemoryStore, agent_id: str, prefix: str, filter: FilterSpec | None = None, *, first: int = _LARGEST_PAGE
+    store: MemoryStore,
+    agent_id: str,
+    prefix: str,
+    filter: FilterSpec | None = None,
+    *,
+    first: int = _LARGEST_PAGE,
+    kinds: Sequence[str] = ("state",),
 ) -> Iterator[Memory]:
     """The state under a prefix, highest key first, as of one moment. The first page has `first` records."""
     wanted = all_of({"key_prefix": prefix}, filter)
     cursor, limit = None, first
     while True:
-        page = store.query(wanted, agent_ids=[agent_id], kinds=["state"], order_by="-key", limit=limit, cursor=cursor)
+        page = store.query(wanted, agent_ids=[agent_id], kinds=kinds, order_by="-key", limit=limit, cursor=cursor)
         yield from page
         if (cursor := page.cursor) is None:
             return
@@ -50,9 +56,9 @@ class SessionState:
         record = self.store.get(self.agent_id, key)
         return record if record and record.context.get("session_id") == self.session_id else None
 
-    def records(self, prefix: str, filter: FilterSpec | None = None, *, first: int = _LARGEST_PAGE) -> Iterator[Memory]:
+    def records(self, prefix: str, filter: FilterSpec | None = None, **options: Any) -> Iterator[Memory]:
         own = {**(filter or {}), "context.session_id": self.session_id}
-        return records(self.store, self.agent_id, prefix, own, first=first)
+        return records(self.store, self.agent_id, prefix, own, **options)
 
     def item(self, key: str, value: Any, context: Mapping[str, Any] | None = None, **options: Any) -> dict[str, Any]:
         """The arguments of the `put` that stores a record."""

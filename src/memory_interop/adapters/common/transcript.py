@@ -1,5 +1,6 @@
 """One agent's conversation, kept in the log. Every call blocks, so async callers use a thread."""
 
+import marshal
 import os
 import threading
 from collections import Counter, defaultdict, deque
@@ -16,6 +17,7 @@ from ...model.results import Memory
 from ...requests.writes import AddMessages, Delete, Put, Write
 from ...store.stores import MemoryStore
 from ...store.views import framework_of, in_run, last_erasure, unrecorded
+from .history import Row, whole_history
 from .native import CALL_IDS, first_framework, name_turns, native_of, stored_native, with_native, written_through
 from .state import SessionState
 from .turns import overlap
@@ -40,6 +42,7 @@ class Codec(Generic[T]):
 class Entry(NamedTuple, Generic[T]):
     memory: Memory
     item: T
+    row: Row
 
 
 class Transcript(Generic[T]):
@@ -65,20 +68,24 @@ class Transcript(Generic[T]):
         self._read_last = False  # whether the caller has read since it last wrote
         self._lock = threading.RLock()
 
-    def entries(self, limit: int | None = None, *, shown: bool = True) -> list[Entry[T]]:
-        """The latest `limit` items with their memories, oldest first. Unless they are `shown`, no read is recorded."""
+    def entries(self, limit: int | None = None, *, shown: bool = True, may_return: bool = True) -> list[Entry[T]]:
+        """The latest `limit` items with their memories, oldest first. Unless they are `shown`, no read is recorded.
+
+        `may_return=False` is for a caller that never gives them to `replace`.
+        """
         with self._lock:
-            entries = self._entries(limit, shown)
+            rows = self._rows(limit)
+            entries = self._entries_of(rows, shown)
             self._has_read = self._read_last = True
             if limit is None:
                 self._handed.clear()
-            self._handed.update((entry.memory.id, self._signature(entry)) for entry in entries)
+            self._handed.update({row.memory.id: self._signature(row) for row in rows} if may_return else {})
             return entries
 
     def items(self, limit: int | None = None) -> list[T]:
         """The latest `limit` items. With no limit, unpaired tool calls and results are left out."""
         entries = self.entries(limit)
-        return [item for _, item in (entries if limit else self.paired(entries))]
+        return [entry.item for entry in (entries if limit else self.paired(entries))]
 
     def paired(self, entries: Sequence[Entry[T]]) -> list[Entry[T]]:
         """A whole history without the tool calls that have lost their results, or the reverse, which providers refuse.
@@ -86,19 +93,21 @@ class Transcript(Generic[T]):
         A deletion or an erasure can leave either. Text beside a dropped call stays.
         """
         memories = [entry.memory for entry in entries]
-        answered = {id for memory in memories if _is_result(memory) for id in _call_ids(memory)}
-        last_said = max((place for place, m in enumerate(memories) if m.text and not _is_result(m)), default=0)
+        answered = {id for entry in entries if _is_result(entry.memory) for id in _calls(entry.row)}
+        latest = reversed(range(len(memories)))
+        last_said = next((place for place in latest if memories[place].text and not _is_result(memories[place])), 0)
         kept, is_sent = [], dict[str, bool]()
-        for place, (memory, item) in enumerate(entries):
-            ids = _call_ids(memory)
+        for place, entry in enumerate(entries):
+            memory, ids = entry.memory, _calls(entry.row)
             if _is_result(memory):
                 if all(is_sent[id] if id in is_sent else not _lost_its_call(memory, id, self._quiet) for id in ids):
-                    kept.append(Entry(memory, item))
+                    kept.append(entry)
                 continue
             is_whole = ids <= answered or place >= last_said  # the last calls' results may be yet to come
-            is_sent |= dict.fromkeys(ids, is_whole)
+            for id in ids:
+                is_sent[id] = is_whole
             if is_whole or memory.text:
-                kept.append(Entry(memory, item if is_whole else self._codec.from_memory(memory)))
+                kept.append(entry if is_whole else entry._replace(item=self._codec.from_memory(memory)))
         return kept
 
     def append(self, items: Iterable[T]) -> None:
@@ -155,22 +164,31 @@ class Transcript(Generic[T]):
     def _notes_of(self, session_id: str) -> str:
         return f"transcript/{digest_value([self._framework, session_id])}/"
 
-    def _entries(self, limit: int | None, shown: bool = False) -> list[Entry[T]]:
+    def _entries(self, limit: int | None) -> list[Entry[T]]:
+        return self._entries_of(self._rows(limit), shown=False)
+
+    def _rows(self, limit: int | None) -> list[Row]:
         if limit is not None and check_count(limit, "limit") == 0:
             return []
         hidden = {id for note in self._state.records(f"{self._notes}hidden/") for id in note.value}
         ours = written_through(self._quiet)
         own = {**ours, "agent_id": self.agent_id, "context.role": {"$exists": True}}
         said = {"$not": ours, "context.role": {"$in": ["user", "assistant"]}}
-        memories = self._quiet.query(
-            {"context.session_id": self.session_id, "$or": [own, {**said, "text": {"$ne": ""}}]},
-            kinds=["episodic"],
-            order_by="-created",
-            limit=limit and limit + len(hidden),
-        )
-        latest, store = [m for m in memories if m.id not in hidden][:limit], self.store if shown else self._quiet
-        store.record_read("query", latest, {"context.session_id": self.session_id})
-        return [Entry(memory, self._item(memory, store)) for memory in reversed(latest)]
+        wanted = {"context.session_id": self.session_id, "$or": [own, {**said, "text": {"$ne": ""}}]}
+        if limit is None:
+            rows = whole_history(self._state, wanted)
+        else:
+            latest = self._quiet.query(wanted, kinds=["episodic"], order_by="-created", limit=limit + len(hidden))
+            rows = [Row(memory, self._quiet) for memory in reversed(latest)]
+        return ([row for row in rows if row.memory.id not in hidden] if hidden else rows)[-(limit or 0) :]
+
+    def _entries_of(self, rows: Sequence[Row], shown: bool) -> list[Entry[T]]:
+        store, load = self.store if shown else self._quiet, self._codec.load
+        store.record_read("query", [row.memory for row in reversed(rows)], {"context.session_id": self.session_id})
+        return [
+            Entry(row.memory, load(marshal.loads(row.native)) if row.native else self._item(row.memory, store), row)
+            for row in rows
+        ]
 
     def _item(self, memory: Memory, store: MemoryStore) -> T:
         native = native_of(memory, store)
@@ -181,16 +199,19 @@ class Transcript(Generic[T]):
         messages = (with_native(codec.to_message(item), codec.dump(item), self._quiet, self._state) for item in items)
         return list(filter(None, messages))
 
-    def _signature(self, entry: Entry[T]) -> str:
-        native = stored_native(entry.memory, self._quiet)
-        return digest_value(self._codec.dump(entry.item) if native is None else native)
+    def _signature(self, row: Row) -> str:
+        if row.signature is None:
+            if (native := stored_native(row.memory, self._quiet)) is None:  # another reader's codec may differ
+                return digest_value(self._codec.dump(self._codec.from_memory(row.memory)))
+            row.signature = digest_value(native)
+        return row.signature
 
     def _repeated(self, messages: Sequence[dict[str, Any]], may_be_retry: bool) -> int:
         """How many of one turn's first messages the transcript already has."""
         sent = list(map(signature_of, messages))
         named = [place for place, message in enumerate(messages) if self._codec.has_id(message["native"]["item"])]
         is_turn = bool(messages) and messages[0]["role"] not in ("assistant", "tool")
-        stored = [self._signature(entry) for entry in self._entries(None if named and is_turn else len(sent) + 1)]
+        stored = [self._signature(row) for row in self._rows(None if named and is_turn else len(sent) + 1)]
         repeated = overlap(stored, sent)
         # A repeated exchange is not always a retry, and never is if the caller has just read the history.
         has_calls = any(message["role"] == "tool" or not message["content"] for message in messages[:repeated])
@@ -215,7 +236,7 @@ class Transcript(Generic[T]):
         for entry in stored:
             start = places[-1] + 1 if places else 0
             try:
-                places.append(sent.index(self._signature(entry), start))
+                places.append(sent.index(self._signature(entry.row), start))
             except ValueError:
                 if entry.memory.version == 1:
                     return False
@@ -240,7 +261,7 @@ class Transcript(Generic[T]):
         return True
 
     def _rewrite(self, wanted: list[dict[str, Any]], stored: Sequence[Entry[T]]) -> None:
-        signatures = [self._signature(entry) for entry in stored]
+        signatures = [self._signature(entry.row) for entry in stored]
         kept: list[int] = []
         for message in wanted:
             try:
@@ -295,7 +316,7 @@ class Transcript(Generic[T]):
             name_turns(self.store, results[-1])
         for memory in removed:
             self._handed.pop(memory.id, None)
-            self._removed.add(self._signature(Entry(memory, self._item(memory, self._quiet))))
+            self._removed.add(self._signature(Row(memory, self._quiet)))
         new = {memory.id: signature_of(memory.context) for memory in results[-1]} if added else {}
         self._handed.update(new)
         self._removed.difference_update(new.values())
@@ -310,10 +331,16 @@ def _is_result(memory: Memory) -> bool:
     return memory.context.get("role") == "tool"
 
 
-def _call_ids(memory: Memory) -> set[str]:
+def _calls(row: Row) -> frozenset[str]:
+    if row.calls is None:
+        row.calls = _call_ids(row.memory)
+    return row.calls
+
+
+def _call_ids(memory: Memory) -> frozenset[str]:
     """The calls that a message makes or answers. None, once a correction has replaced its native form."""
     is_native = memory.version == 1 and memory.context.get("role") in ("assistant", "tool")
-    return set(_ids_in(memory.context.get("native"))) if is_native else set()
+    return frozenset(_ids_in(memory.context.get("native")) if is_native else ())
 
 
 def _ids_in(data: Any) -> Iterator[str]:

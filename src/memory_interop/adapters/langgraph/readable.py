@@ -10,11 +10,12 @@ from pydantic_core import to_jsonable_python
 
 from ...model.checks import check_json, to_json
 from ...model.copies import COPIES
-from ...model.messages import BLOCK_END
+from ...model.messages import BLOCK_END, check_messages
 from ...model.names import CHECKPOINTED
 from ...model.readable import without_blobs
 from ...model.results import Memory
 from ...model.texts import text_of
+from ...requests.writes import AddMessages, Delete, Put, Write
 from ..common.copies import LARGE
 from ..common.langchain import all_spoken, content_of, is_message, spoken
 from ..common.revisions import name_turn
@@ -90,32 +91,32 @@ class _Channel:
         """Writes only what has changed. An empty value removes it."""
         key = f"{key_part(self._thread.session_id)}/{key_part(self._name)}"
         pages = {key if number == 1 else f"{key}/{number}": page for number, page in enumerate(_pages(value), 1)}
-        own = {"key_prefix": key, f"context.{CHANNEL}": self._name}
-        stored = {m.key: m.value for m in self._store.query(own, agent_ids=[self._agent_id], kinds=["working"])}
-        with self._store.batch() as batch:
-            for gone in stored.keys() - pages.keys():
-                batch.delete(self._agent_id, gone)
-            for key, page in pages.items():
-                if key not in stored or to_json(stored[key]) != to_json(page):
-                    text = f"{self._name}: {without_blobs(text_of(page))}"
-                    context = self._context | {CHECKPOINTED: True}
-                    batch.put(self._agent_id, key, page, context, kind="working", text=text)
+        stored = {m.key: m.value for m in self._thread.working(key) if m.context.get(CHANNEL) == self._name}
+        writes: list[Write] = [Delete(agent_id=self._agent_id, key=gone) for gone in stored.keys() - pages.keys()]
+        for key, page in pages.items():
+            if key not in stored or to_json(stored[key]) != to_json(page):
+                text, context = f"{self._name}: {without_blobs(text_of(page))}", self._context | {CHECKPOINTED: True}
+                writes.append(
+                    Put(agent_id=self._agent_id, key=key, value=page, context=context, kind="working", text=text)
+                )
+        self._thread.write(writes)
 
     def show_messages(self, messages: Sequence[Any], known: int = 0, earlier: Sequence[Any] | None = None) -> None:
         """Stores the messages but the first `known` and the `earlier` ones. With None, the store finds the new ones."""
         said = self._said(messages[known:])
         if earlier and not all(message["id"] for message in said):
-            copies = self._thread.values.references.copies
+            is_kept = self._thread.values.references.is_kept
             # A run that is under way still holds what has been erased meanwhile.
-            said = [m for m in _added(all_spoken(earlier), said) if all(map(copies.get, m.get(COPIES, ())))]
+            said = [m for m in _added(all_spoken(earlier), said) if all(map(is_kept, m.get(COPIES, ())))]
         if said:
-            self._store.add_messages(
-                said,
+            add = AddMessages(
+                messages=check_messages(said),
                 session_id=self._thread.session_id,
                 agent_id=self._agent_id,
                 mode="transcript" if earlier is None else "append",
                 context=self._context,
             )
+            self._thread.write([add])
         self._name_turns(messages, known)
 
     def show_edits(self, before: Any, after: Sequence[Any]) -> None:
@@ -128,7 +129,10 @@ class _Channel:
         for memory in shown(self._thread) if edited else ():
             if message := edited.get(memory.context.get("message_id", "")):
                 held = {name: message[name] for name in (COPIES, CHECKPOINTED) if name in message}
-                self._store.put(self._agent_id, memory.key, message["content"], memory.context | held)
+                context = memory.context | held
+                self._thread.write(
+                    [Put(agent_id=self._agent_id, key=memory.key, value=message["content"], context=context)]
+                )
 
     def _said(self, messages: Iterable[Any]) -> list[dict[str, Any]]:
         """Each with the name of its copy, or else with a note that the checkpoint has its text."""
@@ -148,6 +152,7 @@ class _Channel:
                 continue
             asked = next((m for m in reversed(messages[:place]) if getattr(m, "type", None) == "human"), None)
             if prompt := spoken(asked):
+                self._thread.require_unguarded()  # the message must be stored before it is looked up
                 turn = {"context.session_id": self._thread.session_id, "context.message_id": prompt["id"]}
                 for memory in self._store.query({**turn, "text": prompt["content"][:LARGE]}, kinds=["episodic"])[-1:]:
                     name_turn(self._store, saved_ids(content)[0], memory)

@@ -26,12 +26,14 @@ from ...model.errors import InvalidInput
 from ...model.results import Memory
 from ...store.stores import MemoryStore
 from ...store.views import delete_all, in_run, in_space, unrecorded
+from ..common.caches import Room
 from ..common.concurrency import threaded
 from ..common.runs import Users
 from ..common.spaces import id_text
 from ..common.state import records, stores_holding
+from .calls import Calls
 from .readable import show_checkpoint, show_copy
-from .references import Names, shown
+from .references import shown
 from .serializer import DataSerializer
 from .thread import CHECKPOINTS, Place, Thread, checkpoints_of
 
@@ -59,7 +61,10 @@ class Saver(BaseCheckpointSaver[int]):
         super().__init__(serde=serde or DataSerializer())
         self.store = store
         self.users = users
-        self._names = functools.lru_cache(_RUNNING_THREADS)(lambda space, thread_id: Names())
+        room = Room()
+        self._calls_of = functools.lru_cache(_RUNNING_THREADS)(
+            lambda space, id: Calls(unrecorded(in_run(in_space(store, space), agent_id, id)), agent_id, id, room)
+        )
         self._agent_id = check_name(agent_id, "agent_id")
         if users.key is None:
             store.require_space()
@@ -68,12 +73,12 @@ class Saver(BaseCheckpointSaver[int]):
         self.exposed = None if expose is True else check_names(expose or (), "expose")
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread = self._thread(config)
-        record = thread.find(*_place(config))
-        found = self._tuple(config, thread, record) if record else None
-        if not _place(config)[0]:
-            thread.values.references.start_run()
-        return found
+        with self._calls(config).reading(self.serde) as thread:
+            record = thread.find(*_place(config))
+            found = self._tuple(config, thread, record) if record else None
+            if not _place(config)[0]:
+                thread.values.references.start_run()
+            return found
 
     def list(
         self,
@@ -95,28 +100,33 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        thread, (namespace, parent_id) = self._thread(config), _place(config)
-        parent = thread.find(namespace, parent_id) if parent_id else None
-        metadata = get_checkpoint_metadata(config, metadata)
-        references = thread.references(parent, checkpoint, new_versions)
-        record = thread.record_of(_place(config), checkpoint, references, metadata)
-        if not namespace:
-            # Before the commit: the next step exposes only what it adds to this checkpoint, so a failure would lose it.
-            show_checkpoint(thread, parent, checkpoint, references, metadata, self.exposed)
-        thread.commit(*record)
-        return self._config(config, thread, namespace, checkpoint["id"])
+        (namespace, parent_id), metadata = _place(config), get_checkpoint_metadata(config, metadata)
+
+        def save(thread: Thread) -> None:
+            parent = thread.find(namespace, parent_id) if parent_id else None
+            references = thread.references(parent, checkpoint, new_versions)
+            record = thread.record_of(_place(config), checkpoint, references, metadata)
+            if not namespace:
+                # Not after the commit: the next step exposes only what it adds to this one, so a failure would lose it.
+                show_checkpoint(thread, parent, checkpoint, references, metadata, self.exposed)
+            thread.add(*record)
+
+        self._calls(config).write(self.serde, save)
+        return self._config(config, _thread_id(config), namespace, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        namespace, id = _place(config)
-        self._thread(config).put_writes(namespace, check_name(id, "checkpoint_id"), writes, task_id, task_path)
+        namespace, id = _place(config)[0], check_name(_place(config)[1], "checkpoint_id")
+        self._calls(config).write(
+            self.serde, lambda thread: thread.put_writes(namespace, id, writes, task_id, task_path), is_repeatable=True
+        )
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        thread = self._thread(config)
-        return thread.delta_history(thread.find(*_place(config)), channels)
+        with self._calls(config).reading(self.serde) as thread:
+            return thread.delta_history(thread.find(*_place(config)), channels)
 
     def delete_thread(self, thread_id: str) -> None:
         self.prune([thread_id], strategy="delete")
@@ -136,9 +146,10 @@ class Saver(BaseCheckpointSaver[int]):
             threads += [self._open(store, id) for id in ids]
         for thread, written in [(thread, thread.written_by(runs)) for thread in threads]:
             delete_all(thread.store, written + [m for m in shown(thread) if m.context.get("run_id") in runs])
-            if latest := thread.find("", None):
-                checkpoint, metadata = thread.checkpoint(latest), thread.metadata(latest)
-                show_checkpoint(thread, None, checkpoint, latest.value["channels"], metadata, self.exposed)
+            left = self._open(thread.store, thread.session_id)  # without what was read of those that went
+            if latest := left.find("", None):
+                checkpoint, metadata = left.checkpoint(latest), left.metadata(latest)
+                show_checkpoint(left, None, checkpoint, latest.value["channels"], metadata, self.exposed)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         if source := self._located(source_thread_id):
@@ -186,17 +197,17 @@ class Saver(BaseCheckpointSaver[int]):
     def _tuple(self, config: RunnableConfig, thread: Thread, record: Memory) -> CheckpointTuple:
         namespace, parent = record.value["namespace"], record.value["parent"]
         return CheckpointTuple(
-            self._config(config, thread, namespace, record.value["id"]),
+            self._config(config, thread.session_id, namespace, record.value["id"]),
             thread.checkpoint(record),
             thread.metadata(record),
-            self._config(config, thread, namespace, parent) if parent else None,
+            self._config(config, thread.session_id, namespace, parent) if parent else None,
             thread.writes(record),
         )
 
-    def _config(self, asked: RunnableConfig, thread: Thread, namespace: str, id: str) -> RunnableConfig:
-        place: dict[str, Any] = {"thread_id": thread.session_id, "checkpoint_ns": namespace, "checkpoint_id": id}
+    def _config(self, asked: RunnableConfig, thread_id: str, namespace: str, id: str) -> RunnableConfig:
+        place: dict[str, Any] = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": id}
         if self.users.key:
-            owned = _OwnedId(thread.session_id)
+            owned = _OwnedId(thread_id)
             owned.user = self._user(asked)
             place |= {"thread_id": owned, self.users.key: owned.user}
         return {"configurable": place}
@@ -215,12 +226,14 @@ class Saver(BaseCheckpointSaver[int]):
         return self.users.template.view(self.store, user_id=self._user(config)) if self.users.key else self.store
 
     def _thread(self, config: RunnableConfig) -> Thread:
-        id = id_text(config.get("configurable", {}).get("thread_id"), "thread_id")
-        return self._open(self.store_for(config), id)
+        return self._calls(config).uncached(self.serde)
+
+    def _calls(self, config: RunnableConfig) -> Calls:
+        id = _thread_id(config)
+        return self._calls_of(self.store_for(config).require_space(), id)
 
     def _open(self, store: MemoryStore, id: str) -> Thread:
-        view = unrecorded(in_run(store, self._agent_id, id))
-        return Thread(view, self._agent_id, id, self.serde, self._names(store.require_space(), id))
+        return self._calls_of(store.require_space(), id).uncached(self.serde)
 
     def _located(self, thread_id: str) -> Thread | None:
         """For the calls in which LangGraph passes no config."""
@@ -238,6 +251,10 @@ class Saver(BaseCheckpointSaver[int]):
         if self.users.key is None:
             return [self.store]
         return stores_holding(self.store, self.users.template, self._agent_id, prefix)
+
+
+def _thread_id(config: RunnableConfig) -> str:
+    return id_text(config.get("configurable", {}).get("thread_id"), "thread_id")
 
 
 def _place(config: RunnableConfig) -> Place:

@@ -23,8 +23,8 @@ class DataSerializer(JsonPlusSerializer):
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         named = _named_types(data[1]) if data[0] == "msgpack" and not self._is_strict else ()
-        allowed = self.with_msgpack_allowlist([name for name in named if _is_data_class(*name)])
-        return JsonPlusSerializer.loads_typed(allowed, data)
+        allowed = [name for name in named if _is_data_class(*name)]
+        return JsonPlusSerializer.loads_typed(self.with_msgpack_allowlist(allowed) if allowed else self, data)
 
 
 def _named_types(packed: bytes) -> set[tuple[str, str]]:

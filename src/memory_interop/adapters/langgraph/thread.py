@@ -6,20 +6,23 @@ value/<thread>/...                           what those refer to
 copy/...                                     the texts that are kept out of them (see references.py)
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, DeltaChannelHistory, PendingWrite
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.constants import START
 
-from ...model.checks import brief
+from ...model.checks import brief, check_name, check_text, to_json
+from ...model.conflicts import VersionConflict
 from ...model.copies import FACT, MESSAGE, PART, copy_key
 from ...model.errors import InvalidInput
 from ...model.results import Memory
+from ...requests.writes import Commit, Guard, Put, Write
 from ...store.stores import MemoryStore
 from ..common.state import SessionState, key_part
-from .references import Names, References
+from .cache import KINDS, Cache
 from .values import CONTEXT, Reference, Values
 
 Place: TypeAlias = tuple[str, str | None]
@@ -27,6 +30,7 @@ Place: TypeAlias = tuple[str, str | None]
 
 CHECKPOINTS = "checkpoint/"
 _KINDS = ("checkpoint", "writes", "value")
+_MOST_WRITES, _MOST_CHARACTERS = 500, 1024 * 1024  # in a guarded commit
 
 
 def checkpoints_of(thread_id: str) -> str:
@@ -39,12 +43,37 @@ def delta_channels(metadata: Mapping[str, Any]) -> Iterable[str]:
 
 
 class Thread(SessionState):
-    """One thread, opened for one call of the checkpointer."""
+    """One thread, opened for one call of the checkpointer.
 
-    def __init__(self, store: MemoryStore, agent_id: str, id: str, serde: SerializerProtocol, names: Names) -> None:
+    If it `is_guarded`, the call takes the cache for current and makes one commit, which raises `VersionConflict` if
+    that was wrong. Otherwise each write is committed as it comes.
+    """
+
+    def __init__(
+        self, store: MemoryStore, agent_id: str, id: str, serde: SerializerProtocol, cache: Cache, is_guarded: bool
+    ) -> None:
         super().__init__(store, agent_id, id)
-        references = References(self, names, isinstance(serde, JsonPlusSerializer))
-        self.values = Values(self, self.prefix("value"), serde, references)
+        self.values = Values(self, self.prefix("value"), serde, cache, guesses=is_guarded)
+        self._cache = cache
+        self._is_guarded = is_guarded
+        self._deferred: list[Write] = []
+        self._records: list[Put] = []
+        self._size = 0
+
+    def get(self, key: str) -> Memory | None:
+        if key in self._cache.records or self._cache.is_whole:
+            return self._cache.records.get(key)
+        record = super().get(key)
+        return self._cache.keep(record) if record and record.kind in KINDS else None
+
+    def records(self, prefix: str, filter: Any = None, **options: Any) -> Iterator[Memory]:
+        found = super().records(prefix, filter, **options)
+        return map(self._cache.keep, found) if prefix.startswith("copy/") else found
+
+    def working(self, prefix: str) -> list[Memory]:
+        """The readable values of channels, under a prefix."""
+        self._cache.read_back(self, prefix, prefix)
+        return [memory for memory in self._cache.under(prefix) if memory.kind == "working"]
 
     def prefix(self, kind: str) -> str:
         """The start of the keys of this thread's "checkpoint", "writes" or "value" records."""
@@ -53,7 +82,7 @@ class Thread(SessionState):
     def find(self, namespace: str, id: str | None) -> Memory | None:
         """With no id, the latest."""
         if id is None:
-            return next(self.checkpoints(namespace), None)
+            return self._cache.highest(self, self._checkpoints(namespace))
         return self.get(self._checkpoints(namespace) + id)
 
     def checkpoints(self, namespace: str | None = None, before: str | None = None) -> Iterator[Memory]:
@@ -92,7 +121,8 @@ class Thread(SessionState):
                 if name not in changed and name in now and now[name] == before.get(name)
             }
         values = checkpoint["channel_values"]
-        return kept | {name: self.values.save(value, name) for name, value in values.items() if name not in kept}
+        new = (name for name in values if name not in kept)
+        return kept | {name: self.values.save(values[name], name, is_passing=name == START) for name in new}
 
     def record_of(
         self, place: Place, checkpoint: Checkpoint, references: dict[str, Reference], metadata: Mapping[str, Any]
@@ -111,18 +141,55 @@ class Thread(SessionState):
 
     def put_writes(self, namespace: str, id: str, writes: Sequence[tuple[str, Any]], task: str, path: str) -> None:
         saved = [
-            [WRITES_IDX_MAP.get(channel, index), channel, self.values.save(value, channel)]
+            [WRITES_IDX_MAP.get(channel, index), channel, self.values.save(value, channel, is_passing=True)]
             for index, (channel, value) in enumerate(writes)
         ]
         value = {"task": task, "path": path, "writes": list({write[0]: write for write in saved}.values())}
-        self.commit(self._writes(namespace, id) + key_part(task), value, on_conflict=self._merged_writes)
+        self.add(self._writes(namespace, id) + key_part(task), value, on_conflict=self._merged_writes)
 
-    def commit(self, key: str, value: Any, **options: Any) -> None:
-        """Stores a record together with the new values that it refers to."""
-        with self.store.batch() as batch:
-            for name, item in self.values.unsaved.items():
-                batch.put(**self.item(name, item, CONTEXT))
-            batch.put(**self.item(key, value, CONTEXT, **options))
+    def add(self, key: str, value: Any, **options: Any) -> None:
+        """Has `commit` store a record."""
+        self._records.append(self._put(key, value, **options))
+
+    def commit(self) -> None:
+        """Stores the records together with the new values that they refer to."""
+        cache, values, references = self._cache, self.values, self.values.references
+        absent = {"expected_version": 0} if self._is_guarded else {}
+        writes = [*(self._put(name, item, **absent) for name, item in values.unsaved.items()), *self._records]
+        if self._is_guarded:
+            copies = [Put(**item) for item in references.copies.take()]
+            # A copy has a value and a text, and is shown as a message too.
+            self._size += sum(3 * len(to_json(copy.value)) for copy in copies)
+            if len(copies) + len(writes) > _MOST_WRITES or self._size > _MOST_CHARACTERS:
+                self.require_unguarded()
+            guard = Guard.unchecked(session_id=self.session_id, kinds=KINDS, after=cache.cursor)
+            whole = [guard, *copies, *self._deferred, *writes]
+            cache.follow(whole, self.store.run(Commit.unchecked(writes=whole)))
+            cache.names |= references.made
+        else:
+            self.write(writes)
+        cache.keep_lists(values.lists)
+
+    def write(self, writes: Sequence[Write]) -> None:
+        """Commits them no later than the call's records, and no sooner than the copies that they name."""
+        if self._is_guarded:
+            self._deferred += writes
+        elif writes:
+            self._cache.is_behind = True
+            self.values.references.copies.commit()
+            self._cache.names |= self.values.references.made
+            self.store.commit(writes)
+
+    def require_unguarded(self) -> None:
+        """For work that takes several commits. A guarded call has written nothing yet, and is made again."""
+        if self._is_guarded:
+            raise VersionConflict("This call needs several commits.")
+
+    def _put(self, key: str, value: Any, **options: Any) -> Put:
+        """A record is made here as shallow JSON, so only its text needs a check: the graph chooses the names in it."""
+        text = check_text(to_json(value), "A checkpoint's record")
+        self._size += len(text)
+        return Put.unchecked(**self.item(check_name(key, "key"), json.loads(text), CONTEXT, **options))
 
     def delta_history(self, record: Memory | None, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
         histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
@@ -195,7 +262,12 @@ class Thread(SessionState):
         return self.values.unpack(record.value["checkpoint"])["channel_versions"]
 
     def _tasks(self, record: Memory) -> Iterator[Memory]:
-        return self.records(self._writes(record.value["namespace"], record.value["id"]))
+        namespace = record.value["namespace"]
+        every, own = f"{self.prefix('writes')}{key_part(namespace)}/", self._writes(namespace, record.value["id"])
+        # The latest checkpoint's writes are last in their namespace, so to read them is to know all later ones too.
+        if self._cache.cursor and record == self.find(namespace, None):
+            self._cache.read_back(self, every, own)
+        return self._cache.under(own) if self._cache.has_all(every, own) else self.records(own)
 
     def _copies(self, *kinds: str) -> list[tuple[str, Memory]]:
         return [named for kind in kinds for named in self.values.references.copies.stored(kind)]

@@ -74,12 +74,12 @@ class SharedSession(SessionABC):
         await await_session_mutation(asyncio.to_thread(self._transcript.clear))
 
     def _items(self, limit: int | None, is_input: bool) -> list[TResponseInputItem]:
-        entries = self._transcript.entries(limit)
+        entries = self._transcript.entries(limit, may_return=False)
         if not is_input:
-            return [item for _, item in entries]
+            return [entry.item for entry in entries]
         # The runner leaves out a lone call itself, and a lone result if the history was cut.
-        whole = {memory.id for memory, _ in self._transcript.paired(entries)}
-        items: list[Any] = [i for m, i in entries if limit or m.id in whole or m.context["role"] != "tool"]
+        whole = {entry.memory.id for entry in self._transcript.paired(entries)}
+        items: list[Any] = [i for m, i, _ in entries if limit or m.id in whole or m.context["role"] != "tool"]
         return _without_lone_reasoning(items)
 
 
