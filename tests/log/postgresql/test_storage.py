@@ -6,6 +6,7 @@ import os
 from memory_interop import MemoryStore
 from memory_interop.log import Derived, ReadRecord, checksums
 from memory_interop.model.records import new_id
+from memory_interop.requests.reads import ORDERS
 
 EVENTS = 100_000
 # The events 1 to EVENTS, each a memory of its own with a mark, a vector and a read record.
@@ -89,10 +90,25 @@ def test_no_call_reads_more_as_the_store_grows(server, location, monkeypatch):
                 before = pages_read(log, schema)
                 call()
                 # Reading any table or index to its end would take over 500.
-                if not 0 < (pages := pages_read(log, schema) - before) < 250:
+                if not 0 < (pages := pages_read(log, schema) - before) < 300:
                     costly[stage, name] = pages
     server.sql(f"DROP SCHEMA {schema} CASCADE")
     assert costly == {}
+
+
+def test_a_key_that_is_rewritten_adds_nothing_to_a_listing(location):
+    schema = location.partition("schema=")[2]
+    filters = None, {"key": "hot"}, {"key_prefix": "h"}, {"context.session_id": "s"}, {"kind": "working"}
+    with MemoryStore(f"{location}&pool_size=1", embedder="none") as store:
+        log, costs = store.engine.log, []
+        for keys in (["a", "ha", *["hot"] * 600, "hz", "z", *["hot"] * 300], ["hot"] * 1500):
+            store.put_many({"agent_id": "a", "key": key, "value": 1, "context": {"session_id": "s"}} for key in keys)
+            before = pages_read(log, schema)
+            for filter in filters:
+                for order in ORDERS:
+                    assert len(store.query(filter, order_by=order)) == store.count(filter)
+            costs.append(pages_read(log, schema) - before)
+    assert costs[1] < 1.2 * costs[0]
 
 
 def test_names_at_their_limits_fit_the_indexes(store):

@@ -1,77 +1,74 @@
 """Scans, written as reader.py explains.
 
 Each table of a statement has its own `space = ?`, even where a join implies it, so that Citus asks only one shard.
+Each join is lateral and has a limit, so it can only be a nested loop, which keeps the walk's order.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
-from ...model.records import Record
 from ..protocol import Scan
-from ..scans import EVENT_COLUMNS, SqlScans, best_index, order_by, starts_with, to_versions
+from ..scans import EVENT_COLUMNS, LEADING_COLUMNS, SqlScans, Values, beyond, order_by
 from .schema import AGENT_PREFIX
 
 NAMES = ", ".join(EVENT_COLUMNS)
 AGENT, GIVEN_AGENT = AGENT_PREFIX.format("agent_id"), AGENT_PREFIX.format("?")
 OF_MEMORY = "created > 0 AND created BETWEEN {0} AND {0}"
-_STATE = (
-    "SELECT l.current AS state_current, l.current_until AS state_until FROM events l "
-    f"WHERE l.space = ? AND {OF_MEMORY.format('e.created')} AND l.position <= ? "
-    "ORDER BY l.created DESC, l.position DESC LIMIT 1"
-)
-_SORT_COLUMNS = {"created": ("created",), "updated": ("position",), "key": ("key", AGENT, "agent_id")}
-_INDEX_COLUMNS = {
-    None: ("position",),
-    "events_by_memory": ("created", "position"),
-    "events_by_key": ("key", AGENT),
-    "events_by_session": ("session_id", "created"),
-    "events_by_text": ("text_digest", "created"),
-}
 
 
 class PostgresqlScans(SqlScans):
-    def scan(self, space: str, scan: Scan, after: Sequence[Any] | None, limit: int) -> list[Record]:
-        source, parameters = self._current_versions(space, scan, after)
-        columns = tuple(column.replace(AGENT, "agent_prefix") for column in _SORT_COLUMNS[scan.order])
-        if (index := best_index(scan)) in ("events_by_session", "events_by_text"):
-            columns = (_INDEX_COLUMNS[index][0], *columns)  # it has one value, but the planner cannot know that
-        sql = f"SELECT {NAMES}, state_until {source} ORDER BY {order_by(columns, scan)} LIMIT ?"
-        return to_versions(space, self.page(sql, (*parameters, limit)))
+    def _next_memory(self, index: str, scan: Scan, condition: str) -> str:
+        within, columns = "created > 0", ["created"]
+        if column := LEADING_COLUMNS.get(index):
+            within, columns = f"{column} BETWEEN :{column} AND :{column}", [column, "created"]
+        return (
+            f"SELECT created FROM events WHERE space = :space AND {within} "
+            f"AND {condition} ORDER BY {order_by(columns, scan)} LIMIT 1"
+        )
 
-    def _current_versions(self, space: str, scan: Scan, after: Sequence[Any] | None = None) -> tuple[str, list[Any]]:
-        """The FROM and WHERE clauses of a scan: the matching versions, each with its memory's state at `scan.at`."""
-        index = best_index(scan)
-        conditions = ["space = ? AND current = position AND key IS NOT NULL AND position <= ?"]
-        parameters: list[Any] = [space, scan.at.position]
+    def _keys(self, scan: Scan, within: str, has_start: bool) -> str:
+        def first(condition: str) -> str:
+            return (
+                f"SELECT key, {AGENT} AS prefix FROM events WHERE space = :space AND {within} {condition} "
+                f"ORDER BY {order_by(['key', AGENT], scan)} LIMIT 1"
+            )
 
-        def require(condition: str, *values: Any) -> None:
-            if None not in values:
-                conditions.append(condition)
-                parameters.extend(values)
+        start = f"AND (key, {AGENT}) {beyond(scan)}= (:start_key, {AGENT_PREFIX.format(':start_agent')})"
+        following = first(f"AND (key, {AGENT}) {beyond(scan)} (w.key, w.prefix)")
+        return (
+            f"({first(start if has_start else '')}) UNION ALL SELECT n.* FROM walk w CROSS JOIN LATERAL ({following}) n"
+        )
 
-        require("key = ?", scan.key)
-        require("session_id BETWEEN ? AND ?", scan.session_id, scan.session_id)
-        require("text_digest BETWEEN ? AND ?", scan.text_digest, scan.text_digest)
-        for column, names in (("agent_id", scan.agent_ids), ("kind", scan.kinds)):
-            require(f"{column} = ANY(?)", None if names is None else list(names))
-        if scan.key_prefix:
-            condition, bounds = starts_with("key", scan.key_prefix)
-            require(condition, *bounds)
-        if index == "events_by_memory":
-            require("created > 0")
-        if after is not None:
-            slots, values = (f"?, {GIVEN_AGENT}, ?", (*after, after[1])) if scan.order == "key" else ("?", after)
-            require(f"({', '.join(_SORT_COLUMNS[scan.order])}) {'<' if scan.descending else '>'} ({slots})", *values)
+    def _walked(self, index: str, scan: Scan) -> str:
+        memories, created = "walk w", "w.created"
+        if index == "events_by_key":
+            # The index has only the start of a long name, which several agents may share.
+            is_whole = AGENT_PREFIX.format("w.prefix || '.'") + " <> w.prefix"
+            entries = (
+                f"SELECT agent_id, created FROM events WHERE space = :space AND key = w.key "
+                f"AND {AGENT} BETWEEN w.prefix AND w.prefix ORDER BY {AGENT} LIMIT CASE WHEN {is_whole} THEN 1 END"
+            )
+            agents = (
+                f"SELECT DISTINCT agent_id, created FROM ({entries}) entries ORDER BY {order_by(['agent_id'], scan)}"
+            )
+            memories, created = f"walk w CROSS JOIN LATERAL ({agents}) m", "m.created"
+        earlier = "SELECT * FROM events WHERE space = :space AND position = s.current AND s.current <> s.position"
+        version = f"SELECT s.* WHERE s.current = s.position UNION ALL {earlier} LIMIT 1"
+        return f"FROM {memories} {_state(created)} CROSS JOIN LATERAL ({version}) e WHERE s.current > 0"
+
+    def _stretch(self, scan: Scan) -> str:
         versions = (
-            f"SELECT *, {AGENT} AS agent_prefix FROM events WHERE {' AND '.join(conditions)} "
-            f"ORDER BY {order_by(_INDEX_COLUMNS[index], scan)}"
+            "SELECT * FROM events WHERE space = :space AND position BETWEEN :low AND :high AND current = position "
+            f"ORDER BY {order_by(['position'], scan)} OFFSET 0"
         )
-        source = (
-            f"FROM ({versions}) e CROSS JOIN LATERAL ({_STATE}) s "
-            "WHERE state_current = position AND (state_until IS NULL OR state_until > ?)"
-        )
-        parameters += (space, scan.at.position, scan.at.time)
-        if scan.expiring_by is not None:
-            source += " AND state_until <= ?"
-            parameters.append(scan.expiring_by)
-        return source, parameters
+        return f"FROM ({versions}) e {_state('e.created')} WHERE s.current = e.position"
+
+    def _among(self, column: str, names: Sequence[str], values: Values) -> str:
+        values[column] = list(names)
+        return f"{column} = ANY(:{column})"
+
+
+def _state(created: str) -> str:
+    return (
+        f"CROSS JOIN LATERAL (SELECT * FROM events WHERE space = :space "
+        f"AND {OF_MEMORY.format(created)} AND position <= :upto ORDER BY created DESC, position DESC LIMIT 1) s"
+    )
