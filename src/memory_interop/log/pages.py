@@ -1,7 +1,8 @@
 """Long reads of a log, a page at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from ..model.errors import StoreUnavailable
@@ -10,6 +11,8 @@ from .protocol import LogReader, Scan, sort_key
 
 PAGE = 512
 
+_FEW = 16
+_SMALL_BYTES = 4 * 1024 * 1024
 _LONG = 128
 _SPARSE = 32  # filter in Python while at least 1 row in 32 matches
 
@@ -22,6 +25,16 @@ def read_between(log: LogReader, space: str, after: int, upto: int) -> Iterator[
             raise StoreUnavailable(f"The log of {space!r} lacks events after position {after}. Restore a backup.")
         yield from records
         after = records[-1].position
+
+
+def fetch_all(log: LogReader, space: str, positions: Iterable[int], first: int = _FEW) -> Iterator[Record]:
+    """Yields the records at `positions`, in that order. It takes more at a time while they prove small."""
+    left, size = iter(positions), min(first, _FEW)
+    while wanted := list(islice(left, size)):
+        records = {record.position: record for record in log.fetch(space, wanted)}
+        yield from (records[position] for position in wanted if position in records)
+        is_small = sum(len(record.body or b"") for record in records.values()) < _SMALL_BYTES
+        size = min(4 * size, PAGE) if is_small else max(1, size // 2)
 
 
 def scan_all(

@@ -1,7 +1,7 @@
 """The one filter language."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,7 +23,10 @@ from .times import check_time, to_iso
 FilterSpec: TypeAlias = Mapping[str, Any]
 Test: TypeAlias = Callable[[Any], bool]
 
-_MISSING = object()
+KEY_PATTERNS = ("key_prefix", "key_regex")
+MISSING = object()
+"""What a filter finds at a path that a memory does not have."""
+
 _MAX_REGEX_SIZE = 1_000_000  # instructions of RE2, in all of a filter's patterns
 _JSON_FIELDS = ("value", "context")
 _FIELDS = tuple(name for name in Memory.__match_args__ if name not in ("derived_from", "vector"))
@@ -52,6 +55,18 @@ class Filter(NamedTuple):
         return self.spec
 
 
+class Condition(NamedTuple):
+    """What a filter asks of one field. `test` takes the field's value, or `MISSING`.
+
+    Among numbers, and among texts, its answer changes only at one of the `operands`, unless `looks_inside` texts.
+    """
+
+    test: Test
+    operands: list[Any]
+    is_range: bool = False
+    looks_inside: bool = False
+
+
 def both(one: Filter | None, other: Filter | None) -> Filter | None:
     """Unlike `all_of`, it does not count the two filters' terms against one limit."""
     if one is None or other is None:
@@ -76,6 +91,33 @@ def allowed_values(condition: Any) -> list[Any] | None:
     if not _is_operators(condition):
         return [condition]
     return [condition["$eq"]] if "$eq" in condition else condition.get("$in")
+
+
+def conditions_in(spec: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each field that a checked filter names, at any depth, with its condition."""
+    for name, item in spec.items():
+        if name in ("$and", "$or", "$not"):
+            for part in [item] if name == "$not" else item:
+                yield from conditions_in(part)
+        else:
+            yield name, item
+
+
+def to_condition(field: str, condition: Any) -> Condition:
+    """From a part of a checked filter. The test of `key_prefix` or `key_regex` takes the key."""
+    if field in KEY_PATTERNS:
+        accepts = _Compiler().key_test(field, condition)
+        return Condition(lambda key: isinstance(key, str) and accepts(key), [], looks_inside=True)
+    used = list(_operators_in(condition))
+    operands = [each for name, operand in used for each in (operand if name in ("$in", "$nin") else [operand])]
+    names = {name for name, _ in used}
+    _, test = _Compiler().condition(field, condition, 0)
+    return Condition(test, operands, not names.isdisjoint(_ORDERINGS), "$contains" in names)
+
+
+def _operators_in(condition: Any) -> Iterator[tuple[str, Any]]:
+    for name, operand in condition.items() if _is_operators(condition) else [("$eq", condition)]:
+        yield from _operators_in(operand) if name == "$not" else [(name, operand)]
 
 
 class _Compiler:
@@ -110,16 +152,16 @@ class _Compiler:
             self._spend(_is_absent(item), depth)
             spec, test = self.filter(item, depth)
             return spec, lambda memory: not test(memory)
-        if name in ("key_prefix", "key_regex"):
+        if name in KEY_PATTERNS:
             self._spend(1, depth)
             text = check_text(item, name, MAX_NAME_BYTES)
-            accepts = self.regex(text) if name == "key_regex" else lambda key: key.startswith(text)
+            accepts = self.key_test(name, text)
             return text, lambda memory: accepts(memory.key)
         read = _reader(name)
-        spec, test = self._condition(name, item, depth)
+        spec, test = self.condition(name, item, depth)
         return spec, lambda memory: test(read(memory))
 
-    def _condition(self, field: str, condition: Any, depth: int) -> tuple[Any, Test]:
+    def condition(self, field: str, condition: Any, depth: int) -> tuple[Any, Test]:
         if not _is_operators(condition):
             return self._operator(field, "$eq", condition, depth)
         return _conjunction({name: self._operator(field, name, item, depth) for name, item in condition.items()})
@@ -129,7 +171,7 @@ class _Compiler:
             raise InvalidInput(f"Unknown operator {brief(name)} on {field!r}. Use one of: {' '.join(_OPERATORS)}.")
         if name == "$not":
             self._spend(0, depth + 1)
-            spec, test = self._condition(field, operand, depth + 1)
+            spec, test = self.condition(field, operand, depth + 1)
             return spec, lambda found: not test(found)
         if name in ("$in", "$nin"):
             if not isinstance(operand, list | tuple | set | frozenset):
@@ -147,7 +189,7 @@ class _Compiler:
             if not isinstance(operand, bool):
                 raise InvalidInput(f"$exists on {field!r} takes true or false, not {brief(operand)}.")
             # A memory's own fields are None when unset; inside JSON, null is a value like any other.
-            absent = _MISSING if field.startswith(_JSON_FIELDS) else None
+            absent = MISSING if field.startswith(_JSON_FIELDS) else None
             return operand, lambda found: (found is not absent) == operand
         wanted = self._operand(field, operand)
         return _plain(wanted), _comparison(field, str(name), wanted)
@@ -160,6 +202,9 @@ class _Compiler:
         if self.size > MAX_VALUE_BYTES:
             raise too_large("The filter", MAX_VALUE_BYTES)
         return plain
+
+    def key_test(self, name: str, text: str) -> Test:
+        return self.regex(text) if name == "key_regex" else lambda key: key.startswith(text)
 
     def regex(self, pattern: str) -> Test:
         import re2
@@ -217,11 +262,11 @@ def _reader(field: str) -> Callable[[Memory], Any]:
         found = getattr(memory, root)
         for step in path:
             if isinstance(found, dict):
-                found = found.get(step, _MISSING)
+                found = found.get(step, MISSING)
             elif isinstance(found, list) and step.isdecimal() and int(step) < len(found):
                 found = found[int(step)]
             else:
-                return _MISSING
+                return MISSING
         return found
 
     return read
