@@ -36,7 +36,8 @@ NEEDS = {
     "read": """get get_by_id list_memories query count search prompt_block profile briefing
         history get_versions get_session_changes get_head
         get_heads get_cursor get_moment diff
-        list_events subscribe export_events reindex record_read list_reads get_similarities""",
+        list_events find_events get_events get_tallies
+        subscribe export_events reindex record_read list_reads get_similarities""",
     "write": "put remember correct add_messages delete delete_by_id forget touch batch sweep",
     "erase": "erase redact drop_reads",
     "admin": "import_events list_demands get_demand get_demand_history grant_demand deny_demand revoke_demand "
@@ -71,7 +72,9 @@ class World:
             "batch": {"writes": [{"operation": "delete", **address}]},
             "add_messages": {"messages": [{"role": "user", "content": "hello"}]},
             "get_heads": {"spaces": ["alice"]},
-            "get_versions": {"positions": [1]},
+            **{name: {"positions": [1]} for name in ("get_versions", "get_events")},
+            "find_events": {"actors": ["owner"]},
+            "get_tallies": {"kinds": ["semantic"]},
             "create_token": {"grants": [{"space": "alice", "rights": ["read"]}]},
         }
         demand = self.granted if name == "collect_token" else self.pending

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
@@ -12,23 +12,23 @@ from ..log.pages import PAGE, read_between, scan_all
 from ..log.protocol import Order, sort_key
 from ..model.checks import MAX_INTEGER, check_choice, check_count, check_name, to_json
 from ..model.errors import InvalidInput
-from ..model.records import Record, session_in, text_digest, to_memory
-from ..model.results import Change, Memory, Page
+from ..model.records import session_in, text_digest, to_memory
+from ..model.results import Change, Page
 from ..model.times import Moment
-from ..recall.bare_secrets import with_secret_marked
+from ..projections.catalog.cache import Catalog
 from ..requests.reads import ORDERS, Query, Selection
 from .appender import current_version
+from .selection import Selector
 
 
-def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
+def list_page(log: LogReader, catalog: Catalog, space: str, query: Query, at: Moment) -> Page:
     order_by, limit, offset, cursor = query.order_by, query.limit, query.offset, query.cursor
     after, before = None, 0
     if cursor is not None:
         (at, before, order_by, after), offset = _read_cursor(log, space, cursor), 0
     scan = replace(_scan_for(query, at), order=cast(Order, order_by.removeprefix("-")), descending=order_by[0] == "-")
-    records = scan_all(log, space, scan, after, PAGE if limit is None else offset + limit + 1, before)
-    marked = (with_secret_marked(log, space, record) for record in records)
-    matches = islice(_matching(space, marked, query), offset, None)
+    selector = Selector(log, catalog, space, scan, query.filter)
+    matches = islice(selector.matches(after, PAGE if limit is None else offset + limit + 1, before), offset, None)
     listed = list(islice(matches, limit))
     page = Page(memory for _, memory in listed)
     if listed and limit is not None and next(matches, None):
@@ -37,12 +37,8 @@ def list_page(log: LogReader, space: str, query: Query, at: Moment) -> Page:
     return page
 
 
-def count(log: LogReader, space: str, selection: Selection, at: Moment) -> int:
-    scan = _scan_for(selection, at)
-    if selection.filter is None:
-        return log.count(space, scan)
-    records = scan_all(log, space, replace(scan, order="key") if scan.key_prefix else scan)
-    return sum(1 for _ in _matching(space, records, selection))
+def count(log: LogReader, catalog: Catalog, space: str, selection: Selection, at: Moment) -> int:
+    return Selector(log, catalog, space, _scan_for(selection, at), selection.filter).count()
 
 
 def diff(log: LogReader, space: str, start: Moment, end: Moment) -> list[Change]:
@@ -80,13 +76,6 @@ def _scan_for(selection: Selection, at: Moment) -> Scan:
         key_prefix=required("key_prefix"),
         session_id=session_in({"session_id": required("context.session_id")}),
     )
-
-
-def _matching(space: str, records: Iterator[Record], selection: Selection) -> Iterator[tuple[Record, Memory]]:
-    for record in records:
-        memory = to_memory(space, record)
-        if selection.filter is None or selection.filter.matches(memory):
-            yield record, memory
 
 
 def _read_cursor(log: LogReader, space: str, cursor: str) -> tuple[Moment, int, str, Sequence[Any]]:

@@ -9,9 +9,8 @@ from itertools import islice
 from typing import Any
 
 from .. import context
-from ..log import Head, Log, LogReader, Scan, Transaction
+from ..log import Head, Log, LogReader, Transaction
 from ..log.heads import read_heads
-from ..log.pages import scan_all
 from ..model.checks import MAX_INTEGER, SYSTEM_SPACE, check_space, to_canonical_json
 from ..model.cursors import make_cursor, went_back
 from ..model.dumps import to_dump
@@ -23,6 +22,7 @@ from ..model.records import REDACT, to_event, to_memory, valid_version
 from ..model.results import (
     Change,
     ErasureReceipt,
+    Event,
     EventPage,
     Health,
     HistoryPage,
@@ -38,13 +38,14 @@ from ..model.results import (
 from ..model.schemas import compile_schema
 from ..model.times import Clock, Moment, check_ttl, optional_micros, to_datetime, to_micros
 from ..projections.base import Projection
+from ..projections.catalog.cache import Catalog
 from ..recall.bare_secrets import with_secret_marked
 from ..recall.scene import Source
 from ..recall.searcher import Searcher
 from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope, Stamp
 from ..requests.writes import Commit, Put
-from . import listings, read_audit, schemas, session_changes
+from . import expiries, listings, lookups, read_audit, schemas, session_changes, tallies
 from .appender import Appender, current_version, find_named
 from .clock import Timekeeper, present
 from .erasure import compaction
@@ -64,12 +65,15 @@ _COMPACTOR = Stamp(actor="$compact")
 
 
 class LocalEngine:
-    def __init__(self, log: Log, clock: Clock | None, searcher: Searcher, projections: list[Projection]) -> None:
+    def __init__(
+        self, log: Log, clock: Clock | None, searcher: Searcher, catalog: Catalog, projections: list[Projection]
+    ) -> None:
         self.log = log
         self.location = log.name
         self.projections = projections
         self.embedder_name = searcher.embedder_name
         self._searcher = searcher
+        self._catalog = catalog
         self._time = Timekeeper(log, clock)
         self._worker = Worker(log, projections)
         searcher.on_backlog = self._worker.catch_up
@@ -145,10 +149,11 @@ class LocalEngine:
         return self._searcher.similarities(request.query, request.texts)
 
     def query(self, scope: Scope, request: reads.Query) -> Page:
-        return listings.list_page(self.log, scope.space, request, self._readable_moment(scope.space, request.as_of))
+        at = self._readable_moment(scope.space, request.as_of)
+        return listings.list_page(self.log, self._catalog, scope.space, request, at)
 
     def count(self, scope: Scope, request: reads.Count) -> int:
-        return listings.count(self.log, scope.space, request, self._readable_moment(scope.space, request.as_of))
+        return listings.count(self.log, self._catalog, scope.space, request, self._readable_moment(scope.space, request.as_of))
 
     def history(self, scope: Scope, request: reads.History) -> HistoryPage:
         latest, most = find_named(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1
@@ -194,6 +199,15 @@ class LocalEngine:
             self.log.wait(scope.space, request.after, request.wait)
         page = [to_event(scope.space, record) for record in self.log.read(scope.space, request.after, _PAGE)]
         return EventPage(page, page[-1].position if page else request.after)
+
+    def find_events(self, scope: Scope, request: events.FindEvents) -> list[int]:
+        return lookups.find(self.log, self._catalog, scope.space, request)
+
+    def get_events(self, scope: Scope, request: events.GetEvents) -> list[Event]:
+        return lookups.events_at(self.log, scope.space, request.positions)
+
+    def get_tallies(self, scope: Scope, request: events.GetTallies) -> events.Tallies:
+        return tallies.tally(self._catalog, scope.space, request, self._moment(scope.space, request.as_of))
 
     def export_events(self, scope: Scope, request: events.ExportEvents) -> list[dict[str, Any]]:
         space = scope.space
@@ -270,8 +284,7 @@ class LocalEngine:
 
     def sweep(self, scope: Scope, request: upkeep.Sweep) -> int:
         space = scope.space
-        position, now = self._moment(space, None)
-        overdue = scan_all(self.log, space, Scan(Moment(position, -MAX_INTEGER), expiring_by=now))
+        overdue = expiries.overdue(self.log, self._catalog, space, self._moment(space, None))
 
         def expire(log: Transaction) -> int:
             appender = Appender(log, space, self.now(), _SWEEPER)

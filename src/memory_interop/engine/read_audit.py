@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from ..log import Log, LogReader, ReadRecord, Transaction
@@ -13,13 +14,15 @@ from ..model.checks import MAX_INTEGER, to_json
 from ..model.errors import InvalidInput
 from ..model.phrases import REDACTED, Phrase
 from ..model.read_records import Reading, Shown
-from ..model.records import created_position
+from ..model.records import created_position, digest_text
 from ..model.redaction import could_be
 from ..model.results import Residue
 from ..model.times import to_datetime, to_micros
+from ..projections.stored import load_note, save_note
 from ..requests.events import ListReads, RecordRead
 
 _PAGE = 256
+_UNTAGGED = "untagged-reads"
 _FEW = 64  # memories whose read records are looked up one by one
 
 
@@ -38,9 +41,19 @@ def record(log: Log, space: str, read: RecordRead, now: int) -> None:
                 _drop(log, space, [own.id])
 
 
-def page(log: LogReader, space: str, asked: ListReads) -> list[Reading]:
+def page(log: Log, space: str, asked: ListReads) -> list[Reading]:
     created = None if asked.memory_id is None else created_position(asked.memory_id)
-    return [_to_reading(record) for record in log.reads(space, asked.agent_id, created, asked.after, _PAGE)]
+    if asked.run_id is None:
+        return [_to_reading(record) for record in log.reads(space, asked.agent_id, created, asked.after, _PAGE)]
+    records = _all(log, space, created, asked.agent_id, asked.after)
+    if asked.agent_id is not None and created is None:
+        start = _tagged_from(log, space)
+        tagged = _all(log, space, _run_tag(asked.agent_id, asked.run_id), asked.agent_id, max(asked.after, start))
+        records = chain(takewhile(lambda record: record.id <= start, records) if asked.after < start else (), tagged)
+    run_id = asked.run_id or None
+    named = to_json(run_id).encode()  # to look for it costs a tenth as much as to decode the record
+    readings = (_to_reading(record) for record in records if named in record.body)
+    return list(islice((reading for reading in readings if reading.run_id == run_id), _PAGE))
 
 
 def all_reads(log: LogReader, space: str) -> Iterator[Reading]:
@@ -150,11 +163,29 @@ def _find(log: LogReader, space: str, id: str) -> Reading | None:
     return next((_to_reading(record) for record in log.reads(space, None, None, id[:-1], 1) if record.id == id), None)
 
 
-def _all(log: LogReader, space: str, memory: int | None) -> Iterator[ReadRecord]:
-    after = ""
-    while records := log.reads(space, None, memory, after, _PAGE):
+def _all(
+    log: LogReader, space: str, memory: int | None, agent_id: str | None = None, after: str = ""
+) -> Iterator[ReadRecord]:
+    while records := log.reads(space, agent_id, memory, after, _PAGE):
         yield from records
         after = records[-1].id
+
+
+def _run_tag(agent_id: str, run_id: str | None) -> int:
+    """A record lists it with its memories, so that the log's index of those finds a run's reads. It is no position."""
+    return -1 - digest_text(f"{agent_id}\0{run_id or ''}") % 2**48
+
+
+def _tagged_from(log: Log, space: str) -> str:
+    """All records with a later id have a run's tag. Those of format 1 have none, and no more such are ever stored."""
+    if note := load_note(log, space, _UNTAGGED, 0):
+        return str(note[1])
+    last, count = "", 0
+    for record in _all(log, space, None):
+        last, count = record.id if min(record.memories, default=0) >= 0 else last, count + 1
+    if count >= _PAGE:
+        save_note(log, space, _UNTAGGED, 0, 0, last)
+    return last
 
 
 def _stamped(log: Log, space: str, read: RecordRead, now: int) -> Reading:
@@ -191,4 +222,5 @@ def _to_reading(record: ReadRecord) -> Reading:
 def _to_record(space: str, reading: Reading) -> ReadRecord:
     memories = sorted({created_position(version.id) for version in reading.shown if version.space == space})
     recorded_at = to_micros(reading.recorded_at, "recorded_at")
-    return ReadRecord(reading.id, recorded_at, reading.agent_id, tuple(memories), to_json(reading.to_dict()).encode())
+    found_by = (_run_tag(reading.agent_id, reading.run_id), *memories)
+    return ReadRecord(reading.id, recorded_at, reading.agent_id, found_by, to_json(reading.to_dict()).encode())

@@ -1,15 +1,19 @@
 """The requests about a space's log itself, and about its read records."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
 
-from ..model.checks import Rule, check_name
+from ..model.checks import Rule, check_count, check_name
 from ..model.dumps import check_line
+from ..model.errors import InvalidInput
 from ..model.read_records import Reading, Shown, check_shown
-from ..model.results import EventPage, SpaceHead
+from ..model.results import Event, EventPage, SpaceHead
 from ..model.times import Moment
-from .arguments import AsOf, Name, Names, Number, Position, QueryText, Time, Whole, each
+from .arguments import LARGEST_PAGE, AsOf, Kinds, Name, Names, Number, Position, QueryText, Time, Whole, each
 from .base import Request
+
+MOST_FOUND = 100_000
 
 NameOrEmpty = Annotated[str, Rule(lambda name, what: "" if name in (None, "") else check_name(name, what))]
 
@@ -43,6 +47,58 @@ class ListEvents(Request[EventPage], route="GET /events", rights=["read"]):
     wait: Number = 0
 
 
+class FindEvents(Request[list[int]], route="POST /events/find", rights=["read"], answer="positions", is_slow=True):
+    """The positions, past `after`, of the first 100,000 events of one sort, in order.
+
+    Give `actors`, `run_id` or both, where an empty `run_id` stands for no run. Or give `derived_from`, an id, for the
+    versions that name it as a source. Or give a `memory_id` and a `version`, for the event that wrote that one.
+    """
+
+    after: Position = 0
+    actors: Names | None = None
+    run_id: NameOrEmpty | None = None
+    derived_from: Name | None = None
+    memory_id: Name | None = None
+    version: Whole | None = None
+
+    def check(self) -> None:
+        sorts = [(self.actors, self.run_id), (self.derived_from,), (self.memory_id, self.version)]
+        asked = sum(any(field is not None for field in fields) for fields in sorts)
+        if asked != 1 or (self.memory_id is None) != (self.version is None):
+            raise InvalidInput("Give only one of: actors or a run_id; derived_from; a memory_id with a version.")
+
+
+class GetEvents(Request[list[Event]], route="POST /events/at", rights=["read"], answer="events"):
+    """The events at these positions, in order. If they are large, only the first: ask again for the others."""
+
+    positions: Annotated[Sequence[Position], Rule(each(check_count), limits={"max_length": LARGEST_PAGE})]
+
+
+class Tallied(NamedTuple):
+    """How far one of the counts of `stats` changed, for one actor and framework, in the hour or day from `start`."""
+
+    start: datetime
+    actor: str
+    framework: str | None
+    name: str
+    change: int
+
+
+class Tallies(NamedTuple):
+    """The changes up to `position`."""
+
+    position: int
+    changes: list[Tallied]
+
+
+class GetTallies(Request[Tallies], route="POST /tallies", rights=["read"], is_slow=True):
+    """What `stats` adds up, by UTC day or else `by_hour`."""
+
+    kinds: Kinds
+    by_hour: bool = False
+    as_of: AsOf | None = None
+
+
 class ExportEvents(Request[list[dict[str, Any]]], route="GET /export", rights=["read"], answer="events"):
     """A page of the events past a position, as lines of the export format. It is empty at the end."""
 
@@ -71,9 +127,13 @@ class RecordRead(Request[None], route="POST /reads", rights=["read"]):
 
 
 class ListReads(Request[list[Reading]], route="GET /reads", rights=["read"], answer="reads"):
-    """A page of the read records past the one whose id is `after`. It is empty only at the end."""
+    """A page of the read records past the one whose id is `after`. It is empty only at the end.
+
+    An empty `run_id` stands for no run.
+    """
 
     agent_id: Name | None = None
+    run_id: NameOrEmpty | None = None
     memory_id: Name | None = None
     after: NameOrEmpty = ""
 

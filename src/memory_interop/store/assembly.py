@@ -8,6 +8,7 @@ from ..config import Settings
 from ..engine.local import LocalEngine
 from ..log import open_log
 from ..model.times import Clock
+from ..projections.catalog.cache import Catalog
 from ..projections.checkpoints import Checkpoints
 from ..projections.publications import Publications
 from ..recall.embedders.interface import open_embedder
@@ -15,6 +16,8 @@ from ..recall.feed.feeder import Feed, FormerBackends
 from ..recall.index.cache import IndexCache
 from ..recall.index.vectors import Vectorizer
 from ..recall.searcher import Searcher
+
+_CATALOG_SHARE = 8  # it may hold an eighth as much as the search index
 
 
 def open_local(settings: Settings, clock: Clock | None) -> LocalEngine:
@@ -29,9 +32,10 @@ def open_local(settings: Settings, clock: Clock | None) -> LocalEngine:
         is_off = backend is not None and not backend.capabilities.recall
         index = IndexCache(log, vectorizer, settings.cache_bytes, is_off)
         feed = Feed(log, backend, vectorizer) if backend else None
-        projections = [index, feed, FormerBackends(log, backend), Publications(log), Checkpoints(log)]
+        catalog = Catalog(log, settings.cache_bytes // _CATALOG_SHARE)
+        projections = [index, feed, FormerBackends(log, backend), Publications(log), Checkpoints(log), catalog]
         searcher = Searcher(index, feed, settings.fallback)
-        engine = LocalEngine(log, clock, searcher, list(filter(None, projections)))
+        engine = LocalEngine(log, clock, searcher, catalog, list(filter(None, projections)))
         opened.pop_all()
     if "url" in settings.backend_options and log.is_local:
         warnings.warn(
