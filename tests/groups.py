@@ -54,6 +54,7 @@ SUITES = {
     f"{_PROCESSES}::test_eight_processes_on_a_new_file_lose_no_increment": _POOLED,
     "tests/store": _LOGS | {"http": DEFAULT},
     "tests/store/test_large_erasures.py": _LOGS,
+    "tests/store/test_selecting.py": _LOGS | {"http": "service"},
     "tests/store/test_state_machine.py": _LOGS | {"http": "service"},  # slow over HTTP
     "tests/transfer/test_compaction.py": _LOGS,
     "tests/transfer/test_copy.py": _LOGS,

@@ -52,8 +52,8 @@ def reads(
             return reading.recorded_at <= moment
         return moment is None or reading.position <= moment
 
-    found = all_reads(store, agent_id=optional_name(agent_id, "agent_id"))
-    return (reading for reading in found if run in (None, reading.run_id) and had_happened(reading))
+    found = all_reads(store, agent_id=optional_name(agent_id, "agent_id"), run_id=run)
+    return filter(had_happened, found)
 
 
 def knew(store: AnyStore, agent_id: str, *, as_of: AsOf | None = None, run_id: str | None = None) -> list[Known]:

@@ -1,6 +1,6 @@
 """Where a memory came from, and all that it went on to touch."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,12 +14,11 @@ from ..model.read_records import Reading
 from ..model.readable import USER_ROLES, is_tool_output
 from ..model.results import Event, Memory, Ref
 from ..requests.events import ListReads
-from ..store.pages import all_reads, events_between
 from ..store.stores import AnyStore, MemoryStore, sync_store
+from .lookups import Leads, RunReads, VersionReads, Versions
 
 Link = Literal["derived", "exposed"]
 _Run = tuple[str, str | None]
-_FEW = 64  # memories whose read records are looked up one by one
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,25 +84,25 @@ def trace(store: AnyStore, memory: Memory | Event | Ref | str, *, version: int |
     home = memory.space if isinstance(memory, Memory | Event) else store.require_space()
     id = check_name(getattr(memory, "id", memory), "The memory's id")
     wanted = getattr(memory, "version", None) if version is None else check_count(version, "version", 1)
-    origin = tuple(event for event in _versions(store.space(home), id) if wanted in (None, event.version))
+    versions, runs = Versions(store), RunReads(store.space(home))
+    origin = tuple(versions.all(home, id) if wanted is None else filter(None, [versions.get(home, Ref(id, wanted))]))
     if not origin:
         named = f"version {wanted} of the memory" if wanted else "memory with the id"
         raise NotFound(f"The space {home!r} has no {named} {brief(id)}, or it was erased. Check the id and the space.")
-    effects = _Effects(store, origin)
+    effects = _Effects(store, origin, versions)
     shown_to = sorted(effects.shown_to, key=lambda exposure: (exposure.position, exposure.recorded_at))
-    sources, unrecorded = _sources(store.space(home), origin), _unrecorded(store, origin)
+    sources, unrecorded = _sources(home, origin, versions, runs), _unrecorded(store, origin, runs)
     return Trace(origin, tuple(sources), tuple(shown_to), tuple(effects.affected), tuple(unrecorded))
 
 
-def _unrecorded(store: MemoryStore, origin: tuple[Event, ...]) -> Iterator[str]:
+def _unrecorded(store: MemoryStore, origin: tuple[Event, ...], runs: RunReads) -> Iterator[str]:
     how = "Reads are recorded through an adapter, or through store.acting_as()."
     if not store.run(ListReads()):
         yield f"No reads are recorded in this space, so only declared links are known, and not who was shown it. {how}"
         return
     last_writes = {(event.actor, event.run_id): event for event in origin if _can_be_influenced(event)}
     for (actor, run_id), event in last_writes.items():
-        reads = all_reads(store.space(event.space), agent_id=actor)
-        if not any(reading.run_id == run_id and reading.position < event.position for reading in reads):
+        if not any(reading.position < event.position for reading in runs.of(actor, run_id)):
             run = f" in the run {run_id!r}" if run_id else ""
             yield f"No read by {actor!r}{run} is recorded before it wrote this, so sources may be missing. {how}"
 
@@ -112,10 +111,6 @@ def _can_be_influenced(event: Event) -> bool:
     """What an agent was shown does not decide a user's words."""
     is_users = event.context.get("role") in USER_ROLES and not is_tool_output(event.value, event.context)
     return not (event.kind == "episodic" and event.version == 1 and is_users)
-
-
-def _versions(store: MemoryStore, id: str) -> list[Event]:
-    return [event for event in store.history(id=id) if event.operation == "put" and not event.erased]
 
 
 def _ref(event: Event) -> Ref:
@@ -127,23 +122,16 @@ def _step(event: Event, link: Link, via: Ref, previous: Step | None) -> Step:
     return Step(event, link, via, previous.depth + 1 if previous else 1, declared)
 
 
-def _sources(store: MemoryStore, origin: tuple[Event, ...]) -> list[Step]:
+def _sources(space: str, origin: tuple[Event, ...], versions: Versions, runs: RunReads) -> list[Step]:
     @cache
-    def versions(of_space: str, id: str) -> dict[int, Event]:
-        return {event.version: event for event in _versions(store.space(of_space), id)}
-
-    @cache
-    def unfollowed_reads(actor: str) -> dict[str | None, deque[Reading]]:
-        runs: dict[str | None, deque[Reading]] = defaultdict(deque)
-        for reading in all_reads(store, agent_id=actor):
-            runs[reading.run_id].append(reading)
-        return runs
+    def unfollowed_reads(actor: str, run_id: str | None) -> deque[Reading]:
+        return deque(runs.of(actor, run_id))
 
     def behind(event: Event, link: Link) -> Iterator[tuple[str, Ref]]:
         if link == "derived":
             yield from ((event.space, ref) for ref in event.derived_from)
-        elif event.space == store.space_name and _can_be_influenced(event):
-            readings = unfollowed_reads(event.actor)[event.run_id]
+        elif event.space == space and _can_be_influenced(event):
+            readings = unfollowed_reads(event.actor, event.run_id)
             while readings and readings[0].position < event.position:
                 yield from ((shown.space, Ref(shown.id, shown.version)) for shown in readings.popleft().shown)
 
@@ -155,32 +143,29 @@ def _sources(store: MemoryStore, origin: tuple[Event, ...]) -> list[Step]:
         for event, step in queue:  # grows as it is read
             for link in links:
                 for of_space, ref in behind(event, link):
-                    if ref not in found and (source := versions(of_space, ref.id).get(ref.version)):
+                    if ref not in found and (source := versions.get(of_space, ref)):
                         found[ref] = source, _step(source, link, _ref(event), step)
                         queue.append(found[ref])
     return sorted((step for _, step in found.values() if step), key=lambda step: (step.depth, not step.declared))
 
 
 class _Effects:
-    """Finds all effects in one pass over the log, since an effect always comes after its cause."""
+    """Finds all effects in one pass, in the log's order, since an effect always comes after its cause."""
 
-    def __init__(self, store: MemoryStore, origin: tuple[Event, ...]) -> None:
-        self._store = store
+    def __init__(self, store: MemoryStore, origin: tuple[Event, ...], versions: Versions) -> None:
+        self._versions = versions
         self._space = space = store.require_space()
         self._reached: dict[Ref, Step | None] = {}
         self._first_shown: dict[_Run, tuple[int, Ref]] = {}
-        self._reads: dict[Ref, dict[str, Reading]] = defaultdict(dict)
-        self._looked_up: set[str] = set()
-        self._has_all_reads = False
+        self._reads = VersionReads(store)
         self.shown_to: list[Exposure] = []
         self.affected: list[Step] = []
-        start = origin[0].position
+        self._leads = Leads(store, origin[0].position if origin[0].space == space else 0)
         if origin[0].space != space:
-            start = 0
-            self._load_reads(None)
+            self._reads.load_all()  # the log finds a read only by its own space's memories
         for event in origin:
             self._reach(_ref(event), None)
-        for event in events_between(store, start, store.head()):
+        for event in self._leads:
             if step := self._link(event):
                 self.affected.append(step)
                 if event.operation == "put":
@@ -197,25 +182,16 @@ class _Effects:
         position, ref = self._first_shown.get((event.actor, event.run_id), (event.position, None))
         if not (ref and position < event.position and _can_be_influenced(event)) or event.kind == "state":
             return None  # a checkpoint only repeats other writes
-        if event.operation == "delete" and all(v.kind == "state" for v in _versions(self._store, event.id)):
+        if event.operation == "delete" and all(v.kind == "state" for v in self._versions.all(self._space, event.id)):
             return None
         return _step(event, "exposed", ref, self._reached[ref])
 
     def _reach(self, ref: Ref, step: Step | None) -> None:
         self._reached[ref] = step
-        if not self._has_all_reads and ref.id not in self._looked_up:
-            self._looked_up.add(ref.id)
-            # One read may have shown them all, and would be fetched once for each.
-            self._load_reads(ref.id if len(self._looked_up) <= _FEW else None)
-        for r in self._reads.get(ref, {}).values():
+        self._leads.add_derived(ref.id)
+        for r in self._reads.of(ref):
             space = r.origin_space or self._space
             self.shown_to.append(Exposure(r.agent_id, r.run_id, ref, r.position, r.recorded_at, r.verb, r.query, space))
             run, seen = (r.agent_id, r.run_id), (r.position, ref)
             self._first_shown[run] = min(self._first_shown.get(run, seen), seen)
-
-    def _load_reads(self, memory_id: str | None) -> None:
-        self._has_all_reads = memory_id is None
-        for reading in all_reads(self._store, memory_id=memory_id):
-            for shown in reading.shown:
-                if memory_id in (None, shown.id):
-                    self._reads[Ref(shown.id, shown.version)][reading.id] = reading
+            self._leads.add_run(r.agent_id, r.run_id, r.position)

@@ -2,12 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..model.checks import brief, check_names, optional_name
 from ..model.conflicts import VersionConflict
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, PermissionDenied
 from ..model.json_form import JsonForm
 from ..model.names import PROGRESS_AGENT
 from ..model.readable import is_tool_output
@@ -15,9 +15,9 @@ from ..model.records import REDACT, Record
 from ..model.results import Change, Event, Memory
 from ..model.texts import is_message
 from ..model.times import AsOf, check_as_of, optional_datetime
-from ..requests.events import GetMoment
+from ..requests.events import FindEvents, GetMoment
 from ..requests.reads import GetVersions
-from ..store.pages import events_between
+from ..store.pages import events_at, events_between, positions_of
 from ..store.stores import AnyStore, MemoryStore, sync_store
 from ..store.views import actor_of, stamped
 from .compensation import RUN_PREFIX, Compensation
@@ -77,10 +77,10 @@ def revert(
     """
     store = sync_store(store)
     start = store.run(GetMoment(as_of=check_as_of(after, "after") or 0)).position
-    is_chosen = _choice(store.require_space(), actor, run_id, trace)
+    choice = _Choice(store.require_space(), actor, run_id, trace)
     reverting = stamped(store, actor=actor_of(store, "revert"), run_id=RUN_PREFIX + os.urandom(8).hex())
     for _ in range(_ATTEMPTS):
-        plans, erased = _plan(store, start, is_chosen)
+        plans, erased = _plan(store, start, choice)
         writes = [write for plan in plans for write in plan.writes]
         changes = [Change(_version(store, plan.present), _version(store, plan.target)) for plan in plans if plan.writes]
         if writes and not dry_run:
@@ -99,19 +99,34 @@ def revert(
     raise VersionConflict("These memories keep changing, so nothing was reverted. Stop their writers, and try again.")
 
 
-def _choice(space: str, actor: object, run_id: object, trace: Trace | None) -> Callable[[Event], bool]:
-    actors, run = check_names(actor, "actor"), optional_name(run_id, "run_id")
-    if actors is None and run is None and trace is None:
-        raise InvalidInput("revert needs to know whose writes to undo. Give an actor, a run_id or a trace.")
-    if not isinstance(trace, Trace | None):
-        raise InvalidInput(f"trace must be what trace() returned, not {brief(trace)}.")
-    traced = {event.position for event in (_writes_to_undo(trace) if trace else ()) if event.space == space}
-    # Compensation the distiller's progress with the rest of a run would have the same facts distilled again.
-    return lambda event: (
-        (event.agent_id != PROGRESS_AGENT if actors is None else event.actor in actors)
-        and run in (None, event.run_id)
-        and (trace is None or event.position in traced)
-    )
+class _Choice:
+    """Which writes to undo."""
+
+    def __init__(self, space: str, actor: object, run_id: object, trace: Trace | None) -> None:
+        self._actors, self._run = check_names(actor, "actor"), optional_name(run_id, "run_id")
+        if self._actors is None and self._run is None and trace is None:
+            raise InvalidInput("revert needs to know whose writes to undo. Give an actor, a run_id or a trace.")
+        if not isinstance(trace, Trace | None):
+            raise InvalidInput(f"trace must be what trace() returned, not {brief(trace)}.")
+        self._traced = {event.position for event in _writes_to_undo(trace) if event.space == space} if trace else None
+
+    def has(self, event: Event) -> bool:
+        # To undo the distiller's progress with the rest of a run would have the same facts distilled again.
+        return (
+            (event.agent_id != PROGRESS_AGENT if self._actors is None else event.actor in self._actors)
+            and self._run in (None, event.run_id)
+            and (self._traced is None or event.position in self._traced)
+        )
+
+    def candidates(self, store: MemoryStore, after: int, upto: int) -> Iterator[Event]:
+        """Events between two positions, among which are all that it has."""
+        found: Iterable[int] | None = self._traced
+        if found is None:
+            found = positions_of(store, FindEvents(after=after, actors=self._actors, run_id=self._run))
+        try:
+            yield from events_at(store, sorted(position for position in found if after < position <= upto))
+        except PermissionDenied:  # a narrowed token is shown its own events, but may not ask where the others' are
+            yield from events_between(store, after, upto)
 
 
 def _writes_to_undo(trace: Trace) -> Iterator[Event]:
@@ -141,11 +156,11 @@ def _tool_traffic(events: Iterable[Event]) -> set[int]:
     return found
 
 
-def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) -> tuple[list[Compensation], list[str]]:
+def _plan(store: MemoryStore, start: int, choice: _Choice) -> tuple[list[Compensation], list[str]]:
     head, now = store.run(GetMoment())
     unwanted: dict[str, set[int]] = defaultdict(set)
     erased = []
-    for event in filter(is_chosen, events_between(store, start, head)):
+    for event in filter(choice.has, choice.candidates(store, start, head)):
         if event.operation == "erase":
             erased.append(event.id)
         elif not event.erased and event.operation != REDACT:
@@ -154,7 +169,7 @@ def _plan(store: MemoryStore, start: int, is_chosen: Callable[[Event], bool]) ->
     for id, positions in unwanted.items():
         history = store.history(id=id)
         # What the chosen writer added while the log was being read is unwanted too.
-        positions.update(event.position for event in history if event.position > head and is_chosen(event))
+        positions.update(event.position for event in history if event.position > head and choice.has(event))
         # Checkpoints make sense only together, so a thread with some taken back would be broken.
         if not any(map(_is_checkpoint, history)) and any(
             event.position in positions and not event.erased for event in history

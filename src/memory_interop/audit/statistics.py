@@ -2,18 +2,18 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from ..model.checks import KINDS, brief, check_kinds
-from ..model.errors import InvalidInput
+from ..model.errors import InvalidInput, PermissionDenied
 from ..model.json_form import JsonForm
 from ..model.records import Record
 from ..model.results import Event
 from ..model.times import AsOf, check_as_of, to_datetime, to_micros
-from ..requests.events import GetMoment
+from ..requests.events import GetMoment, GetTallies
 from ..store.pages import events_between, state_after
 from ..store.stores import AnyStore, sync_store
 
@@ -77,11 +77,16 @@ def stats(
     def count(time: int, writer: Writer, name: str, change: int) -> None:
         tallies[_period_start(to_datetime(time), interval)][writer, name] += change
 
-    ledger = Ledger(count, check_kinds(kinds))
-    position, now = store.run(GetMoment(as_of=check_as_of(as_of)))
-    for event in events_between(store, 0, position):
-        ledger.add(event)
-    ledger.expire(now)
+    asked = GetTallies(kinds=_counted(check_kinds(kinds)), by_hour=interval == "hour", as_of=check_as_of(as_of))
+    try:
+        position, changes = store.run(asked)
+        for time, actor, framework, name, change in changes:
+            tallies[_period_start(time, interval)][(actor, framework or _NO_FRAMEWORK), name] += change
+    except PermissionDenied:  # a narrowed token is shown its own events, but not the whole space's sums
+        ledger, (position, now) = Ledger(count, asked.kinds), store.run(GetMoment(as_of=asked.as_of))
+        for event in events_between(store, 0, position):
+            ledger.add(event)
+        ledger.expire(now)
     overall, retained, periods = Tally(), Tally(), []
     for start, tally in sorted(tallies.items()):
         overall.update(tally)
@@ -91,11 +96,14 @@ def stats(
 
 
 class Ledger:
-    """Tells `count` of each change to one of the `Counts`: its time, its writer, its name and its size."""
+    """Tells `count` of each change to one of the `Counts`: its time, its writer, its name and its size.
 
-    def __init__(self, count: Callable[[int, Writer, str, int], None], kinds: tuple[str, ...] | None = None) -> None:
+    It takes events one by one. `engine/tallies.py` gives the same counts for a whole space at once.
+    """
+
+    def __init__(self, count: Callable[[int, Writer, str, int], None], kinds: Sequence[str] | None = None) -> None:
         self._count = count
-        self._kinds = tuple(kind for kind in KINDS if kind != "state") if kinds is None else kinds
+        self._kinds = _counted(kinds)
         self._states: dict[str, Record] = {}
         self._retained: dict[str, Writer] = {}
         self._due: list[tuple[int, str]] = []
@@ -132,6 +140,10 @@ class Ledger:
             if not self._states[id].is_live(time) and (holder := self._retained.pop(id, None)):
                 self._count(time, holder, "expiries", 1)
                 self._count(time, holder, "retained", -1)
+
+
+def _counted(kinds: Sequence[str] | None) -> Any:
+    return [kind for kind in KINDS if kind != "state"] if kinds is None else kinds
 
 
 def _period_start(time: datetime, interval: Interval) -> datetime:

@@ -1,14 +1,16 @@
 """Long reads of a space's events and read records, a page to a request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..model.read_records import Reading
 from ..model.records import Record, advance
 from ..model.results import Event
 from ..model.times import optional_micros, to_micros
-from ..requests.events import ExportEvents, ListEvents, ListReads
+from ..requests.events import MOST_FOUND, ExportEvents, FindEvents, GetEvents, ListEvents, ListReads
 from .stores import MemoryStore
+
+_PAGE = 256
 
 
 def events_between(store: MemoryStore, after: int, upto: int) -> Iterator[Event]:
@@ -20,15 +22,34 @@ def events_between(store: MemoryStore, after: int, upto: int) -> Iterator[Event]
         after = reached
 
 
+def positions_of(store: MemoryStore, asked: FindEvents) -> Iterator[int]:
+    while True:
+        yield from (found := store.run(asked))
+        if len(found) < MOST_FOUND:
+            return
+        asked = asked.but(after=found[-1])
+
+
+def events_at(store: MemoryStore, positions: Sequence[int]) -> Iterator[Event]:
+    """`positions` are in order."""
+    done = 0
+    while done < len(positions) and (events := store.run(GetEvents(positions=positions[done : done + _PAGE]))):
+        yield from events
+        done += len(events)
+
+
 def exported_pages(store: MemoryStore, after: int, upto: int) -> Iterator[list[dict[str, Any]]]:
     while after < upto and (page := store.run(ExportEvents(after=after))[: upto - after]):
         yield page
         after = page[-1]["position"]
 
 
-def all_reads(store: MemoryStore, *, agent_id: str | None = None, memory_id: str | None = None) -> Iterator[Reading]:
+def all_reads(
+    store: MemoryStore, *, agent_id: str | None = None, run_id: str | None = None, memory_id: str | None = None
+) -> Iterator[Reading]:
+    """An empty `run_id` stands for no run."""
     after = ""
-    while page := store.run(ListReads(agent_id=agent_id, memory_id=memory_id, after=after)):
+    while page := store.run(ListReads(agent_id=agent_id, run_id=run_id, memory_id=memory_id, after=after)):
         yield from page
         after = page[-1].id
 
