@@ -1,6 +1,7 @@
 """The catalog as a projection: its parts in the log's derived data, and the columns in use in memory."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...log import Derived, Head, Log
 from ...log.pages import read_between
@@ -85,8 +86,8 @@ class Catalog(CachedProjection[_Held]):
             numbers = range(start, min(count, start + _PARTS_AT_ONCE))
             for number, part in zip(numbers, self._parts(space, held, numbers, lacking, seen), strict=True):
                 if number == len(held.parts):
-                    held.parts.append(part._replace(columns={}))
-                    held.nbytes += part.changes.nbytes + 400
+                    held.parts.append(replace(part, columns={}))
+                    held.nbytes += 3 * part.changes.nbytes // 2 + part.size + 1000  # with its outcome
                 columns = held.parts[number].columns
                 new = {field: column for field, column in part.columns.items() if field not in columns}
                 columns.update(new)

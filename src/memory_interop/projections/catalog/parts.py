@@ -5,6 +5,8 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from ...model.filters import KEY_PATTERNS
 from ...model.readable import MASKED
 from ...model.records import Record
 from ...model.times import SECOND
-from .columns import ABSENT, NOT_KEPT, UNKNOWN, Column
+from .columns import ABSENT, NOT_KEPT, UNKNOWN, Column, Mask, Numbers
 
 PART_EVENTS = 2048
 NAME = "catalog-1"  # raise the number with any change to what a part holds
@@ -35,12 +37,39 @@ _MOST_OF_AN_EVENT, _MOST_OF_A_PART = 64, 256  # fields
 _HEADER = struct.Struct("<II")  # the checksum, and the size of the table of contents
 
 
-class Part(NamedTuple):
-    """The events after the position `before`, with the columns that were asked for."""
+class Outcome(NamedTuple):
+    """What some events come to in the end, which is little if they rewrote the same memories."""
+
+    current: Mask  # for each event, whether it is a version that none of them replaced
+    replaced: Numbers  # the earlier versions that they replaced
+    expiries: Numbers  # a row for each version whose expiry they set, or may have: its position, and the time
+
+
+@dataclass(frozen=True)
+class Part:
+    """The `size` events after the position `before`, with the columns that were asked for."""
 
     before: int
+    size: int
     changes: NDArray[Any]
     columns: dict[str, Column]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.outcome_at(self.before + self.size)
+
+    def outcome_at(self, position: int) -> Outcome:
+        changes = self.changes[: self.changes["position"].searchsorted(position, "right")]
+        first, replaced = self.before + 1, changes["replaced"]
+        current = np.ones(position - self.before, np.bool_)
+        current[changes["position"] - first] = changes["current"] == changes["position"]
+        current[replaced[replaced >= first] - first] = False
+        versions, last = np.unique(changes["current"][::-1], return_index=True)
+        expiries = np.stack([versions, changes["until"][::-1][last]], 1)
+        matters = np.where(
+            versions < first, versions > 0, current[(versions - first).clip(0)] & (expiries[:, 1] != NEVER)
+        )
+        return Outcome(current, replaced[(replaced > 0) & (replaced < first)], expiries[matters])
 
 
 def column_of(field: str) -> str | None:
@@ -78,7 +107,7 @@ class Draft:
         self.nbytes += 500 + len(r.key or "")
 
     def part(self, fields: Collection[str]) -> Part:
-        made = self._made = self._made or Part(self.before, np.array(self._changes, CHANGE), {})
+        made = self._made = self._made or Part(self.before, len(self._own), np.array(self._changes, CHANGE), {})
         made.columns.update({field: self._column(field) for field in fields if field not in made.columns})
         return made
 
@@ -130,7 +159,7 @@ def unpack(data: bytes, before: int, fields: Sequence[str]) -> Part | None:
     for name, size in json.loads(bytes(body[:start])).items():
         sections[name], start = body[start : start + size], start + size
     columns = {f: Column.unpack(zlib.decompress(sections.get(f, sections[_BLANK])), PART_EVENTS) for f in fields}
-    return Part(before, np.frombuffer(zlib.decompress(sections[_CHANGES]), CHANGE), columns)
+    return Part(before, PART_EVENTS, np.frombuffer(zlib.decompress(sections[_CHANGES]), CHANGE), columns)
 
 
 def _checksum(data: bytes | memoryview, before: int, size: int) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...model.filters import Condition, conditions_in, to_condition
 from .columns import MAYBE, NO, YES, Mask, Numbers
-from .parts import CHANGE, NEVER, Part, column_of
+from .parts import CHANGE, NEVER, Outcome, Part, column_of
 
 
 def columns_for(spec: dict[str, Any]) -> list[str]:
@@ -40,11 +40,13 @@ class Table:
     @cached_property
     def current(self) -> tuple[Mask, Numbers, Numbers]:
         """The current versions, expired or not. Then the positions of those that expire, and when they do."""
-        changes, current = self.changes, self.versions()
-        current[changes["replaced"]] = False
-        newest_first = changes[current[changes["current"]]][::-1]
-        positions, last = np.unique(newest_first["current"], return_index=True)
-        until = newest_first["until"][last]
+        end, none = self.position, Outcome(np.zeros(1, np.bool_), np.zeros(0, np.int64), np.zeros((0, 2), np.int64))
+        outcomes = (part.outcome if part.before + part.size <= end else part.outcome_at(end) for part in self.parts)
+        current, replaced, expiries = (np.concatenate(arrays) for arrays in zip(none, *outcomes, strict=True))
+        current[replaced] = False
+        newest_first = expiries[current[expiries[:, 0]]][::-1]
+        positions, last = np.unique(newest_first[:, 0], return_index=True)
+        until = newest_first[last, 1]
         return current, positions[until != NEVER], until[until != NEVER]
 
     def live(self, time: int) -> Mask:
