@@ -4,10 +4,14 @@ import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import mean
+from unittest.mock import patch
 
+import numpy as np
 import psutil
 
 from memory_interop import MemoryStore
+from memory_interop.recall.index import matrices
 
 from .corpus import Corpus
 from .measuring import RATIO_HEADERS, Ratio, medians, print_table
@@ -23,6 +27,8 @@ def _ratios(corpus: Corpus) -> Iterator[Ratio]:
         huge, large = (fresh.submit(_resident_bytes, corpus, path, corpus.store(100)).result() for path in paths)
     yield Ratio("resident bytes a memory, of 100,000", "the allowance", large / 100_000, 1200, 1, "B")
     yield Ratio("resident memory at 1,000,000", "at 100,000", huge / 1e6, large / 1e6, 12, "MB")
+    yield Ratio("resident memory at 1,000,000", "the allowance", huge / 1e6, 400, 1, "MB")
+    yield from _against_a_scan(corpus, paths[0])
     yield Ratio(
         "search of 1,000,000",
         "of 100,000",
@@ -37,6 +43,25 @@ def _ratios(corpus: Corpus) -> Iterator[Ratio]:
     yield Ratio(
         "search of 1,000 among 1,000 such spaces", "that space alone", *_search_times(corpus, crowded, alone), 1.3
     )
+
+
+def _against_a_scan(corpus: Corpus, path: Path) -> Iterator[Ratio]:
+    """A scan takes as long whatever its numbers are. It also prints how much of the exact top ten a search keeps."""
+    vectors = np.random.default_rng(0).random((1_000_000, 384), np.float32)
+    queries = corpus.embed(corpus.questions)
+    with MemoryStore(path, embedder=corpus) as store:
+
+        def search(n: int) -> set[str]:
+            return {hit.id for hit in store.search(corpus.question(n))}
+
+        times = medians(
+            190, search, lambda n: np.argpartition(vectors @ queries[n % len(queries)], -10)[-10:], burst=38
+        )
+        found = list(map(search, range(len(queries))))
+        with patch.object(matrices, "MOST_WHOLE", 1_000_000):
+            kept = mean(len(ids & search(n)) / 10 for n, ids in enumerate(found))
+    yield Ratio("hybrid search of 1,000,000", "a NumPy float32 scan", *times, 0.4)
+    yield Ratio("share of the exact top ten that it misses", "the allowance", 100 * (1 - kept), 1, 1, "%")
 
 
 def _search_times(corpus: Corpus, *stores: MemoryStore) -> list[float]:

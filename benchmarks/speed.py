@@ -59,7 +59,7 @@ def _put_and_get(corpus: Corpus, scratch: Path) -> Iterator[Ratio]:
         lambda n: theirs.put(("agent",), f"key-{n}", {"text": texts[n]}),
         burst=100,
     )
-    yield Ratio("one `put`", "a bare insert and commit", put, bare, 2.5)
+    yield Ratio("one `put`", "a bare insert and commit", put, bare, 2)
     yield Ratio("one `put`", "`SqliteStore.put`", put, their_put, 1 / 2)
     gets = medians(
         3000, lambda n: ours.get("agent", f"key-{n}"), lambda n: theirs.get(("agent",), f"key-{n}"), burst=100
@@ -87,7 +87,7 @@ def _large_space(corpus: Corpus, work: Path, scratch: Path) -> Iterator[Ratio]:
     scans = medians(
         len(queries), search, lambda n: np.argpartition(vectors @ queries[n % len(queries)], -10)[-10:], burst=95
     )
-    yield Ratio("hybrid search of 100,000", "a NumPy float32 scan", *scans, 1)
+    yield Ratio("hybrid search of 100,000", "a NumPy float32 scan", *scans, 0.75)
     yield Ratio("the same with `as_of`", "the plain search", past, plain, 1.25)
     yield Ratio("the same with a filter", "the plain search", filtered, plain, 1.5)
 

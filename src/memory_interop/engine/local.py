@@ -153,7 +153,9 @@ class LocalEngine:
         return listings.list_page(self.log, self._catalog, scope.space, request, at)
 
     def count(self, scope: Scope, request: reads.Count) -> int:
-        return listings.count(self.log, self._catalog, scope.space, request, self._readable_moment(scope.space, request.as_of))
+        return listings.count(
+            self.log, self._catalog, scope.space, request, self._readable_moment(scope.space, request.as_of)
+        )
 
     def history(self, scope: Scope, request: reads.History) -> HistoryPage:
         latest, most = find_named(self.log, scope.space, request.address), request.limit or MAX_INTEGER - 1

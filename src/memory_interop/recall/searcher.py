@@ -13,6 +13,7 @@ from ..model.checks import SEARCHED_KINDS
 from ..model.errors import BackendUnavailable, DegradedWarning, InvalidInput
 from ..model.results import Hit, Hits, Memory
 from ..model.times import optional_micros, to_datetime
+from ..projections.catalog.cache import Catalog
 from ..requests.reads import Search
 from .arrays import Mask, Rows, Scores
 from .embedders.interface import embed_passages, embed_whole
@@ -49,8 +50,9 @@ class _Meaning(NamedTuple):
 class Searcher:
     """It reads the index and the feed, which are projections that the engine looks after."""
 
-    def __init__(self, cache: IndexCache, feed: Feed | None, fallback: str) -> None:
+    def __init__(self, cache: IndexCache, catalog: Catalog, feed: Feed | None, fallback: str) -> None:
         self._cache = cache
+        self._catalog = catalog
         self._feed = feed
         self._fallback = fallback
         self._vectorizer = cache.vectorizer
@@ -108,7 +110,7 @@ class Searcher:
             view = view if within is None else view.within(within)
             if request.vector is not None and request.vector_model is None:
                 self._check_unnamed(view, len(request.vector), request.query)
-            found = allowed = _allowed(view, request)
+            found = allowed = _allowed(view, request, self._catalog.within_ranges(space, at.position, request.filter))
             meaning = self._meaning(cached, view, allowed, request, query_vector, proposal, failures)
             if meaning is None:
                 yield None
@@ -313,9 +315,9 @@ class Searcher:
         self._warned = reason
 
 
-def _allowed(view: View, request: Search) -> Mask:
+def _allowed(view: View, request: Search, in_range: Mask | None) -> Mask:
     """Visible rows, less those that the index can tell are not selected."""
-    allowed = view.visible
+    allowed = view.visible if in_range is None else view.visible & in_range[view["position"]]
     if request.vector is None:  # a message with no text would be found through its neighbours
         allowed = allowed & view["has_text"]
     if not request.tool_output:

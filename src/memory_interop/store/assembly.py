@@ -34,7 +34,7 @@ def open_local(settings: Settings, clock: Clock | None) -> LocalEngine:
         feed = Feed(log, backend, vectorizer) if backend else None
         catalog = Catalog(log, settings.cache_bytes // _CATALOG_SHARE)
         projections = [index, feed, FormerBackends(log, backend), Publications(log), Checkpoints(log), catalog]
-        searcher = Searcher(index, feed, settings.fallback)
+        searcher = Searcher(index, catalog, feed, settings.fallback)
         engine = LocalEngine(log, clock, searcher, catalog, list(filter(None, projections)))
         opened.pop_all()
     if "url" in settings.backend_options and log.is_local:

@@ -9,7 +9,7 @@ from ..log import Derived
 from ..log.protocol import Damaged, Log
 from ..model.checks import SYSTEM_SPACE
 from ..model.errors import InvalidInput, LimitExceeded, StoreUnavailable
-from ..recall.index.space_index import load_if_sound
+from ..projections.stored import load_if_sound
 from ..requests.events import ExportEvents, ImportEvents, ListReads
 from ..requests.upkeep import Progress
 from ..store.stores import MemoryStore

@@ -65,6 +65,9 @@ class Catalog(CachedProjection[_Held]):
     def size_of(self, state: _Held) -> int:
         return state.nbytes + state.draft.nbytes
 
+    def is_automatic(self) -> bool:
+        return True
+
     def apply(self, space: str, head: Head) -> Iterator[int]:
         whole, done = head.position // PART_EVENTS, 0
         while done < whole:

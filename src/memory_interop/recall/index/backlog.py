@@ -10,8 +10,8 @@ import numpy as np
 
 from ...log import Derived, Log
 from ...model.errors import BackendUnavailable, StoreUnavailable
+from ...projections.stored import load_if_sound, save_if_possible
 from ..arrays import Rows
-from .space_index import load_if_sound, save_if_possible
 from .vectors import StoredVectors
 
 _STRETCH = 128  # positions, which one process claims at a time

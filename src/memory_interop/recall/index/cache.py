@@ -14,12 +14,13 @@ from ...model.errors import BackendUnavailable
 from ...model.records import digest_text
 from ...model.results import PartHealth
 from ...projections.cached import CachedProjection
+from ...projections.stored import load_if_sound, save_if_possible
 from ..arrays import Rows
 from ..embedders.interface import filing_name
 from ..embedders.local import LocalEmbedder
 from .backlog import Backlog
 from .matrices import CoarseVectors, NativeVectors, OwnVectors
-from .space_index import Index, load_if_sound, save_if_possible, store_segments
+from .space_index import Index, store_segments
 from .vectors import Vectorizer
 
 _PROGRESS = "indexed-"

@@ -1,7 +1,6 @@
 """One space's index: a row for every version, with the range of positions in which it was current."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -11,13 +10,11 @@ from numpy.typing import NDArray
 
 from ...log import Derived, Log
 from ...log.pages import read_between
-from ...log.protocol import Damaged
-from ...log.sql import SqlReader
 from ...model.checks import KINDS
-from ...model.errors import StoreUnavailable
 from ...model.filters import Filter
 from ...model.records import to_memory
 from ...model.times import Moment
+from ...projections.stored import load_if_sound, save_if_possible
 from .. import weights
 from ..arrays import NEVER, Column, Mask, Rows, Scores
 from . import facets, segments
@@ -27,7 +24,6 @@ from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 _SEGMENTS_PER_LOAD = RUN_ROWS // SEGMENT_EVENTS
 _SEGMENTS_PER_SAVE = 32
 _WORDS_BY_BITS = (-64 * np.log1p(-np.arange(65) / 64.5)).astype(np.float32)
-_NEAR = 16  # positions, up to which one range is cheaper to read than two
 _MOST_SKIPPED = 32  # tool calls between a question and its answer
 
 
@@ -298,36 +294,3 @@ def store_segments(log: Log, space: str, after: int, head: int) -> Iterator[None
                 log, space, SEGMENT_NAME, [Derived(before + 1, before + SEGMENT_EVENTS, whole.pack(before + 1))], head
             )
             yield
-
-
-def load_if_sound(log: Log, space: str, name: str, first: int, last: int) -> list[tuple[int, int, bytes]]:
-    return _if_sound(lambda: log.load_derived(space, name, first, last), first, last)
-
-
-def load_near(log: Log, space: str, name: str, positions: Rows) -> list[tuple[int, int, bytes]]:
-    """The entries that start at these ascending positions, and perhaps some between them."""
-    if not len(positions):
-        return []
-    gaps = np.flatnonzero(np.diff(positions) > _NEAR)
-    if len(gaps) * _NEAR > len(positions) and isinstance(log, SqlReader):
-        return _if_sound(
-            lambda: log.load_derived_at(space, name, positions.tolist()), int(positions[0]), int(positions[-1])
-        )
-    runs = zip(positions[np.append(0, gaps + 1)].tolist(), positions[np.append(gaps, -1)].tolist(), strict=True)
-    return [entry for first, last in runs for entry in load_if_sound(log, space, name, first, last)]
-
-
-def _if_sound(load: Callable[[], list[Any]], first: int, last: int) -> list[tuple[int, int, bytes]]:
-    """What cannot be read is as good as missing, since it can be made again."""
-    try:
-        entries = load()
-    except Damaged:
-        return []
-    return [e for e in entries if type(e[2]) is bytes and type(e[0]) is type(e[1]) is int and first <= e[0] <= last]
-
-
-def save_if_possible(log: Log, space: str, name: str, entries: Sequence[Derived], seen: int) -> None:
-    # A read-only file, a full disk or a busy writer must not fail a search. The next process builds it again.
-    if entries:
-        with contextlib.suppress(StoreUnavailable):
-            log.save_derived(space, name, entries, seen)

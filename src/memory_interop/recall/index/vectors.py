@@ -15,12 +15,12 @@ from ...model.errors import BackendUnavailable
 from ...model.readable import own_text, subject_of
 from ...model.records import Record, digest_text, text_in
 from ...model.secrets import mask_secrets
+from ...projections.stored import load_near, save_if_possible
 from ..arrays import Mask, Rows, Scores
 from ..bare_secrets import with_secret_marked
 from ..embedders.interface import Embedder, embed_passages, embed_query, filing_name
 from ..text.sentences import LONGEST, sentences
 from . import facets
-from .space_index import load_near, save_if_possible
 
 Passages = NDArray[Any]
 """Rows of `values`, of `square`, their sum of squares, and of `check`, which is set in those that are stored."""
