@@ -499,6 +499,49 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/events/at": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Events
+         * @description The events at these positions, in order. If they are large, only the first: ask again for the others.
+         */
+        post: operations["get_events"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/events/find": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Find Events
+         * @description The positions, past `after`, of the first 100,000 events of one sort, in order.
+         *
+         *     Give `actors`, `run_id` or both, where an empty `run_id` stands for no run. Or give `derived_from`, an id, for the
+         *     versions that name it as a source. Or give a `memory_id` and a `version`, for the event that wrote that one.
+         */
+        post: operations["find_events"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/export": {
         parameters: {
             query?: never;
@@ -595,6 +638,26 @@ export interface paths {
         get: operations["get_head"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/heads": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Heads
+         * @description The last position of each of these spaces, and its time. One request tells which of many have new events.
+         */
+        post: operations["get_heads"];
         delete?: never;
         options?: never;
         head?: never;
@@ -968,6 +1031,8 @@ export interface paths {
         /**
          * List Reads
          * @description A page of the read records past the one whose id is `after`. It is empty only at the end.
+         *
+         *     An empty `run_id` stands for no run.
          */
         get: operations["list_reads"];
         put?: never;
@@ -1018,6 +1083,8 @@ export interface paths {
         /**
          * Reindex
          * @description Does now the indexing that is due, or with `rebuild` all of it again. Counts the searchable memories.
+         *
+         *     With `background` it only starts that work, and answers 0.
          */
         post: operations["reindex"];
         delete?: never;
@@ -1132,6 +1199,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/session-changes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Session Changes
+         * @description What brings a caller's copy of a session up to date.
+         */
+        post: operations["get_session_changes"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/similarities": {
         parameters: {
             query?: never;
@@ -1206,6 +1293,26 @@ export interface paths {
          * @description Logs an `expire` event for each memory whose time has passed. A server also does so by itself.
          */
         post: operations["sweep"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tallies": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Tallies
+         * @description What `stats` adds up, by UTC day or else `by_hour`.
+         */
+        post: operations["get_tallies"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1550,7 +1657,7 @@ export interface components {
             /** Source Framework */
             source_framework?: string | null;
             /** Writes */
-            writes: (components["schemas"]["PutWrite"] | components["schemas"]["DeleteWrite"] | components["schemas"]["TouchWrite"] | components["schemas"]["AddMessagesWrite"] | components["schemas"]["ReinstateWrite"])[];
+            writes: (components["schemas"]["PutWrite"] | components["schemas"]["DeleteWrite"] | components["schemas"]["TouchWrite"] | components["schemas"]["AddMessagesWrite"] | components["schemas"]["ReinstateWrite"] | components["schemas"]["GuardWrite"])[];
         };
         /**
          * Conflict
@@ -1873,7 +1980,8 @@ export interface components {
          * Event
          * @description One entry of the log. The content fields are set only on a `put` that has not been erased.
          *
-         *     `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added.
+         *     `operation` is `put`, `delete`, `expire`, `touch`, `erase` or `redact`. More may be added. A `dropped` version
+         *     has lost its value, text and vector to a compaction.
          */
         Event: {
             /** Actor */
@@ -1891,6 +1999,8 @@ export interface components {
             created_at: string;
             /** Derived From */
             derived_from: components["schemas"]["Ref"][];
+            /** Dropped */
+            dropped: boolean;
             /** Erased */
             erased: boolean;
             /** Expires At */
@@ -1976,6 +2086,29 @@ export interface components {
             verb: string;
             version: components["schemas"]["Ref"];
         };
+        /** FindEventsAnswer */
+        FindEventsAnswer: {
+            /** Positions */
+            positions: number[];
+        };
+        /** FindEventsRequest */
+        FindEventsRequest: {
+            /** Actors */
+            actors?: string[] | null;
+            /**
+             * After
+             * @default 0
+             */
+            after?: number;
+            /** Derived From */
+            derived_from?: string | null;
+            /** Memory Id */
+            memory_id?: string | null;
+            /** Run Id */
+            run_id?: string | null;
+            /** Version */
+            version?: number | null;
+        };
         /** ForgetAnswer */
         ForgetAnswer: {
             /** Kept */
@@ -2028,6 +2161,28 @@ export interface components {
             /** States */
             states: components["schemas"]["Demand"][];
         };
+        /** GetEventsAnswer */
+        GetEventsAnswer: {
+            /** Events */
+            events: components["schemas"]["Event"][];
+        };
+        /** GetEventsRequest */
+        GetEventsRequest: {
+            /** Positions */
+            positions: number[];
+        };
+        /** GetHeadsAnswer */
+        GetHeadsAnswer: {
+            /** Heads */
+            heads: {
+                [key: string]: components["schemas"]["Moment"];
+            };
+        };
+        /** GetHeadsRequest */
+        GetHeadsRequest: {
+            /** Spaces */
+            spaces: string[];
+        };
         /** GetRequest */
         GetRequest: {
             /** Acting As */
@@ -2050,6 +2205,15 @@ export interface components {
              */
             with_vector?: boolean;
         };
+        /** GetSessionChangesRequest */
+        GetSessionChangesRequest: {
+            /** After */
+            after?: string | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /** Session Id */
+            session_id: string;
+        };
         /** GetSimilaritiesAnswer */
         GetSimilaritiesAnswer: {
             /** Cosines */
@@ -2061,6 +2225,18 @@ export interface components {
             query: string;
             /** Texts */
             texts: string[];
+        };
+        /** GetTalliesRequest */
+        GetTalliesRequest: {
+            /** As Of */
+            as_of?: (number | string) | null;
+            /**
+             * By Hour
+             * @default false
+             */
+            by_hour?: boolean;
+            /** Kinds */
+            kinds: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[];
         };
         /** GetVersionsAnswer */
         GetVersionsAnswer: {
@@ -2116,6 +2292,25 @@ export interface components {
             session_ids?: string[] | null;
             /** Space */
             space: string;
+        };
+        /**
+         * GuardWrite
+         * @description Writes nothing. It is a version conflict unless the session is known to be as it was at the cursor `after`.
+         */
+        GuardWrite: {
+            /** Actor */
+            actor?: string | null;
+            /** After */
+            after?: string | null;
+            /** Kinds */
+            kinds?: ("semantic" | "episodic" | "working" | "procedural" | "document" | "state")[] | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            operation: "guard";
+            /** Session Id */
+            session_id: string;
         };
         /**
          * Health
@@ -3540,6 +3735,23 @@ export interface components {
             with_vector?: boolean;
         };
         /**
+         * SessionChanges
+         * @description Up to `cursor`: the memories that `changed`, oldest first and as they now are, and the ids of those `gone`.
+         *
+         *     `changed` is null if the caller must drop all that it has read: there was no cursor or an erasure, the log has gone
+         *     back, or too much has happened since. Only then can `is_empty` be true, if there is nothing to read.
+         */
+        SessionChanges: {
+            /** Changed */
+            changed: components["schemas"]["Memory"][] | null;
+            /** Cursor */
+            cursor: string;
+            /** Gone */
+            gone: string[];
+            /** Is Empty */
+            is_empty: boolean;
+        };
+        /**
          * Shown
          * @description One version that a `Reading` showed, with the position at which it was written.
          */
@@ -3679,6 +3891,35 @@ export interface components {
         SweepAnswer: {
             /** Count */
             count: number;
+        };
+        /**
+         * Tallied
+         * @description How far one of the counts of `stats` changed, for one actor and framework, in the hour or day from `start`.
+         */
+        Tallied: {
+            /** Actor */
+            actor: string;
+            /** Change */
+            change: number;
+            /** Framework */
+            framework: string | null;
+            /** Name */
+            name: string;
+            /**
+             * Start
+             * Format: date-time
+             */
+            start: string;
+        };
+        /**
+         * Tallies
+         * @description The changes up to `position`.
+         */
+        Tallies: {
+            /** Changes */
+            changes: components["schemas"]["Tallied"][];
+            /** Position */
+            position: number;
         };
         /**
          * Terms
@@ -4752,6 +4993,78 @@ export interface operations {
             };
         };
     };
+    get_events: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["GetEventsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["GetEventsAnswer"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    find_events: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FindEventsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FindEventsAnswer"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     export_events: {
         parameters: {
             query: {
@@ -4922,6 +5235,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["SpaceHead"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_heads: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["GetHeadsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["GetHeadsAnswer"];
                 };
             };
             /** @description An error. `code` says which. */
@@ -5659,6 +6005,7 @@ export interface operations {
                 after?: string;
                 agent_id?: string | null;
                 memory_id?: string | null;
+                run_id?: string | null;
                 /** @description A user, team or workspace: any text. */
                 space: string;
             };
@@ -5796,6 +6143,7 @@ export interface operations {
     reindex: {
         parameters: {
             query: {
+                background?: boolean;
                 rebuild?: boolean;
                 /** @description A user, team or workspace: any text. */
                 space: string;
@@ -6039,6 +6387,42 @@ export interface operations {
             };
         };
     };
+    get_session_changes: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["GetSessionChangesRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionChanges"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_similarities: {
         parameters: {
             query: {
@@ -6163,6 +6547,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["SweepAnswer"];
+                };
+            };
+            /** @description An error. `code` says which. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_tallies: {
+        parameters: {
+            query: {
+                /** @description A user, team or workspace: any text. */
+                space: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["GetTalliesRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Tallies"];
                 };
             };
             /** @description An error. `code` says which. */

@@ -1,5 +1,7 @@
 """Arrays that grow."""
 
+import math
+import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ Rows: TypeAlias = NDArray[np.int64]
 Scores: TypeAlias = NDArray[np.float32]
 
 NEVER = np.iinfo(np.int64).max
+_MIDDLING = 1 << 18, 1 << 25  # bytes
 
 
 class Column:
@@ -21,7 +24,7 @@ class Column:
 
     def resize(self, size: int) -> None:
         if size > len(self._room):
-            room = np.zeros((size + size // 8 + 8, *self._room.shape[1:]), self._room.dtype)
+            room = lasting_zeros((size + size // 8 + 8, *self._room.shape[1:]), self._room.dtype)
             room[: len(self.values)] = self.values
             self._room = room
         self.values = self._room[: max(size, len(self.values))]
@@ -34,6 +37,14 @@ class Column:
     @property
     def nbytes(self) -> int:
         return self._room.nbytes
+
+
+def lasting_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array of middling size gets pages of its own. On the heap it would pin the temporary ones around it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not _MIDDLING[0] <= size <= _MIDDLING[1]:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
 
 
 def distinct(*parts: Rows) -> Rows:

@@ -59,11 +59,10 @@ class _Bits:
     def cosines(self, query: Passages, size: int) -> Scores:
         """From the signs alone. It errs low, so that a row which is not looked at again does not pass one that is."""
         signs = np.packbits(query["values"] > 0, 1)
-
-        def differing(part: NDArray[np.uint8]) -> Scores:
-            return np.asarray(simsimd.cdist(signs, part, metric="hamming", dtype="bin8", out_dtype="float32")).ravel()
-
-        cosines = _scan(differing, self.signs.values[:size])
+        if not size:
+            return np.zeros(0, np.float32)
+        differing = simsimd.cdist(signs, self.signs.values[:size], metric="hamming", dtype="bin8", out_dtype="float32")
+        cosines: Scores = np.asarray(differing).ravel()
         cosines *= np.float32(-2 / self._width)
         cosines += 1
         return cosines
@@ -71,7 +70,7 @@ class _Bits:
     def closer(self, query: Passages, rows: Rows) -> Scores:
         if not len(rows):
             return np.zeros(0, np.float32)
-        signs, sizes = (np.unpackbits(each.values[rows], 1, self._width).view(np.int8) for each in self.columns)
+        signs, sizes = (np.unpackbits(each.values.take(rows, 0), 1, self._width).view(np.int8) for each in self.columns)
         values = (sizes * np.int8(_LARGE - _SMALL) + np.int8(_SMALL)) * (signs + signs - np.int8(1))
         norms = np.sqrt(np.asarray(simsimd.dot(values, values), np.float32).reshape(-1))
         return np.asarray(products(query["values"], values)[0] / norms * (_inverse_norms(query)[0] / _FIDELITY), "f4")

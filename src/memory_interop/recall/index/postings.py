@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Rows
+from ..arrays import Rows, lasting_zeros
 from ..text.words import TERM_BITS
 
 _COUNT_BITS = 4
@@ -63,7 +63,11 @@ class _FullRun(NamedTuple):
     def of(cls, run: _Run) -> "_FullRun":
         terms = run.keys >> np.uint64(_TERM_SHIFT)
         starts = np.flatnonzero(np.concatenate([[True], terms[1:] != terms[:-1], [True]]))
-        return cls(run.first_row, terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys))
+        made = terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys)
+        kept = [lasting_zeros(part.shape, part.dtype) for part in made]
+        for copy, part in zip(kept, made, strict=True):
+            copy[:] = part
+        return cls(run.first_row, *kept)
 
     def find(self, terms: Keys) -> list[tuple[NDArray[np.uint16], Counts]]:
         starts, ends = (self.starts[self.terms.searchsorted(terms, side)].tolist() for side in ("left", "right"))

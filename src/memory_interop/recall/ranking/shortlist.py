@@ -11,7 +11,7 @@ from ..index.matrices import CoarseVectors
 from ..index.space_index import View
 
 CLOSER = 4096
-EXACT = 192
+EXACT = 224
 
 
 class Shortlist:
@@ -49,14 +49,14 @@ class Shortlist:
             return rows[_top(scores, count)]
 
         # The best rows lend to others whatever the filter, and a filter or a date can favour rows far below them.
-        rows = _top(own, CLOSER)
+        rows = _top(own * fits["speaker"] if "speaker" in fits else own, CLOSER)
         if "time" in fits or np.count_nonzero(self._allowed) < 0.9 * view.count:
             rows = distinct(rows, _top(own * self._allowed * fits.get("time", np.float32(1)), CLOSER))
         replace(rows, is_exact=False)
         finalists = distinct(best(rows, self._exact), rows[_top(own[rows], EXACT // 4)])
         replace(finalists, is_exact=True)
         # A message's score has a share of the next one's.
-        replies = distinct(view["next"][best(finalists, self._exact // 4)])
+        replies = distinct(view["next"][best(finalists, self._exact // 2)])
         replace(replies[(replies < len(view)) & ~np.isin(replies, finalists)], is_exact=True)
 
 
