@@ -142,4 +142,6 @@ def test_a_thousand_calls_leave_no_thread_behind(store):
     for number in range(500):
         store.remember(f"fact {number}")
         store.search("fact")
+    assert threading.active_count() <= before + 1  # the one that indexes
+    store.close()
     assert threading.active_count() <= before

@@ -35,7 +35,8 @@ class Worker:
     """One thread, which exists only while there is work. Spaces take turns, so none holds up another."""
 
     def __init__(self, log: Log, projections: Sequence[Projection]) -> None:
-        self._log, self._projections = log, projections
+        # A store that is dropped must close its file at once, and not when its work is due.
+        self._log, self._projections = weakref.ref(log), list(map(weakref.ref, projections))
         self._is_closed = False
         self._next_warning = 0.0
         self._start_afresh()
@@ -112,9 +113,11 @@ class Worker:
                 del self._jobs[space]
 
     def _steps(self, space: str, job: _Job) -> Iterator[int]:
-        head = self._log.head(space)
-        for projection in self._projections:
-            if job.is_whole or projection.is_automatic():
+        if not (log := self._log()):
+            return
+        head = log.head(space)
+        for each in self._projections:
+            if (projection := each()) and (job.is_whole or projection.is_automatic()):
                 yield from projection.apply(space, head)
 
 
