@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from memory_interop import MemoryStore
+from memory_interop.engine import worker
 from memory_interop.learning import add_document
 from memory_interop.transfer import (
     export_csv,
@@ -178,6 +179,7 @@ def test_ten_times_the_size_costs_about_ten_times_as_much(scenario, name, record
 
 def peaks(name, count):
     """The most that Python held during each step, in MiB. SQLite's caches have their own bounds."""
+    worker.QUIET_SECONDS = 3600  # or the background's page of events would count in the longer run alone
     found, running = {}, steps(name, count, padding=" " + "w" * 4000)
     step = next(running)
     while step:

@@ -23,7 +23,7 @@ from ..requests.events import ListReads, RecordRead
 
 _PAGE = 256
 _UNTAGGED = "untagged-reads"
-_FEW = 64  # memories whose read records are looked up one by one
+_MOST_LOOKED_UP, _MOST_REFETCHED = 2048, 20_000  # memories
 
 
 def record(log: Log, space: str, read: RecordRead, now: int) -> None:
@@ -116,10 +116,22 @@ def origins(log: LogReader, space: str, memory_ids: Iterable[str]) -> set[tuple[
     if not log.reads(space, None, None, "", 1):
         return set()
     going = set(map(created_position, memory_ids))
-    # One record may have shown them all, and would be fetched once for each.
-    found = (record for memory in (going if len(going) <= _FEW else [None]) for record in _all(log, space, memory))
-    readings = (_to_reading(record) for record in found if not going.isdisjoint(record.memories))
-    return {(r.origin_space, r.origin_id) for r in readings if r.origin_space and r.origin_id}
+    readings = (json.loads(record.body) for record in _showing(log, space, going))
+    return {(r["origin_space"], r["origin_id"]) for r in readings if r.get("origin_space") and r.get("origin_id")}
+
+
+def _showing(log: LogReader, space: str, memories: set[int]) -> Iterable[ReadRecord]:
+    """By look-ups, unless those would fetch more than a pass over all records: one record may have shown them all."""
+    found, fetched = {}, 0
+    for memory in memories if len(memories) <= _MOST_LOOKED_UP else ():
+        for record in _all(log, space, memory):
+            fetched += len(record.memories) if record.id in found else 0
+            found[record.id] = record
+        if fetched > _MOST_REFETCHED:
+            break
+    if len(memories) <= _MOST_LOOKED_UP and fetched <= _MOST_REFETCHED:
+        return found.values()
+    return (record for record in _all(log, space, None) if not memories.isdisjoint(record.memories))
 
 
 def origin_spaces(log: LogReader, space: str) -> set[str]:

@@ -23,7 +23,6 @@ from .plan import Plan, carry_out, copies_of, erase_copies
 # The marks of the first and the last event of an erasure that takes several commits.
 _BEGUN, _ENDED = "erasure begun", "erasure ended"
 _READS_PER_COMMIT = 256
-_LOOKED_UP, _MOST_LOOKED_UP = 64, 2048
 
 
 def was_interrupted(log: LogReader, space: str) -> bool:
@@ -79,7 +78,7 @@ class Removal:
         plan = None if is_all else self.plan()
         going = list(self._matched) if plan is None else plan.ids
         # Before the commits too, which remove the only pointers to those records.
-        self._drop_origins(_origins(self._log, self._space, going))
+        self._drop_origins(read_audit.origins(self._log, self._space, going))
         if is_large := len(going) > AT_ONCE:
             self._prepare(plan, going)
         else:
@@ -133,7 +132,7 @@ class Removal:
         ids = [*reversed(self._queue[len(self._queue) - taken :]), *late]
         self._matched |= late  # true whether or not this commits
         plan = Plan(log, self._space, self._request, self._matched, self._kinds, ids, self._foreseen)
-        origins = _origins(log, self._space, plan.ids)
+        origins = read_audit.origins(log, self._space, plan.ids)
         if others or not self._is_quiet:
             erase_copies(appender, copies_of(log, self._space, plan, self._projections))
         unforeseen = (record for id, record in plan.whole.items() if id not in self._resends)
@@ -163,9 +162,3 @@ class Removal:
         ordered = sorted(found)
         for start in range(0, len(ordered), _READS_PER_COMMIT):
             self.pending += read_audit.drop_origins(self._log, ordered[start : start + _READS_PER_COMMIT])
-
-
-def _origins(log: LogReader, space: str, ids: Sequence[str]) -> set[tuple[str, str]]:
-    """Asked for a few at a time, it looks them up, and does not read all of the space's read records."""
-    size = _LOOKED_UP if len(ids) <= _MOST_LOOKED_UP else len(ids)
-    return {each for at in range(0, len(ids), size) for each in read_audit.origins(log, space, ids[at : at + size])}

@@ -96,10 +96,8 @@ class IndexCache(CachedProjection[Cached]):
             yield 0
         backlog, done, wanted = None, 0, self._wanted.get(space)
         scan = Scan(head.moment, kinds=[kind for kind in KINDS if kind != "state"], order="updated")
-        records = scan_all(self._log, space, scan, (start,))
-        pages = (
-            np.array([record.position for record in page]) for page in iter(lambda: list(islice(records, _PAGE)), [])
-        )
+        positions = (record.position for record in scan_all(self._log, space, scan, (start,)))
+        pages = map(np.array, iter(lambda: list(islice(positions, _PAGE)), []))
         for page in chain([wanted] if wanted is not None and len(wanted) else [], pages) if self.vectorizer else ():
             assert self.vectorizer
             backlog = backlog or Backlog(self._log, space, self.vectorizer.stored(space))
