@@ -1,11 +1,14 @@
 """What an index does only at size, with the limits made small."""
 
 import random
+import tempfile
 from collections import Counter
 
 import numpy as np
 import pytest
 
+from memory_interop import StoreUnavailable
+from memory_interop.recall import allowance
 from memory_interop.recall.index import matrices, postings
 from memory_interop.recall.ranking import shortlist
 from memory_interop.testing import FakeEmbedder
@@ -15,7 +18,7 @@ WORDS = [f"word{letter}{other}" for letter in "abcdefghij" for other in "abcdefg
 
 def test_postings_are_found_across_full_and_open_runs(monkeypatch):
     monkeypatch.setattr(postings, "RUN_ROWS", 50)
-    chance, index, rows = random.Random(1), postings.Postings(), []
+    chance, index, rows = random.Random(1), postings.Postings(allowance.Allowance()), []
     terms = [0, 7, 8, 2**40 - 1]
     for size in (1, 50, 3, 3, 40, 20, 1, 1, 49, 2):
         new = [Counter(chance.choices(terms, k=chance.randrange(4))) for _ in range(size)]
@@ -72,3 +75,28 @@ def test_the_past_ranks_as_it_did_on_either_side_of_the_limit(large, open_store,
     for store in (large, open_store(embedder=FakeEmbedder(256))):
         assert {at: [(hit.id, hit.score) for hit in store.search("wordaa wordbc", as_of=at)] for at in then} == then
     assert "wordaa" in large.prompt_block("Where is my wordaa?")
+
+
+@pytest.mark.parametrize("most_whole", [100, 1000], ids=["coarse", "whole"])
+def test_a_space_larger_than_the_cache_stays_within_it_and_ranks_the_same(large, open_store, monkeypatch, most_whole):
+    monkeypatch.setattr(allowance, "SMALL", 64)
+    monkeypatch.setattr(matrices, "MOST_WHOLE", most_whole)
+    monkeypatch.setattr(postings, "RUN_ROWS", 620)
+    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=64_000)
+    for round in range(3):
+        hits = [(hit.id, hit.score) for hit in large.search("wordaa wordbc")]
+        assert [(hit.id, hit.score) for hit in bounded.search("wordaa wordbc")] == hits
+        assert 0 < bounded.engine.projections[0].size <= 64_000 < large.engine.projections[0].size / 2
+        large.erase(id=hits[0][0])
+        large.put_many({"agent_id": "a", "key": f"{round} {n}", "value": f"wordaa {WORDS[n]}"} for n in range(50))
+
+
+def test_a_temporary_folder_with_no_room_is_named_and_spoils_no_later_search(large, open_store, monkeypatch, tmp_path):
+    monkeypatch.setattr(allowance, "SMALL", 64)
+    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=64_000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "later"))
+    with pytest.raises(StoreUnavailable, match="Raise cache_bytes, or set TMPDIR"):
+        bounded.search("wordaa")
+    (tmp_path / "later").mkdir()
+    assert [hit.id for hit in bounded.search("wordaa")] == [hit.id for hit in large.search("wordaa")]
+    assert list((tmp_path / "later").iterdir()) == []

@@ -39,7 +39,7 @@ def _pass_plain_values(parameter: Any) -> None:
 
     def process_value(context: Any, value: Any) -> Any:
         if value is None and not parameter.required:
-            return () if parameter.multiple or parameter.nargs == -1 else None
+            return None
         is_text = annotation is str and type(value) is str and value.isprintable()
         is_default = annotation is int and type(value) is int and value == parameter.default
         return value if is_text or is_default else convert(context, value)

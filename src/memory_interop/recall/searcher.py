@@ -278,10 +278,10 @@ class Searcher:
         """The choice goes by the visible rows alone, so that a search of the past makes it as it did then."""
         if view.count <= matrices.MOST_WHOLE:
             if cached.vectors is None or cached.vectors.stored.width != len(query):
-                cached.vectors = NativeVectors(self._stored(view.index.space, query))
+                cached.vectors = NativeVectors(self._stored(view.index.space, query), view.index.allowance)
             return cached.vectors
         if cached.coarse is None or cached.coarse.stored.width != len(query):
-            cached.coarse = CoarseVectors(self._stored(view.index.space, query))
+            cached.coarse = CoarseVectors(self._stored(view.index.space, query), view.index.allowance)
         cached.vectors = None
         return cached.coarse
 

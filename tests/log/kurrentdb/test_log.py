@@ -254,7 +254,7 @@ def test_an_interrupted_erasure_names_the_space_that_keeps_a_query(connect, stan
     memory = store.space("team").remember("a walrus")
     assert store.space("alice", also_read=["team"]).acting_as("b").search(f"walrus {SECRET}")
     stand_in.before_append = lambda _, events: events[0].metadata["type"] == "StreamRewritten" and lose()
-    assert "erase again in the space 'alice'" in store.space("team").erase(id=memory.id).pending[0]
+    assert "erase again in the space 'alice'" in " ".join(store.space("team").erase(id=memory.id).pending)
     stand_in.before_append = lambda *_: None
     assert stand_in.holds(SECRET)
     connect().space("alice").erase_where(ids=[])

@@ -10,11 +10,12 @@ from ...log import Derived, Head, Log, Scan
 from ...log.pages import scan_all
 from ...log.protocol import redactions
 from ...model.checks import KINDS, MAX_INTEGER
-from ...model.errors import BackendUnavailable
+from ...model.errors import BackendUnavailable, StoreUnavailable
 from ...model.records import digest_text
 from ...model.results import PartHealth
 from ...projections.cached import CachedProjection
 from ...projections.stored import load_if_sound, save_if_possible
+from ..allowance import Allowance, NoRoom
 from ..arrays import Rows
 from ..embedders.interface import filing_name
 from ..embedders.local import LocalEmbedder
@@ -30,8 +31,8 @@ _PAGE = 4096
 class Cached:
     """One space's index, with the vectors that searches have loaded."""
 
-    def __init__(self, log: Log, space: str) -> None:
-        self.index = Index(log, space)
+    def __init__(self, log: Log, space: str, max_bytes: int) -> None:
+        self.index = Index(log, space, Allowance(max_bytes))
         self.vectors: NativeVectors | None = None
         self.coarse: CoarseVectors | None = None
         self.own_vectors: dict[tuple[str | None, int], OwnVectors] = {}
@@ -53,11 +54,8 @@ class IndexCache(CachedProjection[Cached]):
         )
 
     def size_of(self, state: Cached) -> int:
-        return sum(
-            part.nbytes
-            for part in (state.index, state.vectors, state.coarse, *state.own_vectors.values())
-            if part is not None
-        )
+        parts = state.index, state.vectors, state.coarse, *state.own_vectors.values()
+        return sum(part.nbytes for part in parts if part is not None) - state.index.allowance.on_disk
 
     def is_outdated(self, space: str, seen: int) -> bool:
         """Only a redaction changes rows that the index has already."""
@@ -66,9 +64,16 @@ class IndexCache(CachedProjection[Cached]):
     @contextmanager
     def at(self, space: str, head: Head) -> Iterator[Cached]:
         """Locks the space's index, and brings it up to `head`."""
-        with self.use(space, head, lambda: Cached(self._log, space)) as cached:
-            cached.index.catch_up(head.position)
-            yield cached
+        try:
+            with self.use(space, head, lambda: Cached(self._log, space, self._limit)) as cached:
+                cached.index.catch_up(head.position)
+                yield cached
+                cached.index.allowance.release()
+        except NoRoom as error:  # outside `use`, which then drops the half-made index
+            raise StoreUnavailable(
+                f"This space's index is larger than cache_bytes ({self._limit:,}), and the temporary folder cannot "
+                f"take the rest: {error}. Raise cache_bytes, or set TMPDIR to a folder with room."
+            ) from error
 
     def searchable(self, space: str, head: Head) -> Rows:
         """Returns the positions of the versions that a search can find."""

@@ -13,6 +13,7 @@ import simsimd
 from numpy.typing import NDArray
 
 from .. import weights
+from ..allowance import Allowance
 from ..arrays import Column, Mask, Rows, Scores
 from ..embedders.model_files import usable_cores
 from ..embedders.vectors import unit
@@ -29,8 +30,8 @@ _SMALL, _LARGE, _FIDELITY = 3, 10, 0.94
 
 
 class _Whole:
-    def __init__(self, width: int) -> None:
-        self.columns = self.values, self.scale = Column(np.int8, width), Column(np.float32)
+    def __init__(self, allowance: Allowance, width: int) -> None:
+        self.columns = self.values, self.scale = Column(allowance, np.int8, width), Column(allowance, np.float32)
 
     def set(self, rows: Rows, passages: Passages) -> None:
         self.values.values[rows] = passages["values"]
@@ -46,9 +47,9 @@ class _Whole:
 class _Bits:
     """Each number's sign, and whether it is larger than the vector's typical one."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, allowance: Allowance, width: int) -> None:
         self._width = width
-        self.columns = self.signs, self.sizes = Column(np.uint8, -(-width // 8)), Column(np.uint8, -(-width // 8))
+        self.columns = self.signs, self.sizes = tuple(Column(allowance, np.uint8, -(-width // 8)) for _ in range(2))
 
     def set(self, rows: Rows, passages: Passages) -> None:
         values = np.ascontiguousarray(passages["values"])
@@ -82,12 +83,12 @@ M = TypeVar("M", _Whole, _Bits)
 class _Vectors(Generic[M]):
     """Each row's first passage, and apart from them the further passages of long texts."""
 
-    def __init__(self, stored: StoredVectors, kind: type[M]) -> None:
+    def __init__(self, stored: StoredVectors, allowance: Allowance, kind: type[M]) -> None:
         self.stored = stored
-        self._first: M = kind(stored.width)
-        self._further: M = kind(stored.width)
-        self._further_rows = Column(np.int64)
-        self._present = Column(np.bool_)
+        self._first: M = kind(allowance, stored.width)
+        self._further: M = kind(allowance, stored.width)
+        self._further_rows = Column(allowance, np.int64)
+        self._present = Column(allowance, np.bool_)
 
     @property
     def nbytes(self) -> int:
@@ -131,8 +132,8 @@ class _Vectors(Generic[M]):
 
 
 class NativeVectors(_Vectors[_Whole]):
-    def __init__(self, stored: StoredVectors) -> None:
-        super().__init__(stored, _Whole)
+    def __init__(self, stored: StoredVectors, allowance: Allowance) -> None:
+        super().__init__(stored, allowance, _Whole)
 
     def first_passages(self, rows: Rows) -> NDArray[np.int8]:
         return self._first.values.values[rows]
@@ -141,8 +142,8 @@ class NativeVectors(_Vectors[_Whole]):
 class CoarseVectors(_Vectors[_Bits]):
     """Its `cosines` are rough. The best rows get `closer` ones, and the best of those `exact` ones from the log."""
 
-    def __init__(self, stored: StoredVectors) -> None:
-        super().__init__(stored, _Bits)
+    def __init__(self, stored: StoredVectors, allowance: Allowance) -> None:
+        super().__init__(stored, allowance, _Bits)
 
     def closer(self, query: Scores, rows: Rows) -> Scores:
         """For ascending rows."""
@@ -174,8 +175,8 @@ class OwnVectors:
     def __init__(self, index: Index, model: str | None, width: int) -> None:
         self._index = index
         self._facet = facets.own_vector(model, width)
-        self._rows = Column(np.int64)
-        self._values = Column(np.float32, width)
+        self._rows = Column(index.allowance, np.int64)
+        self._values = Column(index.allowance, np.float32, width)
 
     @property
     def nbytes(self) -> int:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Rows, lasting_zeros
+from ..allowance import Allowance
+from ..arrays import Rows
 from ..text.words import TERM_BITS
 
 _COUNT_BITS = 4
@@ -60,14 +61,10 @@ class _FullRun(NamedTuple):
     counts: Counts
 
     @classmethod
-    def of(cls, run: _Run) -> "_FullRun":
+    def of(cls, run: _Run, allowance: Allowance) -> "_FullRun":
         terms = run.keys >> np.uint64(_TERM_SHIFT)
         starts = np.flatnonzero(np.concatenate([[True], terms[1:] != terms[:-1], [True]]))
-        made = terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys)
-        kept = [lasting_zeros(part.shape, part.dtype) for part in made]
-        for copy, part in zip(kept, made, strict=True):
-            copy[:] = part
-        return cls(run.first_row, *kept)
+        return cls(run.first_row, *allowance.copies(terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys)))
 
     def find(self, terms: Keys) -> list[tuple[NDArray[np.uint16], Counts]]:
         starts, ends = (self.starts[self.terms.searchsorted(terms, side)].tolist() for side in ("left", "right"))
@@ -77,19 +74,21 @@ class _FullRun(NamedTuple):
 class Postings:
     """Runs merge as they near the size of the one before, until they have `RUN_ROWS` rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: Allowance) -> None:
+        self._allowance = allowance
         self._full: list[_FullRun] = []
         self._open: list[_Run] = []
 
     def add(self, first_row: int, end_row: int, keys: Keys) -> None:
         """Takes over `keys`, the postings of at most `RUN_ROWS` new rows."""
         while self._open and end_row - self._open[0].first_row > RUN_ROWS:
-            self._full.append(_FullRun.of(self._open.pop(0)))
+            self._full.append(_FullRun.of(self._open.pop(0), self._allowance))
         while self._open and len(self._open[-1].keys) < 8 * len(keys):
             earlier_row, earlier = self._open.pop()
             first_row, keys = earlier_row, merged([earlier, keys], [0, first_row - earlier_row])
         keys.sort()
         if len(keys):
+            [keys] = [keys] if self._allowance.fits(8 * keys.nbytes) else self._allowance.copies(keys)
             self._open.append(_Run(first_row, keys))
 
     def find(self, terms: Sequence[int], size: int) -> list[tuple[Rows, Counts]]:

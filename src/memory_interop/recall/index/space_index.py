@@ -16,6 +16,7 @@ from ...model.records import to_memory
 from ...model.times import Moment
 from ...projections.stored import load_if_sound, save_if_possible
 from .. import weights
+from ..allowance import Allowance
 from ..arrays import NEVER, Column, Mask, Rows, Scores
 from . import facets, segments
 from .postings import RUN_ROWS, Counts, Postings
@@ -30,22 +31,23 @@ _MOST_SKIPPED = 32  # tool calls between a question and its answer
 class Index:
     """Not thread-safe. Rows are in the order of the log, so the past is a prefix of them."""
 
-    def __init__(self, log: Log, space: str) -> None:
+    def __init__(self, log: Log, space: str, allowance: Allowance) -> None:
+        self.allowance = allowance
         self.log = log
         self.space = space
         self.position = 0
-        self.postings = Postings()
-        self._columns = {name: Column(ROW[name]) for name in ROW.names or ()}
+        self.postings = Postings(allowance)
+        self._columns = {name: Column(allowance, ROW[name]) for name in ROW.names or ()}
         # The rows of the neighbouring messages in the session, or NEVER.
-        self._columns |= {"previous": Column(np.int64), "next": Column(np.int64)}
-        self._columns |= {name: Column(np.float32) for name in ("substance", "news", "unshared")}
+        self._columns |= {"previous": Column(allowance, np.int64), "next": Column(allowance, np.int64)}
+        self._columns |= {name: Column(allowance, np.float32) for name in ("substance", "news", "unshared")}
         self._session_ends: dict[int, int] = {}
         # So that a search skips the comparisons that can rule nothing out.
         self._kinds: set[int] = set()
         self._can_expire = False
-        self._touches = Column(np.int64, 3)  # row, position, expiry
-        self.sources = Column(np.int64, 2)  # the rows of a derived version, and of a source
-        self.supersessions = Column(np.int64, 2)
+        self._touches = Column(allowance, np.int64, 3)  # row, position, expiry
+        self.sources = Column(allowance, np.int64, 2)  # the rows of a derived version, and of a source
+        self.supersessions = Column(allowance, np.int64, 2)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._columns[column].values
@@ -68,6 +70,8 @@ class Index:
             end = min(head, self.position - self.position % SEGMENT_EVENTS + _SEGMENTS_PER_LOAD * SEGMENT_EVENTS)
             self._apply(segments.join(list(self._segments(end, head))))
             self.position = end
+            for column in self._columns.values() if end < head else ():
+                column.reserve(min(len(self) * head // end, 16 * len(self)))  # so that a long load seldom copies
 
     def view(self, at: Moment, kinds: Sequence[str], valid_at: int | None) -> "View":
         size = int(self["position"].searchsorted(at.position, "right"))
