@@ -32,7 +32,7 @@ class Ratio:
     def row(self) -> list[str]:
         ratio = self.ours / self.other
         shown, target = f"{ratio:.2f}×", f"at most {self.most:.3g}×"
-        if self.most < 1:
+        if self.most < 1 and (1 / self.most).is_integer():
             shown, target = f"{1 / ratio:.1f}× faster", f"{1 / self.most:.3g}× faster"
         figures = [
             f"{figure:,.0f} {self.unit}" if figure >= 100 else f"{figure:.3g} {self.unit}"

@@ -1,12 +1,14 @@
-"""mem0 and LangGraph's SqliteStore, set up as their users would, on our embedder."""
+"""mem0, LangGraph's SqliteStore and Chroma, set up as their users would, on our embedder."""
 
 import os
 import sqlite3
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .corpus import Corpus
 from .datasets import Conversation
 
 os.environ.update(MEM0_TELEMETRY="False", ANONYMIZED_TELEMETRY="False", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
@@ -95,3 +97,16 @@ def langgraph_store(path: Path, embedder: Any = None) -> Any:
     store = SqliteStore(driver.connect(str(path), check_same_thread=False, isolation_level=None), index=index)
     store.setup()
     return store
+
+
+def chroma_collection(corpus: Corpus, size: int, folder: Path) -> Any:
+    """The corpus's vectors and topics in an embedded Chroma, at its defaults. It is built once."""
+    import chromadb
+
+    client = chromadb.PersistentClient(folder / f"chroma-{size}", chromadb.Settings(anonymized_telemetry=False))
+    collection = client.get_or_create_collection("messages", embedding_function=None)
+    messages = islice(enumerate(corpus.messages()), collection.count(), size)
+    while batch := list(islice(messages, 5000)):
+        vectors = corpus.embed([spoken(message) for _, message in batch])
+        collection.add([str(n) for n, _ in batch], vectors, [{"topic": message["topic"]} for _, message in batch])
+    return collection

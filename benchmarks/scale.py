@@ -15,20 +15,24 @@ from memory_interop.recall.index import matrices
 
 from .corpus import Corpus
 from .measuring import RATIO_HEADERS, Ratio, medians, print_table
+from .peers import chroma_collection
 
 
 def run(data: Path, work: Path) -> None:
-    print_table(RATIO_HEADERS, (ratio.row() for ratio in _ratios(Corpus(data, work))))
+    print_table(RATIO_HEADERS, (ratio.row() for ratio in _ratios(Corpus(data, work), work)))
 
 
-def _ratios(corpus: Corpus) -> Iterator[Ratio]:
+def _ratios(corpus: Corpus, work: Path) -> Iterator[Ratio]:
     paths = corpus.store(1_000_000), corpus.store(100_000)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         huge, large = (fresh.submit(_resident_bytes, corpus, path, corpus.store(100)).result() for path in paths)
+        bounded = fresh.submit(_resident_bytes, corpus, paths[0], corpus.store(100), 128_000_000).result()
     yield Ratio("resident bytes a memory, of 100,000", "the allowance", large / 100_000, 1200, 1, "B")
     yield Ratio("resident memory at 1,000,000", "at 100,000", huge / 1e6, large / 1e6, 12, "MB")
     yield Ratio("resident memory at 1,000,000", "the allowance", huge / 1e6, 400, 1, "MB")
+    yield Ratio("resident memory at 1,000,000, `cache_bytes` 128 MB", "that bound", bounded / 1e6, 128, 1.5, "MB")
     yield from _against_a_scan(corpus, paths[0])
+    yield _against_chroma(corpus, paths[0], work)
     yield Ratio(
         "search of 1,000,000",
         "of 100,000",
@@ -64,16 +68,28 @@ def _against_a_scan(corpus: Corpus, path: Path) -> Iterator[Ratio]:
     yield Ratio("share of the exact top ten that it misses", "the allowance", 100 * (1 - kept), 1, 1, "%")
 
 
+def _against_chroma(corpus: Corpus, path: Path, work: Path) -> Ratio:
+    theirs, queries = chroma_collection(corpus, 1_000_000, work), corpus.embed(corpus.questions)
+    with MemoryStore(path, embedder=corpus) as store:
+        times = medians(
+            50,
+            lambda n: store.search(corpus.question(n), filter={"context.topic": n % 10}),
+            lambda n: theirs.query(queries[n], n_results=10, where={"topic": n % 10}),
+            burst=10,
+        )
+    return Ratio("search of 1,000,000 with a filter", "Chroma's approximate index", *times, 1)
+
+
 def _search_times(corpus: Corpus, *stores: MemoryStore) -> list[float]:
     searches = (lambda n, store=store: store.search(corpus.question(n)) for store in stores)
     return medians(len(corpus.questions), *searches, burst=10)
 
 
-def _resident_bytes(corpus: Corpus, path: Path, tiny: Path) -> int:
+def _resident_bytes(corpus: Corpus, path: Path, tiny: Path, cache_bytes: int | None = None) -> int:
     """What searching a store adds to a process that has searched a tiny one."""
     MemoryStore(tiny, embedder=corpus).search(corpus.question(0))
     before = psutil.Process().memory_info().rss
-    store = MemoryStore(path, embedder=corpus)
+    store = MemoryStore(path, embedder=corpus, cache_bytes=cache_bytes)
     for number in range(20):
         store.search(corpus.question(number))
     return psutil.Process().memory_info().rss - before

@@ -177,8 +177,10 @@ def test_a_transcript_imports_as_hooks_capture_it_and_only_once(machine, client)
 def test_each_client_starts_the_mcp_server_on_the_same_store(machine):
     for client in COMMANDS:
         machine.shell("setup", client)
-    for client in COMMANDS:
-        assert machine.location in machine.say(COMMANDS[client], "Hello")
+    # Codex sends its first request without waiting for a server that is not required.
+    waiting = {"codex": ["-c", "mcp_servers.memory-interop.required=true"]}
+    for client, command in COMMANDS.items():
+        assert machine.location in machine.say([*command, *waiting.get(client, ())], "Hello")
 
 
 def test_the_plugin_installs_from_the_marketplace_and_keeps_a_compaction_summary(machine):
