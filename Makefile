@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 DATA ?= ../shared/data
-PARTS ?= sent coding quality languages speed scale listings erasing feeds turns postgresql http
+PARTS ?= sent coding quality languages speed scale listings erasing feeds turns sizing postgresql http
 
 .PHONY: setup demo test stress lint format bench
 

@@ -2,7 +2,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("sent", "coding", "quality", "languages", "speed", "scale", "listings", "erasing", "feeds", "turns")
+PARTS = ("sent", "coding", "quality", "languages", "speed", "scale", "listings", "erasing", "feeds", "turns", "sizing")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="See docs/benchmarks.md.")
 parser.add_argument("part", choices=PARTS)

@@ -19,8 +19,12 @@ spacy_model() {
 }
 
 for part in "$@"; do
+  if [[ $part == postgresql || $part == sizing ]]; then
+    MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector)
+    export MEMORY_INTEROP_TEST_POSTGRES_BIN
+  fi
   case $part in
-    postgresql) MEMORY_INTEROP_TEST_POSTGRES_BIN=$(conda_env postgresql postgresql=18 pgvector) .venv/bin/python -m benchmarks.postgresql ;;
+    postgresql) .venv/bin/python -m benchmarks.postgresql ;;
     http) .venv/bin/python -m benchmarks.http ;;
     *)
       $python -c 'import en_core_web_sm' 2>/dev/null || spacy_model

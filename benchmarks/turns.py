@@ -50,7 +50,7 @@ class _Model(GenericFakeChatModel):
         return self
 
 
-def _agent(texts: list[str], has_tool: bool, **options: Any) -> Callable[[], object]:
+def agent_turns(texts: list[str], has_tool: bool, **options: Any) -> Callable[[], object]:
     """Returns what takes the next turn of one thread."""
 
     def look_up(topic: str) -> str:
@@ -82,7 +82,7 @@ def _turns(texts: list[str], scratch: Path, has_tool: bool) -> Iterator[Ratio]:
         closing(sqlite3.connect(scratch / f"saver-{has_tool}.db", check_same_thread=False)) as connection,
     ):
         savers = LangGraphAdapter(store).checkpointer(), SqliteSaver(connection)
-        agents = [_agent(texts, has_tool, checkpointer=saver) for saver in savers]
+        agents = [agent_turns(texts, has_tool, checkpointer=saver) for saver in savers]
         rounds = [list(map(_processor_time, agents)) for _ in range(LENGTHS[-1] + _TIMED // 2)]
     times = [list(map(statistics.median, zip(*rounds[n - _TIMED // 2 :][:_TIMED], strict=True))) for n in LENGTHS]
     for length, (ours, theirs) in zip(LENGTHS, times, strict=True):
@@ -136,7 +136,7 @@ def _requests(texts: list[str], scratch: Path) -> Iterator[list[str]]:
                 adapter, counts = LangGraphAdapter(remote.space(f"user-{number}")), []
                 adapter.remember(texts[0])  # for the middleware to recall
                 middleware = [adapter.middleware()] if has_middleware else []
-                turn = _agent(texts, has_tool, checkpointer=adapter.checkpointer(), middleware=middleware)
+                turn = agent_turns(texts, has_tool, checkpointer=adapter.checkpointer(), middleware=middleware)
                 for _ in range(LENGTHS[0]):
                     sent.clear()
                     turn()
