@@ -232,7 +232,7 @@ def test_a_projects_notes_go_to_that_project_and_the_output_says_where(cli, stor
     (Path.home() / ".claude").mkdir()
     (Path.home() / ".claude/CLAUDE.md").write_text("- Answer briefly\n")
     assert (
-        f"1 memory. Find them with `memory-interop search --space {project.space_name} "
+        f"1 memory. Find them with `memory-interop search --space {project.space_name} --location "
         in cli("import", shop / "CLAUDE.md")[1]
     )
     cli("import", Path.home() / ".claude/CLAUDE.md")

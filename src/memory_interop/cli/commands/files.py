@@ -97,7 +97,7 @@ def import_(
     except BackendUnavailable as error:
         note(f"Warning: everything is stored, but is found by keywords only until it is indexed. {error}")
     by_space = from_mem0 is not None or report.spaces not in ((), (run.store.space_name,))
-    run.show(vars(report) | {"dry_run": dry_run}, lambda: _print_import(report, dry_run, by_space))
+    run.show(vars(report) | {"dry_run": dry_run}, lambda: _print_import(run, report, dry_run, by_space))
     _report_left_out(report)
 
 
@@ -221,10 +221,10 @@ def import_events_(
     _report_left_out(report)
 
 
-def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None:
+def _print_import(run: Run, report: "ImportReport", dry_run: bool, by_space: bool) -> None:
     if by_space:
         rows = ((space, f"{each['added']:,}", f"{each['skipped']:,}") for space, each in report.by_space.items())
-        print_table(("Space", "To add" if dry_run else "Added", "Skipped"), rows)
+        print_table(("Space", "To add" if dry_run else "Added", "Not added"), rows)
     added, skipped = ("Would add", "would skip") if dry_run else ("Added", "skipped")
     removed = "Would remove" if dry_run else "Removed"
     typer.echo(
@@ -236,7 +236,10 @@ def _print_import(report: "ImportReport", dry_run: bool, by_space: bool) -> None
     if not (report.added or report.skipped or report.removed):
         note("Warning: the file holds nothing to import.")
     spaces = [space for space, each in report.by_space.items() if each["added"]]
-    where = "" if not by_space else f" --space {shlex.quote(spaces[0]) if len(spaces) == 1 else 'SPACE'}"
+    space = (spaces[0] if len(spaces) == 1 else "SPACE") if by_space else run.settings.get("space")
+    where = f" --space {shlex.quote(space)}" if space else ""
+    if location := run.settings.get("location"):
+        where += f" --location {'URL' if '://' in location else shlex.quote(location)}"  # a URL may hold a password
     others = report.added - report.messages - report.chunks
     made = [f"{counted(report.messages, 'message')} in {counted(report.sessions, 'conversation')}"] * bool(
         report.messages
