@@ -3,7 +3,14 @@
 import { byId, h } from "./dom.js";
 import { linkTo, live, may, onChange, place } from "./state.js";
 
-const VIEWS = { memories: "Memories", retention: "Retention", consent: "Consent" };
+const VIEWS = {
+  memories: "Memories",
+  conversations: "Conversations",
+  prompt: "Prompt",
+  retention: "Retention",
+  consent: "Consent",
+  manage: "Manage",
+};
 
 export const isShown = (view) => view === (Object.hasOwn(VIEWS, place.view) ? place.view : "memories");
 
@@ -19,7 +26,7 @@ export function startBar() {
       byId(`to-${view}`).setAttribute("aria-current", isShown(view) && "page");
     }
     byId("to-consent").hidden = !may("admin");
-    byId("timeline").hidden = !(live.head && isShown("memories"));
+    byId("timeline").hidden = !(live.head && ["memories", "conversations", "prompt"].some(isShown));
     const status = !isOpen ? "" : live.failure ? "Reconnecting" : place.at == null ? "Live" : "In the past";
     if (byId("connection").textContent !== status) byId("connection").textContent = status;
     byId("connection").dataset.status = status;

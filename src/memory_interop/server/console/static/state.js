@@ -1,6 +1,6 @@
 // What is on screen. `place` is kept in the address's fragment, which a browser never sends to a server.
 
-const TEXTS = ["space", "view", "q", "kind", "actor", "memory"];
+const TEXTS = ["space", "view", "q", "kind", "actor", "memory", "session", "prompt", "shown", "tab"];
 const POSITIONS = ["at", "from", "to"];
 const listeners = [];
 let pendingAddress;
