@@ -36,6 +36,11 @@ class Token(JsonForm):
         """Whether it has `*:admin`."""
         return self.holds(EVERYTHING)
 
+    @property
+    def account(self) -> str:
+        """Whose rates, turns and budget it uses. The subject of a token that a tenant minted starts with theirs."""
+        return (self.subject or self.id).partition("/")[0]
+
     def reach(self, space: str, right: str) -> Reach:
         """The part of a space in which it has a right."""
         return Reach(grant for grant in self.grants if grant.has(right) and grant.reaches(space))

@@ -7,6 +7,7 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 
 from ..access.engine import LimitedEngine
+from ..access.quotas import Quotas
 from ..access.records import Token
 from ..access.tokens import Tokens
 from ..log.sqlite.connection import IN_MEMORY
@@ -26,9 +27,16 @@ _TOKEN_THREADS, _PROBE_THREADS = 16, 2
 
 
 class Service:
-    def __init__(self, store: MemoryStore, requests_per_space: int = PER_SPACE) -> None:
+    def __init__(
+        self,
+        store: MemoryStore,
+        requests_per_space: int = PER_SPACE,
+        max_space_bytes: int | None = None,
+        max_model_calls: int | None = None,
+    ) -> None:
         self.store = store
         self.tokens = Tokens(store)
+        self.quotas = Quotas(self.tokens, max_space_bytes, max_model_calls)
         self.upkeep = Upkeep(store)
         self.telemetry = Telemetry()
         self.turns = Turns(requests_per_space)

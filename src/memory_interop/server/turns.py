@@ -32,8 +32,7 @@ class Turns:
         self, token: Token, space: str | None, receive: Receive | None = None, *, is_about_tokens: bool = False
     ) -> AsyncIterator[None]:
         """Raises ClientDisconnect if `receive`, which has given the whole body, tells that the caller left the line."""
-        # The subject of a token that a tenant minted starts with its minter's.
-        subject = (token.subject or token.id).partition("/")[0]
+        subject = token.account
         with ExitStack() as held:
             if is_about_tokens:  # a line of its own, so that a tenant can revoke the token that fills the others
                 await _join(self._line("tokens", subject, self._per_space), held, receive)
