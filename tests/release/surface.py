@@ -28,7 +28,7 @@ SOURCE = Path(memory_interop.__file__).parent
 NEEDS = "needs "
 """Starts a fact that binds the caller. Unlike the others, it may go but may not come."""
 
-_PACKAGES = "schemas adapters audit learning transfer testing recall backends log server server.access"
+_PACKAGES = "schemas adapters audit learning transfer testing recall backends log server server.access server.oidc"
 # The other data classes are results. Their constructors are not public, so that they can gain fields.
 _BUILT_BY_USERS = """
     Candidate Capabilities Derived Field Grant Head MemorySchema OpenAICompatible ReadRecord Record Ref Retention Terms

@@ -146,12 +146,17 @@ def invalid_headers(world, clock):
     return [None, "Bearer", live.secret, f"Basic {live.secret}", *(f"Bearer {secret}" for secret in secrets)]
 
 
+def every_request(world):
+    """Those of the API, and one to each other path that needs a token."""
+    paths = {path for _, path, _ in OPERATIONS.values()} | OPEN | {"/"}
+    others = {route.path for route in APP.routes if not route.path.startswith(("/console", "/.well-known/"))} - paths
+    requests = [world.request(name) for name in OPERATIONS]
+    return requests + [{"method": method, "url": path} for path in sorted(others) for method in ("GET", "POST")]
+
+
 def test_no_route_answers_without_a_valid_token(shared):
     world, _ = shared
-    requests = [world.request(name) for name in OPERATIONS]
-    paths = {path for _, path, _ in OPERATIONS.values()} | OPEN | {"/"}
-    hidden = [route for route in APP.routes if route.path not in paths and not route.path.startswith("/console")]
-    requests += [{"method": method, "url": route.path} for route in hidden for method in ("GET", "POST")]
+    requests = every_request(world)
     headers, http = invalid_headers(*shared), world.server.http("")
     before = world.state()
     for request, header in itertools.product(requests, headers):

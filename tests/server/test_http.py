@@ -198,7 +198,7 @@ def test_a_large_body_is_refused_before_it_is_sent(store):
             server.connect().put("a", "k", "x" * 8_000_000)
 
 
-def test_each_token_has_its_own_rate(store):
+def test_each_subject_has_its_own_rate(store):
     with serving(store, rate_limit=0.001) as server:
         greedy, other = server.token("*:read"), server.token("*:read")
         answers = [server.http(token).get("/v1/me") for token in (greedy, greedy, other)]
@@ -235,7 +235,7 @@ def test_a_flood_of_wrong_tokens_gets_one_look_at_the_log_at_a_time(monkeypatch)
             detail = known.get("/v1/me").json()["detail"]
             at_once = len(looking)
             release.set()
-        assert "over its limit" in detail  # so it was recognised, while the flood waited
+        assert "past its quota" in detail  # so it was recognised, while the flood waited
         assert (at_once, {answer.result().status_code for answer in flood}) == (1, {429})
 
 

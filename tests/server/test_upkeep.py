@@ -2,6 +2,7 @@
 
 from memory_interop import MemoryStore
 from memory_interop.server import upkeep
+from memory_interop.server.service import Service
 from memory_interop.testing import FakeClock, FakeEmbedder
 from tests.server.live import wait_until
 
@@ -26,7 +27,7 @@ def test_a_rejected_text_holds_back_no_other_space(tmp_path, monkeypatch):
         store.space("b").remember("written before")
         store.space("b").put("agent", "short", "lived", ttl=1)
         clock.advance(2)
-        with (work := upkeep.Upkeep(store)).running(sweep_every=3600):
+        with (work := Service(store).upkeep).running(sweep_every=3600):
             wait_until(lambda: "written before" in embedder.seen)
             assert list(store.space("b").replay())[-1].operation == "expire"
             store.space("b").remember("written meanwhile")

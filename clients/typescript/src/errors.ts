@@ -22,7 +22,7 @@ export class SchemaViolation extends InvalidInput {
   override name = "SchemaViolation";
 }
 
-/** An input, or the rate of requests, is past a limit. */
+/** An input is past a limit, or a space, a subject's rate or its model calls are past a quota. */
 export class LimitExceeded extends InvalidInput {
   override name = "LimitExceeded";
 }

@@ -26,7 +26,8 @@ backendOptions: {}
 # Each pod's cache of search indexes. Keep it well under the memory limit.
 cacheBytes: 1073741824
 
-# More options for `memory-interop serve`.
+# More options for `memory-interop serve`, such as those for sign-in and quotas:
+# [--oidc-issuer=https://login.example.org, --oidc-audience=memory, --max-space-bytes=500MB]
 extraArgs: []
 extraEnv: []
 # Names of Secrets whose keys become variables, such as an embedding provider's API key.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from ..engine.local import LocalEngine
+from ..engine.local import Guard, LocalEngine
 from ..log import Transaction
 from ..model.conflicts import VersionConflict
 from ..model.errors import PermissionDenied
@@ -29,9 +29,10 @@ def commit_narrowed(
     readable: Reach,
     writable: Reach,
     if_readable: Callable[[Memory | None], Memory | None],
+    quota: Guard | None,
 ) -> list[list[Memory]]:
     def guard(real: Transaction) -> Transaction:
-        return cast(Transaction, NarrowedTransaction(real, scope.space, readable, writable))
+        return cast(Transaction, NarrowedTransaction(quota(real) if quota else real, scope.space, readable, writable))
 
     own, writes = partial(_own_key, scope.stamp.subject), []
     for write in request.writes:

@@ -1,11 +1,11 @@
 """An engine that enforces a token's rights. Every request to a server goes through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from ..engine.appender import find_latest
-from ..engine.local import Visible
+from ..engine.local import Guard, Visible
 from ..engine.schemas import SHARED
 from ..model.checks import signed_name, to_canonical_json
 from ..model.errors import InvalidInput, PermissionDenied
@@ -30,7 +30,7 @@ from ..model.results import (
 from ..model.times import Moment
 from ..requests import erasures, events, reads, upkeep
 from ..requests.base import R, Request, Scope
-from ..requests.writes import Commit
+from ..requests.writes import Commit, Write
 from .commits import commit_narrowed
 from .consent import Consent
 from .grants import Grant, Reach
@@ -56,11 +56,18 @@ class LimitedEngine:
 
     log = None
 
-    def __init__(self, tokens: Tokens, token: Token, on_change: Callable[[str], None] = lambda space: None) -> None:
+    def __init__(
+        self,
+        tokens: Tokens,
+        token: Token,
+        on_change: Callable[[str], None] = lambda space: None,
+        quota_of: Callable[[str, Sequence[Write]], Guard | None] = lambda space, writes: None,
+    ) -> None:
         self._tokens = tokens
         self._engine = tokens.engine
         self._token = token
         self._on_change = on_change
+        self._quota_of = quota_of
         self.location = self._engine.location
 
     def run(self, scope: Scope, request: Request[R]) -> R:
@@ -86,9 +93,10 @@ class LimitedEngine:
 
     def batch(self, scope: Scope, request: Commit) -> list[list[Memory]]:
         readable, writable = (self._token.reach(scope.space, right) for right in ("read", "write"))
+        quota = self._quota_of(scope.space, request.writes)
         if readable.is_whole and writable.is_whole:
-            return self._engine.batch(scope, request)
-        return commit_narrowed(self._engine, scope, request, readable, writable, self._if_readable)
+            return self._engine.batch(scope, request, quota)
+        return commit_narrowed(self._engine, scope, request, readable, writable, self._if_readable, quota)
 
     def get(self, scope: Scope, request: reads.Get) -> Memory | None:
         return self._if_readable(self._engine.get(scope, request))
@@ -148,7 +156,7 @@ class LimitedEngine:
     def import_events(self, scope: Scope, request: events.ImportEvents) -> int:
         if not self._token.runs_the_store:
             raise PermissionDenied("An export names its own actors and times, so importing one needs '*:admin'.")
-        added = self._engine.import_events(scope, request)
+        added = self._engine.import_events(scope, request, self._quota_of(scope.space, ()))
         self._on_change(scope.space)
         return added
 
@@ -205,7 +213,8 @@ class LimitedEngine:
         shared = request.name in self._engine.run(Scope(), upkeep.ListSchemas())
         home = self._signed(SHARED if shared else Scope(self._home_of_schemas(scope.space)))
         may_change = not shared and self._need(home.space, "write").is_whole
-        revision = self._engine.register_schema(scope, request.but(replace=request.replace and may_change), home)
+        quota = None if shared else self._quota_of(home.space, ())
+        revision = self._engine.register_schema(scope, request.but(replace=request.replace and may_change), home, quota)
         stored = self._engine.run(home, upkeep.ListSchemas())[request.name]
         if request.replace and to_canonical_json(stored) != to_canonical_json(request.definition):
             needs = "every space, so changing it needs '*:admin'" if shared else "more than the token may write"

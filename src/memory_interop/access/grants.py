@@ -62,7 +62,7 @@ class Grant(JsonForm):
     @classmethod
     def on(cls, space: str, rights: Sequence[str], **narrowing: Sequence[str] | None) -> Self:
         """A grant on exactly this space, whatever characters its name has."""
-        return cls(re.sub(r"[\\*]", r"\\\g<0>", check_space(space)), rights, **narrowing)
+        return cls(as_pattern(check_space(space)), rights, **narrowing)
 
     @classmethod
     def for_user(cls, name: str, rights: Sequence[str]) -> tuple[Self, Self]:
@@ -143,6 +143,11 @@ class Reach:
 
     def narrow(self, filter: Filter | None) -> Filter | None:
         return both(self.as_filter(), filter)
+
+
+def as_pattern(text: str) -> str:
+    """The pattern that only this text fits."""
+    return re.sub(r"[\\*]", r"\\\g<0>", text)
 
 
 def check_rights(rights: object) -> tuple[str, ...]:

@@ -12,6 +12,9 @@ from ..requests.arguments import one_of
 from .grants import Grant, Reach, Right
 
 EVERYTHING = Grant("*", ["admin"])
+OUTSIDE = "outside"
+"""Starts the id of a token that is not in the log, such as an issuer's."""
+
 Status = Annotated[str, one_of("pending", "granted", "denied", "revoked", "expired")]
 
 
@@ -20,6 +23,7 @@ class Token(JsonForm):
     """A token ends with the one that it was `minted_by`, and with the consent that `demand_id` names.
 
     `secret` is what a caller sends. It is set only when the token is made, and cannot be had again.
+    `own_space` is set for a user who signed in through an issuer.
     """
 
     id: str
@@ -30,6 +34,7 @@ class Token(JsonForm):
     minted_by: str | None = None
     demand_id: str | None = None
     secret: Annotated[str | None, Rule(is_omitted=True)] = field(default=None, repr=False, compare=False)
+    own_space: Annotated[str | None, Rule(is_omitted=True)] = None
 
     @property
     def runs_the_store(self) -> bool:
@@ -54,8 +59,8 @@ class Token(JsonForm):
         return all(self.holds(Grant(grant.space, ["admin"])) for grant in grants)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, which has `secret` only if that is set."""
-        return {name: item for name, item in super().to_dict().items() if name != "secret" or item}
+        """The JSON form, which has `secret` and `own_space` only if they are set."""
+        return {name: item for name, item in super().to_dict().items() if item or name not in ("secret", "own_space")}
 
 
 OPERATOR = Token("", "operator", (EVERYTHING,), to_datetime(0))

@@ -21,7 +21,7 @@ from ..requests.arguments import Paged
 from ..requests.base import Scope
 from ..requests.writes import Put
 from ..store.stores import MemoryStore
-from .records import EVERYTHING, OPERATOR, Token, TokenPage
+from .records import EVERYTHING, OPERATOR, OUTSIDE, Token, TokenPage
 from .requests import CreateToken, GetOwnToken, ListTokens, RevokeToken
 
 T = TypeVar("T")
@@ -79,7 +79,9 @@ class Tokens:
         if len(self.chain(minter)) >= _LONGEST_CHAIN:
             raise LimitExceeded(f"Tokens mint one another at most {_LONGEST_CHAIN} deep. Use an earlier one.")
         ends = [end for end in (draft.expires_at, minter.expires_at) if end]
-        return replace(draft, expires_at=min(ends, default=None), minted_by=minter.id or None)
+        # A minter that is not in the log cannot be looked up later, so only its expiry passes on.
+        minted_by = minter.id if minter.id and not minter.id.startswith(OUTSIDE) else None
+        return replace(draft, expires_at=min(ends, default=None), minted_by=minted_by)
 
     def issue(self, caller: Token, draft: Token, secret: str, *also: Put) -> Token:
         """Stores the token, in one commit with the `also` writes."""
@@ -113,6 +115,8 @@ class Tokens:
 
     def revoke_token(self, caller: Token, request: RevokeToken) -> None:
         stored = self.system.get(TOKENS, id := request.id)
+        if id == caller.id and id.startswith(OUTSIDE):
+            raise InvalidInput("This token is not kept in the store, so it cannot be revoked here. Let it end.")
         if stored is None or not (id == caller.id or caller.administers(Token.from_dict(stored.value).grants)):
             raise NotFound(f"No token that you can revoke has the id {brief(id)}. List the tokens to find it.")
         self.system.delete(TOKENS, id, actor=caller.subject or caller.id)

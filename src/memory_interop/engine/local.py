@@ -59,6 +59,9 @@ from .writer import Writer
 Visible = Mapping[str, Filter | None]
 """For each space, all that the caller may see of it. None is everything."""
 
+Guard = Callable[[Transaction], Transaction]
+"""Wraps a transaction, to check each step under its lock."""
+
 _PAGE = 256
 _SWEEPER = Stamp(actor="$sweep")
 _COMPACTOR = Stamp(actor="$compact")
@@ -95,11 +98,7 @@ class LocalEngine:
         """The time of a write, in microseconds."""
         return self._time.for_writing()
 
-    def batch(
-        self, scope: Scope, request: Commit, guard: Callable[[Transaction], Transaction] | None = None
-    ) -> list[list[Memory]]:
-        """`guard` wraps the transaction, to check each step under its lock."""
-
+    def batch(self, scope: Scope, request: Commit, guard: Guard | None = None) -> list[list[Memory]]:
         def work(log: Transaction) -> list[list[Memory]]:
             appender = Appender(guard(log) if guard else log, scope.space, self.now(), scope.stamp)
             return Writer(appender).run(request.writes, request.idempotency_key)
@@ -220,13 +219,13 @@ class LocalEngine:
                 line["rewritten"] = [to_dump(space, each, secret) for each in self.log.fetch(space, line["rewrote"])]
         return lines
 
-    def import_events(self, scope: Scope, request: events.ImportEvents) -> int:
+    def import_events(self, scope: Scope, request: events.ImportEvents, guard: Guard | None = None) -> int:
         space, added = scope.space, 0
 
         def work(log: Transaction) -> tuple[set[tuple[str, str]], int]:
             lines = (line for event in request.events for line in (event, *event.get("rewritten", ())))
             erased = (str(line.get("id")) for line in lines if line.get("erased"))
-            return read_audit.origins(log, space, erased), restore(log, space, request.events)
+            return read_audit.origins(log, space, erased), restore(guard(log) if guard else log, space, request.events)
 
         if request.events:
             origins, added = self.log.transact(space, work)
@@ -269,7 +268,9 @@ class LocalEngine:
         queries = {home: reads.Query(agent_ids=[schemas.agent_in(home)], order_by="key", limit=None) for home in homes}
         return {each.key: each.value for home, query in queries.items() for each in self.query(Scope(home), query)}
 
-    def register_schema(self, scope: Scope, request: upkeep.RegisterSchema, home: Scope = schemas.SHARED) -> int:
+    def register_schema(
+        self, scope: Scope, request: upkeep.RegisterSchema, home: Scope = schemas.SHARED, guard: Guard | None = None
+    ) -> int:
         """It is kept in `home`, and binds that space or else the whole store."""
         name, definition = request.name, request.definition
         compile_schema(name, definition)
@@ -280,7 +281,8 @@ class LocalEngine:
             if live and (is_same or not request.replace):
                 return live.version
             put = Put(agent_id=schemas.agent_in(home.space), key=name, value=definition, context={}, kind="state")
-            return Writer(Appender(log, home.space, self.now(), home.stamp)).run([put], None)[0][0].version
+            appender = Appender(guard(log) if guard else log, home.space, self.now(), home.stamp)
+            return Writer(appender).run([put], None)[0][0].version
 
         return self.log.transact(home.space, work)
 

@@ -24,7 +24,7 @@ from ..recall.text.words import exact_form
 from .settings import setting
 
 Messages: TypeAlias = list[dict[str, str]]
-Llm: TypeAlias = "str | OpenAICompatible | Callable[[Messages], str | Mapping[str, Any]]"
+Llm: TypeAlias = "str | OpenAICompatible | Metered | Callable[[Messages], str | Mapping[str, Any]]"
 _Complete: TypeAlias = Callable[[Messages, dict[str, Any]], object]
 
 logger = logging.getLogger("memory_interop.learning")
@@ -79,6 +79,12 @@ class OpenAICompatible:
             )
 
 
+class Metered(NamedTuple):
+    """The configured model, for `llm=`. `spend` runs before each call to it, and may refuse the call by raising."""
+
+    spend: Callable[[], None]
+
+
 class Prompt(NamedTuple):
     """A system prompt with few-shot examples, each a question and its answer. Small models copy a bare template."""
 
@@ -90,7 +96,8 @@ class Model:
     """A chat model that is asked up to `attempts` times for a valid answer. `errors` describes each invalid one."""
 
     def __init__(self, llm: "Llm | None", attempts: int) -> None:
-        self._complete = _open(setting("llm", llm))
+        self._spend = llm.spend if isinstance(llm, Metered) else lambda: None
+        self._complete = _open(setting("llm", None if isinstance(llm, Metered) else llm))
         self._attempts = check_count(attempts, "attempts", 1)
         self.errors: list[str] = []
 
@@ -104,6 +111,7 @@ class Model:
             asked += [{"role": "user", "content": example}, {"role": "assistant", "content": json.dumps(answer)}]
         messages = asked = [*asked, {"role": "user", "content": mask_secrets(question)}]
         for _ in range(self._attempts):
+            self._spend()
             reply = self._reply(messages, schema)
             try:
                 return _check_texts(_parse(reply, schema), prompt)

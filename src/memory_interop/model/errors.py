@@ -14,7 +14,7 @@ class SchemaViolation(InvalidInput):
 
 
 class LimitExceeded(InvalidInput):
-    """An input is past one of the documented limits."""
+    """An input is past one of the documented limits, or a write is past a server's quota."""
 
 
 class NotFound(MemoryInteropError, LookupError):

@@ -15,6 +15,7 @@ from ..model.checks import check_count
 from ..store.stores import MemoryStore
 from . import routes
 from .gate import Gate
+from .oidc import Oidc
 from .openapi import describe_access_and_errors
 from .problems import answer_with_problems
 from .service import Service
@@ -34,20 +35,29 @@ def create_app(
     sweep_every: float | None = 600,
     allow_origins: Sequence[str] = (),
     requests_per_space: int = PER_SPACE,
+    max_space_bytes: int | None = None,
+    max_model_calls: int | None = None,
+    oidc: Oidc | None = None,
+    public_url: str | None = None,
 ) -> FastAPI:
     """Returns an ASGI application that serves `store`. The caller still closes the store.
 
     Args:
         max_body_bytes: A larger request gets 413.
-        rate_limit: Requests a second for each token. 0 lifts the limit.
+        rate_limit: Requests a second for each subject. 0 lifts the limit.
         sweep_every: Seconds between sweeps. With None, nothing is swept or indexed in the background.
         allow_origins: The origins of web pages that may call it. They need a token too.
         requests_per_space: How many requests of one space run at once. The others wait their turn.
+        max_space_bytes: The most that writes through the server may make one space hold.
+        max_model_calls: Calls to the chat model for each subject in a day.
+        oidc: An issuer whose tokens are accepted beside the store's own.
+        public_url: The address that clients use, if their requests' headers do not tell it.
 
     Raises:
         InvalidInput: The store is itself a client of a server.
     """
-    service = Service(store, check_count(requests_per_space, "requests_per_space", 1))
+    turns = check_count(requests_per_space, "requests_per_space", 1)
+    service = Service(store, turns, max_space_bytes, max_model_calls, oidc, public_url)
     modules = [import_module(f"{routes.__name__}.{found.name}") for found in pkgutil.iter_modules(routes.__path__)]
 
     @asynccontextmanager
@@ -82,7 +92,7 @@ def create_app(
     waiting_paths = [path for module in modules for path in getattr(module, "WAITING_PATHS", ())]
     app.add_middleware(Gate, service, open_paths, waiting_paths, max_body_bytes, rate_limit)
     if allow_origins:  # outside the gate, since a preflight request has no token
-        app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
+        app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After", "WWW-Authenticate"])
     answer_with_problems(app)
     generate = app.openapi
     app.openapi = cache(lambda: describe_access_and_errors(generate(), open_paths))  # type: ignore[method-assign]

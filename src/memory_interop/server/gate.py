@@ -1,7 +1,6 @@
 """Middleware for authentication, limits, turns and errors. It refuses a request before reading its body."""
 
 import asyncio
-import math
 import time
 import traceback
 from collections import deque
@@ -17,12 +16,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..model.errors import MemoryInteropError
 from ..model.json_pieces import sharing
 from .access import Token
+from .oidc.claims import LacksScope, Refused
+from .oidc.discovery import IssuerDown
+from .oidc.issuer import is_jwt
 from .problems import logger, problem, problem_for
+from .rates import RateLimiter, address_of, slow_down
 from .service import Service
 
-_BURST_SECONDS = 2
 _MOST_ENTRIES = 100_000
 _WRONG_TOKENS_A_SECOND = 10
+_ISSUER_DOWN = "The server cannot reach its sign-in service. Try again shortly, or ask its operator."
 
 
 class _TooLarge(HTTPException):
@@ -48,8 +51,9 @@ class Gate:
         self._waiting_paths = frozenset(waiting_paths)
         self._max_body_bytes = max_body_bytes
         self._rate = rate_limit
-        self._requests = _RateLimiter(rate_limit)  # by token
-        self._wrong_tokens = _RateLimiter(min(rate_limit, _WRONG_TOKENS_A_SECOND))  # by address
+        self._requests = RateLimiter(rate_limit)  # by subject
+        self._revocations = RateLimiter(rate_limit)  # apart, so that the token that uses up the rate can be revoked
+        self._wrong_tokens = RateLimiter(min(rate_limit, _WRONG_TOKENS_A_SECOND))  # by address
         self._accepted: set[int] = set()  # the hashes of secrets that have been right
         self._one_at_a_time = asyncio.Lock()
 
@@ -77,6 +81,9 @@ class Gate:
             nonlocal has_answered
             if message["type"] == "http.response.start":
                 has_answered = True
+                if message["status"] == 403 and self._service.issuer:
+                    challenge = self._service.resource.challenge(scope, _path_of(scope), "insufficient_scope")
+                    message["headers"] = [*message.get("headers", ()), (b"www-authenticate", challenge.encode())]
                 self._service.telemetry.record(scope, message["status"], time.perf_counter() - started)
             await send(message)
 
@@ -92,6 +99,8 @@ class Gate:
             return
         except _TooLarge as error:
             failure = problem("limit_exceeded", 413, error.detail)
+        except IssuerDown:  # not 401, on which a client would throw a good token away
+            failure = problem("store_unavailable", 503, _ISSUER_DOWN, {"Retry-After": "5"})
         except MemoryInteropError as error:
             failure = problem_for(error, scope.get("auth"))
         except Exception as error:
@@ -123,16 +132,42 @@ class Gate:
         headers = dict(scope["headers"])
         if path not in self._open_paths and not path.startswith(self._open_folders):
             secret = bearer_in(headers.get(b"authorization", b"").decode("latin-1"))
-            address = (scope.get("client") or [""])[0]
-            if not secret or not (token := await self._verify(secret, address)):
-                return self._unauthenticated(secret, address)
-            scope["auth"] = token
-            if wait := self._requests.take(token.id):
-                return _slow_down(f"The token is over its limit of {self._rate:g} requests a second. Slow down.", wait)
+            if isinstance(caller := await self._caller(scope, secret), Response):
+                return caller
+            scope["auth"] = caller
+            is_revoking = scope["method"] == "DELETE" and path.startswith("/v1/tokens/")
+            if wait := (self._revocations if is_revoking else self._requests).take(caller.account):
+                self._service.quotas.count("rate-limit")
+                limit = f"its quota of {self._rate:g} requests a second (--rate-limit)"
+                return slow_down(
+                    f"The subject {caller.account!r}, with all its tokens, is past {limit}. Slow down.", wait
+                )
         length = headers.get(b"content-length", b"")
         if length.isdigit() and int(length) > self._max_body_bytes:
             return problem("limit_exceeded", 413, self._too_large())
         return None
+
+    async def _caller(self, scope: Scope, secret: str) -> Token | Response:
+        """The caller's token, or the answer that refuses it."""
+        issuer, address = self._service.issuer, address_of(scope)
+        if issuer and is_jwt(secret):  # these cost the log nothing, so wrong ones are not counted
+            try:
+                return await issuer.authenticate(secret)
+            except LacksScope as refusal:
+                return problem("permission_denied", 403, f"{refusal} Sign in again, and ask for it.")
+            except Refused as refusal:
+                return self._unauthenticated(scope, f"{refusal} Sign in again.", "invalid_token")
+        if secret and (token := await self._verify(secret, address)):
+            return token
+        cause = "The token is unknown, expired or revoked" if secret else "The request has no bearer token"
+        if secret and (wait := self._wrong_tokens.take(address)):
+            return slow_down(f"{cause}, and this address has sent too many such. Get a new one.", wait)
+        fix = (
+            f"`memory-interop token create` makes one{f', and so does {issuer.oidc.issuer}' if issuer else ''}. "
+            "Send it as `Authorization: Bearer TOKEN`; the command and the Python store take it from "
+            "MEMORY_INTEROP_TOKEN."
+        )
+        return self._unauthenticated(scope, f"{cause}. {fix}", "invalid_token" if secret else None)
 
     async def _verify(self, secret: str, address: str) -> Token | None:
         """An address with too many wrong tokens gets one look-up at a time, except for tokens accepted before."""
@@ -149,50 +184,16 @@ class Gate:
             self._accepted.discard(hash(secret))
         return token
 
-    def _unauthenticated(self, secret: str, address: str) -> Response:
-        cause = "The token is unknown, expired or revoked" if secret else "The request has no bearer token"
-        if secret and (wait := self._wrong_tokens.take(address)):
-            return _slow_down(f"{cause}, and this address has sent too many such. Get a new one.", wait)
-        fix = (
-            "`memory-interop token create` makes one. Send it as `Authorization: Bearer TOKEN`; "
-            "the command and the Python store take it from MEMORY_INTEROP_TOKEN."
-        )
-        return problem("unauthenticated", 401, f"{cause}. {fix}", {"WWW-Authenticate": "Bearer"})
+    def _unauthenticated(self, scope: Scope, detail: str, error: str | None) -> Response:
+        challenge = self._service.resource.challenge(scope, _path_of(scope), error)
+        return problem("unauthenticated", 401, detail, {"WWW-Authenticate": challenge})
 
     def _too_large(self) -> str:
         return f"The request is larger than the server's limit of {self._max_body_bytes:,} bytes. Split it."
 
 
-class _RateLimiter:
-    """A token bucket for each name, refilled at `rate` a second. A rate of 0 allows everything."""
-
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
-        self._full_at: dict[str, float] = {}  # when each bucket is full again
-
-    def wait(self, name: str) -> float:
-        """The seconds until its next request is allowed."""
-        if name not in self._full_at:
-            return 0
-        return max(0, self._full_at[name] - time.monotonic() - max(0, _BURST_SECONDS - 1 / self._rate))
-
-    def take(self, name: str) -> float:
-        """Counts a request and returns 0, or else returns the seconds to wait."""
-        if (wait := self.wait(name)) or not self._rate:
-            return wait
-        now = time.monotonic()
-        if len(self._full_at) > _MOST_ENTRIES:
-            self._full_at = {other: at for other, at in self._full_at.items() if at > now}
-        self._full_at[name] = max(self._full_at.get(name, now), now) + 1 / self._rate
-        return 0
-
-
 def _path_of(scope: Scope) -> str:
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
-
-
-def _slow_down(detail: str, wait: float) -> Response:
-    return problem("rate_limited", 429, detail, {"Retry-After": str(math.ceil(wait))})
 
 
 def bearer_in(authorization: str) -> str:

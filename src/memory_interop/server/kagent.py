@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from ..adapters.common.corrections import corrections
 from ..adapters.common.recall import SHAREABLE
-from ..model.errors import NotFound, PermissionDenied
+from ..model.errors import LimitExceeded, NotFound, PermissionDenied
 from ..model.results import ErasureReceipt, Hit, Memory
 from ..model.times import LAST_MICROS, SECOND, to_datetime
 from ..requests.writes import Put
@@ -139,7 +139,7 @@ class KagentMemory:
             renewed = max((event.position for event in self._store.history(id=hit.id)), default=0)
             recalls = reads_by(self._unlimited, self._spellings, hit.id)
             if sum(reading.position >= renewed for reading in recalls) >= _RECALLS_TO_RENEW:
-                with suppress(PermissionDenied):  # a token that only reads may still search
+                with suppress(PermissionDenied, LimitExceeded):  # a search needs neither the right nor the room
                     self._renew(hit, left + _LIFETIME)
 
     def _renew(self, memory: Memory, lifetime: timedelta) -> None:

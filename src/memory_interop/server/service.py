@@ -17,6 +17,9 @@ from ..requests.base import Scope
 from ..store.stores import MemoryStore
 from .console.summaries import Summaries
 from .feeds import Feeds
+from .oidc.issuer import Issuer, TokensAndIssuer
+from .oidc.resource import Resource
+from .oidc.settings import Oidc
 from .telemetry import Telemetry
 from .turns import PER_SPACE, Turns
 from .upkeep import Upkeep
@@ -33,12 +36,16 @@ class Service:
         requests_per_space: int = PER_SPACE,
         max_space_bytes: int | None = None,
         max_model_calls: int | None = None,
+        oidc: Oidc | None = None,
+        public_url: str | None = None,
     ) -> None:
         self.store = store
-        self.tokens = Tokens(store)
+        self.issuer = Issuer(oidc) if oidc else None
+        self.resource = Resource(oidc, public_url)
+        self.tokens = TokensAndIssuer(store, self.issuer) if self.issuer else Tokens(store)
         self.quotas = Quotas(self.tokens, max_space_bytes, max_model_calls)
-        self.upkeep = Upkeep(store)
-        self.telemetry = Telemetry()
+        self.upkeep = Upkeep(store, self.quotas)
+        self.telemetry = Telemetry(self.quotas)
         self.turns = Turns(requests_per_space)
         # Apart from the threads that do the requests' work, which may all be busy.
         self.token_threads, self.probe_threads = CapacityLimiter(_TOKEN_THREADS), CapacityLimiter(_PROBE_THREADS)
@@ -51,7 +58,7 @@ class Service:
 
     def store_for(self, token: Token, space: str = "") -> MemoryStore:
         """The store as a token may use it."""
-        engine = LimitedEngine(self.tokens, token, self.upkeep.note_change)
+        engine = LimitedEngine(self.tokens, token, self.upkeep.note_change, self.quotas.guard)
         return self.store.view(scope=Scope(space), reader=None, engine=engine)
 
     def stop(self) -> None:

@@ -3,22 +3,30 @@
 import logging
 import os
 import warnings
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from opentelemetry import propagate, trace
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 from starlette.types import Scope
+
+from ..access.quotas import Quotas
 
 access_logger = logging.getLogger("memory_interop.server.access")
 
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_QUOTAS = ("max-space-bytes", "max-model-calls", "rate-limit")
+_SHARES = (0.5, 0.8, 0.95)
 
 
 class Telemetry:
-    def __init__(self) -> None:
+    def __init__(self, quotas: Quotas) -> None:
         self.registry = CollectorRegistry()
+        self.registry.register(_Usage(quotas))
         ProcessCollector(registry=self.registry)
         self.open_feeds = Gauge("memory_interop_open_feeds", "Change feeds that are open.", registry=self.registry)
         self._requests = Counter(
@@ -60,6 +68,29 @@ class Telemetry:
         return tracer.start_as_current_span(
             "request", parent, trace.SpanKind.SERVER, record_exception=False, set_status_on_exception=False
         )
+
+
+class _Usage(Collector):
+    """Sums and counts over the spaces as this server last measured them. A scrape reads nothing from the log."""
+
+    def __init__(self, quotas: Quotas) -> None:
+        self._quotas = quotas
+
+    def collect(self) -> Iterator[Metric]:
+        sizes, most, counts = self._quotas.sizes.last_seen(), self._quotas.max_space_bytes, self._quotas.counts
+        yield GaugeMetricFamily("memory_interop_stored_bytes", "The bytes of all spaces.", sum(sizes))
+        yield GaugeMetricFamily("memory_interop_largest_space_bytes", "Of the largest space.", max(sizes, default=0))
+        if most is not None:
+            yield GaugeMetricFamily("memory_interop_space_quota_bytes", "The quota of each space.", most)
+            full = GaugeMetricFamily("memory_interop_full_spaces", "Spaces past a share of it.", labels=["share"])
+            for share in _SHARES:
+                full.add_metric([str(share)], sum(size >= share * most for size in sizes))
+            yield full
+        yield CounterMetricFamily("memory_interop_model_calls", "Calls to the chat model.", counts["model_calls"])
+        refusals = CounterMetricFamily("memory_interop_quota_refusals", "Requests past a quota.", labels=["quota"])
+        for name in _QUOTAS:
+            refusals.add_metric([name], counts[name])
+        yield refusals
 
 
 def export_spans_if_asked() -> None:

@@ -7,8 +7,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from ..access.quotas import Quotas
 from ..log.protocol import Damaged
 from ..requests.upkeep import Reindex
 from ..store.stores import MemoryStore
@@ -20,7 +21,8 @@ _REST = 3  # times as long as the work before it, which leaves most of the proce
 
 
 class Upkeep:
-    def __init__(self, store: MemoryStore) -> None:
+    def __init__(self, store: MemoryStore, quotas: Quotas) -> None:
+        self._quotas = quotas
         self._store = store
         self._changed: dict[str, None] = {}
         self._next_warning = 0.0
@@ -51,6 +53,7 @@ class Upkeep:
                 for space in list(self._changed):
                     del self._changed[space]
                     self._index(space)
+                    self._measure(space)
                 if not tour and time.monotonic() >= next_tour:
                     tour.extend(self._store.spaces())
                     next_tour, tours = time.monotonic() + sweep_every, tours + 1
@@ -58,6 +61,7 @@ class Upkeep:
                     self._sweep(space := tour.popleft())
                     if tours == 1:  # what was written while no server ran
                         self._index(space)
+                    self._measure(space)
                 rest = min(_REST * (time.monotonic() - started), _SECONDS_AFTER_FAILURE)
                 rest = rest if tour else max(rest, _SECONDS_BETWEEN_LOOKS)
             except Exception as error:  # the thread has to outlive any outage
@@ -66,6 +70,11 @@ class Upkeep:
 
     def _index(self, space: str) -> None:
         self._store.space(space).run(Reindex(background=True))
+
+    def _measure(self, space: str) -> None:
+        """For the metrics, and so that no request is the first to weigh a large space."""
+        with suppress(Damaged):  # the sweep warns of it
+            self._quotas.bytes_of(space)
 
     def _sweep(self, space: str) -> None:
         try:

@@ -22,7 +22,7 @@ spec:
       http:
         paths:
           {{- /* Not /metrics, which needs no token. */}}
-          {{- range list "/" "/v1" "/mcp" "/api" "/console" "/openapi.json" "/healthz" "/readyz" }}
+          {{- range list "/" "/v1" "/mcp" "/api" "/console" "/openapi.json" "/healthz" "/readyz" "/.well-known" }}
           - path: {{ . }}
             pathType: {{ ternary "Exact" "Prefix" (eq . "/") }}
             backend:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -9,12 +10,12 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
 
-from ...model.checks import check_name
+from ...model.checks import brief, check_name
 from ...model.errors import InvalidInput, StoreUnavailable, missing_extra
 from ...store.stores import MemoryStore
 from ..app import Run, command
@@ -25,7 +26,15 @@ from ..output import note, print_json
 _SWITCH_SECONDS = 0.0005
 
 
-@command(panel="Serve")
+def _quota(help: str, **options: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="Quotas", **options)
+
+
+def _sign_in(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Sign-in")
+
+
+@command(panel="Serve", makes_store=True)
 def ui(
     run: Run,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
@@ -100,7 +109,17 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     max_body_mib: Annotated[int, typer.Option(min=1, help="The largest request.")] = 64,
-    rate_limit: Annotated[float, typer.Option(min=0, help="Requests a second for each token; 0: any.")] = 1000,
+    rate_limit: Annotated[float, _quota("Requests a second for each subject; 0: any.", min=0)] = 1000,
+    max_space_bytes: Annotated[str | None, _quota("The most that one space holds, such as 500MB.")] = None,
+    max_model_calls: Annotated[int | None, _quota("Calls to the model for each subject in a day.", min=0)] = None,
+    oidc_issuer: Annotated[str | None, _sign_in("Also accept the JWTs of this OpenID Connect issuer.")] = None,
+    oidc_audience: Annotated[list[str] | None, _sign_in("What they must name in aud. Repeatable.")] = None,
+    oidc_grant: Annotated[list[str] | None, _sign_in("A rule like 'groups=ops => *:admin'. Repeatable.")] = None,
+    oidc_scope: Annotated[list[str] | None, _sign_in("A scope that they must have. Repeatable.")] = None,
+    oidc_user_claim: Annotated[str | None, _sign_in("The claim that names a user's space; by default sub.")] = None,
+    oidc_space_prefix: Annotated[str | None, _sign_in("What users' spaces start with, such as users/.")] = None,
+    oidc_client_id: Annotated[str | None, _sign_in("The console's client at the issuer.")] = None,
+    public_url: Annotated[str | None, _sign_in("The server's address, if a proxy changes the host or path.")] = None,
     requests_per_space: Annotated[int, typer.Option(min=1, help="How many of one space run at once.")] = 8,
     sweep_every: Annotated[str, typer.Option(help="The time between sweeps; 0: none.")] = "10m",
     origins: Annotated[
@@ -113,12 +132,27 @@ def serve(
     """Serve the store over HTTP. The first start prints an admin token, unless MEMORY_INTEROP_ADMIN_TOKEN has one."""
     with _importing("A server", "server"):
         from ...server.app import create_app
+        from ...server.oidc import Oidc
         from ...server.process import Server
         from ...server.telemetry import access_logger, export_spans_if_asked
     if print_openapi:
         with MemoryStore(":memory:", backend="native", embedder="none") as empty:
             print_json(create_app(empty).openapi())
         return
+    chosen_for_oidc: dict[str, Any] = {
+        "grants": oidc_grant,
+        "scopes": oidc_scope,
+        "user_claim": oidc_user_claim,
+        "space_prefix": oidc_space_prefix,
+        "client_id": oidc_client_id,
+    }
+    given, oidc = {name: value for name, value in chosen_for_oidc.items() if value is not None}, None
+    if oidc_issuer is not None:
+        secret = os.environ.get("MEMORY_INTEROP_OIDC_CLIENT_SECRET", "").strip() or None
+        oidc = Oidc(oidc_issuer, oidc_audience or (), client_secret=secret, **given)
+    elif given or oidc_audience:
+        raise InvalidInput("The options for signing in need --oidc-issuer. Give it, or leave them out.")
+    most_bytes = None if max_space_bytes is None else _byte_count(max_space_bytes)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     access_logger.setLevel(logging.INFO if access_log else logging.WARNING)
     export_spans_if_asked()
@@ -129,6 +163,10 @@ def serve(
         sweep_every=seconds(sweep_every) or None,
         allow_origins=origins or (),
         requests_per_space=requests_per_space,
+        max_space_bytes=most_bytes,
+        max_model_calls=max_model_calls,
+        oidc=oidc,
+        public_url=public_url,
     )
     sys.setswitchinterval(_SWITCH_SECONDS)
     server = Server(app, host, port)
@@ -141,8 +179,20 @@ def serve(
         note(f"Warning: an earlier admin token still works. End it with `memory-interop token revoke {id}`.")
     note(f"Serving {app.state.service.tokens.engine.location} at {server.url}")
     note(f"The console is at {server.url}/console/, and MCP at {server.url}/mcp")
+    if oidc:
+        note(f"Tokens of {oidc.issuer} are accepted.")
+        if not oidc.client_id:
+            note("The console cannot sign in through it until you give --oidc-client-id.")
     _on_signals(server.stop)
     server.run_until_stopped()
+
+
+def _byte_count(text: str) -> int:
+    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I?)B?|B?)", text.strip().upper())
+    count = parts and int(float(parts[1]) * (1024 if parts[3] else 1000) ** " KMGT".index(parts[2] or " "))
+    if not count:
+        raise InvalidInput(f"{brief(text)} is not a size above 0. Write it like 5000000, 500MB or 2GiB.")
+    return count
 
 
 @contextmanager

@@ -13,10 +13,11 @@ from ...adapters.common.corrections import corrections, with_secrets_of
 from ...adapters.common.recall import SHAREABLE
 from ...model.checks import SEARCHED_KINDS
 from ...model.conflicts import VersionConflict
-from ...model.errors import InvalidInput, NotFound
+from ...model.errors import InvalidInput, LimitExceeded, NotFound
 from ...model.filters import all_of
 from ...model.readable import is_tool_output
 from ...model.results import ErasureReceipt, Memory
+from ...requests.writes import Delete
 from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 from . import duplicates
@@ -239,9 +240,8 @@ def _forget(store: MemoryStore, id: str, erase: bool) -> Forgotten:
         done += f", and so are the messages that it came from ({len(messages)})." if messages else "."
         if memory and messages:
             # Their other facts stay: the user asked to forget only this one.
-            store.commit(
-                revisions.other_facts(memory, [each for each in messages if unrecorded(store).get(id=each.id)])
-            )
+            if not _keep_other_facts(store, memory, [each for each in messages if unrecorded(store).get(id=each.id)]):
+                done += " The space is past its quota, so other things that they said could not be kept."
             ids = [message.id for message in messages]
             if others := sorted(set(store.erase_where(ids=ids, dry_run=True).ids) - set(ids)):
                 done += f" Other facts from those messages stay: {', '.join(others)}."
@@ -251,6 +251,16 @@ def _forget(store: MemoryStore, id: str, erase: bool) -> Forgotten:
         return Forgotten(count=0, erased=False, pending=[], done="It was gone already.")
     gone = revisions.forget(store, memory)
     return Forgotten(count=1 + len(gone.messages), erased=False, pending=[], done=str(gone))
+
+
+def _keep_other_facts(store: MemoryStore, memory: Memory, messages: list[Memory]) -> bool:
+    """A full space must not stop the erasure. It has a reserve for a commit that deletes the facts' sources too."""
+    facts = revisions.other_facts(memory, messages)
+    for deletes in ([], [Delete(id=message.id) for message in messages]):
+        with suppress(LimitExceeded):
+            store.commit([*facts, *deletes])
+            return True
+    return False
 
 
 def _like(old: float, text: str) -> Any:

@@ -6,12 +6,14 @@ A function is wrapped here only where its HTTP form differs, such as ids in plac
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import Body, Response
+from fastapi import Body, Request, Response
 from pydantic import Field
 
 from ... import audit, learning
+from ...learning.models import Metered
 from ...model.checks import KINDS, Rule
 from ...model.errors import NotFound
 from ...model.json_form import plain
@@ -20,7 +22,7 @@ from ...requests.base import REQUIRED, Arguments
 from ...store.stores import MemoryStore
 from ...store.views import unrecorded
 from ..bodies import AlsoRead, Reader, read_by
-from ..dependencies import SpaceStore, reply
+from ..dependencies import SpaceStore, reply, service_of
 from ..shapes import Done, body_shape, input_field, shape_of
 from . import make_router
 
@@ -47,7 +49,11 @@ _JSON_TYPES: dict[str, Any] = {  # of the arguments whose annotation is not thei
 def _add_route(path: str, function: Function, *views: type[Arguments], rest: Function | None = None) -> None:
     """`views` add the fields that choose a view of the store. `rest` is what a wrapper passes its `**options` to."""
 
-    def endpoint(store: SpaceStore, body: dict[str, Any]) -> Response:
+    uses_model = "llm" in inspect.signature(rest or function).parameters
+
+    def endpoint(request: Request, store: SpaceStore, body: dict[str, Any]) -> Response:
+        if uses_model:
+            body["llm"] = _model_for(request, store)
         result = function(read_by(store, body) if views else store, **body)
         return reply({"status": "ok"} if result is None else plain(result))
 
@@ -64,6 +70,14 @@ def _add_route(path: str, function: Function, *views: type[Arguments], rest: Fun
         tags=["Trace and undo" if name in audit.__all__ else "Learning"],
         response_model=Done if answer is None else shape_of(answer),
     )
+
+
+def _model_for(request: Request, store: MemoryStore) -> Metered:
+    """The server's model, on the caller's budget. Whoever cannot store the result may not spend it."""
+    store.commit([])
+    quotas = service_of(request).quotas
+    quotas.check_model_call(request.auth, store.require_space())
+    return Metered(partial(quotas.spend_model_call, request.auth))
 
 
 def _fields(function: Function) -> dict[str, Any]:
@@ -123,7 +137,6 @@ def revert(
 
 def distill(store: MemoryStore, **options: Any) -> learning.Distilled:
     """Turns a session's new messages into facts, with the server's model."""
-    store.commit([])  # a token that may not store the result may not spend the model
     return learning.distill(store, **options)
 
 
@@ -133,7 +146,6 @@ def learn(
     **options: Any,
 ) -> learning.Learned:
     """Draws up to three lessons from an attempt at a task, with the server's model."""
-    store.commit([])  # as in `distill`
     return learning.learn(store, used=None if used is None else _get_lessons(store, used), **options)
 
 

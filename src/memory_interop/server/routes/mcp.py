@@ -96,6 +96,8 @@ def _scopes_of(request: Request) -> Scopes:
 
 
 def _own_space(token: Token, workspace: str | None, default: str | None) -> str:
+    if token.own_space:
+        return token.own_space
     named = {space for grant in token.grants if (space := grant.only_space) and space != workspace}
     if len(named) == 1:
         return named.pop()
