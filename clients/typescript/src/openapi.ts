@@ -3938,6 +3938,7 @@ export interface components {
          * @description A token ends with the one that it was `minted_by`, and with the consent that `demand_id` names.
          *
          *     `secret` is what a caller sends. It is set only when the token is made, and cannot be had again.
+         *     `own_space` is set for a user who signed in through an issuer.
          */
         Token: {
             /**
@@ -3955,6 +3956,8 @@ export interface components {
             id: string;
             /** Minted By */
             minted_by: string | null;
+            /** Own Space */
+            own_space?: string | null;
             /** Secret */
             secret?: string | null;
             /** Subject */
