@@ -1,32 +1,13 @@
-// Correcting, deleting, erasing and reverting. Each shows what it would do first.
+// Adding, correcting and deleting one memory. Each shows what it would do first.
 
 import { ask, parseExactly } from "./api.js";
-import { openDialog, toast } from "./dialog.js";
+import { newOrigin } from "./changes.js";
+import { openDialog } from "./dialog.js";
 import { diff } from "./diff.js";
-import { button, h, notice } from "./dom.js";
-import { noteEdit } from "./following.js";
-import { excerpt, number, plural, valueText } from "./format.js";
-import { go, place } from "./state.js";
-
-const ACTOR = "console",
-  LISTED = 25;
-const CHANGES = { added: "comes back", changed: "goes back", removed: "is removed" };
-
-const memories = (count) => plural(count, "memory", "memories");
-const nameOf = (memory) => `${memory.agent_id} / ${memory.key}`;
-const andMore = (count) => count > LISTED && h("p.soft", `And ${number(count - LISTED)} more.`);
-
-/** Each change made here is a run of its own, so that it can be reverted alone. */
-const newOrigin = () => ({
-  actor: ACTOR,
-  run_id: `console-${crypto.getRandomValues(new Uint32Array(1))[0].toString(16)}`,
-});
-
-function done(text, space, run_id) {
-  go({ at: null }, { replace: true });
-  noteEdit();
-  toast(text, run_id && button("Undo", () => chooseRevert(space, [["The change that you just made", { run_id }]])));
-}
+import { h } from "./dom.js";
+import { KINDS, objectOf, valueText } from "./format.js";
+import { done } from "./reverting.js";
+import { go, live, place } from "./state.js";
 
 /** The live version, which may be newer than the one on the page. */
 async function current({ space, id }) {
@@ -35,44 +16,117 @@ async function current({ space, id }) {
   return memory;
 }
 
+export function add() {
+  const { space } = place,
+    origin = newOrigin(),
+    head = live.head;
+  const text = h("textarea", { rows: 4, autofocus: true }),
+    agent = h("input", { placeholder: "default" }),
+    key = h("input", { placeholder: "optional" });
+  const kind = h(
+    "select",
+    KINDS.filter((name) => name !== "state").map((name) => h("option", { selected: name === place.kind }, name)),
+  );
+  openDialog({
+    title: "Add a memory",
+    about: "Agents that can read this space will find it.",
+    form: [
+      h("label.field", "Text", text),
+      h("div.fields", h("label.field", "Kind", kind), h("label.field", "Agent", agent), h("label.field", "Key", key)),
+    ],
+    preview: () => ({
+      value: text.value.trim(),
+      key: key.value.trim(),
+      kind: kind.value,
+      agent_id: agent.value.trim() || "default",
+    }),
+    draw: () => null,
+    isReady: ({ value }) => !!value,
+    verb: "Add",
+    isRepeatable: true,
+    async confirm({ value, key, ...rest }) {
+      const body = { ...(key ? { key, value, expected_version: 0 } : { text: value }), ...rest, ...origin };
+      const memory = await ask(key ? "memories" : "remember", { space, body }).catch((error) => {
+        if (error.status !== 409) throw error;
+        throw new Error(`${rest.agent_id} already has a memory with that key. Correct that one, or choose another key.`);
+      });
+      const wasKnown = !key && (memory.version > 1 || memory.position <= head);
+      if (space === place.space) go({ memory: memory.id, status: null, at: null });
+      done(wasKnown ? "The agent already had that text, so it was renewed." : "Added.", space, origin.run_id);
+    },
+  });
+}
+
+/** A text area drops each CR, so `read()` puts them back. */
+function textEditor(name, original, attributes) {
+  const element = h(name, { spellcheck: "false", ...attributes });
+  element.value = original;
+  const untouched = element.value,
+    lineEnd = original.includes("\r\n") ? "\r\n" : "\n";
+  return { element, read: () => (element.value === untouched ? original : element.value.replaceAll("\n", lineEnd)) };
+}
+
 export function correct(memory) {
   const { space, id } = memory,
+    origin = newOrigin(),
     isText = typeof memory.value === "string";
-  const editor = h(
-    isText ? "textarea" : "textarea.json",
-    { rows: 6, autofocus: true, spellcheck: "false" },
-    valueText(memory.value),
-  );
-  const untouched = editor.value,
-    hasCrLf = isText && memory.value.includes("\r\n"); // a text area drops each CR
-  const edited = () => {
-    if (editor.value === untouched) return memory.value;
+  const editor = textEditor(isText ? "textarea" : "textarea.json", valueText(memory.value), {
+    rows: 6,
+    autofocus: true,
+  });
+  const searched = textEditor("textarea", memory.text, { rows: 2 });
+  const searchedField = h("label.field", { hidden: true }, "What search and models read", searched.element);
+  const editedValue = () => {
+    const written = editor.read();
+    if (written === valueText(memory.value)) return memory.value;
+    if (!written.trim()) throw new Error("A correction cannot be empty. To remove the memory, delete it.");
     try {
-      return isText ? editor.value.replaceAll("\n", hasCrLf ? "\r\n" : "\n") : parseExactly(editor.value);
+      return isText ? written : parseExactly(written);
     } catch (error) {
       throw new Error(`The value must be JSON. ${error.message}`);
     }
   };
-  let base = memory;
+  const editedText = () => {
+    if (memory.text.trim() && !searched.read().trim())
+      throw new Error("With no text, no search would find the memory. Write one, or delete the memory.");
+    return searched.read();
+  };
+  let base = memory,
+    hasOwnText;
   openDialog({
-    title: `Correct ${nameOf(memory)}`,
+    title: `Correct ${objectOf(memory)}`,
     about: "This writes a new version. The earlier ones stay in the history.",
-    form: h("label.field", isText ? "Text" : "JSON value", editor),
-    preview: () => ({ base, value: edited() }),
-    draw: ({ base, value }) => diff(valueText(base.value), valueText(value)),
-    isReady: ({ base, value }) => JSON.stringify(base.value) !== JSON.stringify(value),
+    memory,
+    form: [
+      place.at != null &&
+        h("p.caution", `You were looking at the past. This corrects the memory as it is now, at version ${base.version}.`),
+      h("label.field", isText ? "Text" : "JSON value", editor.element),
+      searchedField,
+    ],
+    async preview({ signal }) {
+      hasOwnText ??= (await ask("own-text", { space, signal, position: base.position })).has_own_text;
+      searchedField.hidden = !hasOwnText;
+      return { base, value: editedValue(), text: hasOwnText ? editedText() : undefined };
+    },
+    draw: ({ base, value, text }) => [
+      diff(valueText(base.value), valueText(value)),
+      text != null && [
+        h("span.meta", text === base.text ? "Search and models go on reading" : "Search and models will read"),
+        diff(base.text, text),
+      ],
+    ],
+    isReady: ({ base, value, text = base.text }) =>
+      JSON.stringify([base.value, base.text]) !== JSON.stringify([value, text]),
     verb: "Save correction",
-    async confirm({ value }) {
-      const origin = newOrigin();
+    isRepeatable: true,
+    async confirm({ value, text }) {
       try {
-        await ask(`memories/${id}`, {
-          space,
-          method: "PATCH",
-          body: { value, expected_version: base.version, ...origin },
-        });
+        const body = { value, text, expected_version: base.version, ...origin };
+        await ask(`memories/${id}`, { space, method: "PATCH", body });
       } catch (error) {
         if (error.status !== 409) throw error;
         base = await current(memory);
+        hasOwnText ||= undefined;
         throw new Error(
           `${base.actor} has changed it meanwhile, so nothing was saved. The preview now starts from that version.`,
         );
@@ -83,105 +137,20 @@ export function correct(memory) {
 }
 
 export function remove(memory) {
-  const { space, id } = memory;
+  const { space, id } = memory,
+    origin = newOrigin();
   openDialog({
-    title: `Delete ${nameOf(memory)}`,
+    title: `Delete ${objectOf(memory)}`,
     about: "Agents stop seeing it. Its history stays, and so does whatever was derived from it.",
+    memory,
     preview: () => current(memory),
     draw: (found) => diff(valueText(found.value), ""),
     verb: "Delete",
     isRisky: true,
+    isRepeatable: true,
     async confirm({ version }) {
-      const origin = newOrigin();
       await ask("delete", { space, body: { id, expected_version: version, ...origin } });
       done("Deleted.", space, origin.run_id);
     },
   });
-}
-
-export function erase(memory) {
-  const { space } = memory,
-    body = { ids: [memory.id], actor: ACTOR };
-  const describe = async (id) =>
-    (await ask("get", { space, body: { id } })).memory ??
-    (await ask("history", { space, body: { id, limit: 1 } })).events[0];
-  openDialog({
-    title: `Erase ${nameOf(memory)}`,
-    about: "Every version goes for good, with all that was derived from it. This cannot be undone.",
-    async preview() {
-      const { ids } = await ask("erasures", { space, body: { ...body, dry_run: true } });
-      return { ids, named: (await Promise.all(ids.slice(0, LISTED).map(describe))).filter(Boolean) };
-    },
-    draw: ({ ids, named }) => [
-      h("h3", `${memories(ids.length)} would be erased`),
-      h(
-        "ul.plain.changes",
-        named.map((item) => h("li", h("b", nameOf(item)), diff(excerpt(item.text ?? ""), ""))),
-      ),
-      andMore(ids.length),
-    ],
-    isReady: ({ ids }) => ids.length > 0,
-    verb: "Erase for good",
-    isRisky: true,
-    async confirm() {
-      const { count, complete, pending } = await ask("erasures", { space, body });
-      done(`Erased ${memories(count)}${complete ? "" : ", but copies may remain"}.`);
-      return (
-        !complete && [
-          h("h3", `Erased ${memories(count)}, but copies may remain`),
-          h(
-            "ul",
-            pending.map((text) => h("li", text)),
-          ),
-        ]
-      );
-    },
-  });
-}
-
-export function revert({ space, id, version, operation, actor, run_id, position }) {
-  const after = place.at != null && place.at < position ? place.at : position - 1;
-  const scopes = [
-    operation === "put" && [`Version ${version}, and all that it affected`, { trace: { id, version } }],
-    run_id && [`All of the run ${run_id}`, { run_id }],
-    [`All that ${actor} wrote after position ${number(after)}`, { actors: [actor], after }],
-    [`All that ${actor} ever wrote`, { actors: [actor] }],
-  ];
-  chooseRevert(space, scopes.filter(Boolean));
-}
-
-function chooseRevert(space, scopes) {
-  const radios = scopes.map((_, index) => h("input", { type: "radio", name: "scope", checked: index === 0 }));
-  const request = (dry_run) =>
-    ask("revert", { space, exact: true, body: { ...scopes[radios.findIndex((radio) => radio.checked)][1], dry_run } });
-  openDialog({
-    title: "Revert",
-    about: "New events undo these writes, so a revert can itself be reverted. Others' later changes are kept.",
-    form: scopes.map(([label], index) => h("label.choice", radios[index], label)),
-    preview: () => request(true),
-    draw: reversal,
-    isReady: ({ changes }) => changes.length > 0,
-    verb: "Revert",
-    async confirm() {
-      const { undone, conflicts, run_id } = await request(false);
-      const kept = conflicts.length ? ` ${memories(conflicts.length)} kept another's later change.` : "";
-      done(`Reverted ${plural(undone.length, "write")}.${kept}`, space, run_id);
-    },
-  });
-}
-
-function reversal({ changes, conflicts, erased }) {
-  const text = (side) => (side ? valueText(side.value) : "");
-  const change = ({ type, before, after }) =>
-    h("li", h("b", nameOf(before ?? after)), h("span.tag", CHANGES[type]), diff(text(before), text(after)));
-  const conflict = ({ kept }) =>
-    h("li", h("b", nameOf(kept)), h("span.tag.warning", `stays: ${kept.actor} changed it later`));
-  return [
-    changes.length ? h("h3", `${memories(changes.length)} would change`) : notice("Nothing would change"),
-    h("ul.plain.changes", changes.slice(0, LISTED).map(change)),
-    andMore(changes.length),
-    h("ul.plain.changes", conflicts.slice(0, LISTED).map(conflict)),
-    andMore(conflicts.length),
-    erased.length > 0 && h("p.soft", `${memories(erased.length)} that they erased cannot be brought back.`),
-  ];
 }

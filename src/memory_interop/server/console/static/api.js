@@ -19,7 +19,10 @@ export const parseExactly = (text) =>
     typeof value === "number" && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value,
   );
 
-/** `path` is below /v1/. Options that are not named here go into the query. A refusal throws, with its `status`. */
+/**
+ * `path` is below /v1/. Options that are not named here go into the query. A refusal throws, with its `status`.
+ * If the error `isUnanswered`, the server may still have done what was asked.
+ */
 export async function ask(path, { body, method = body ? "POST" : "GET", signal, exact, secret, ...query } = {}) {
   const url = new URL(path, ROOT);
   url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
@@ -29,13 +32,19 @@ export async function ask(path, { body, method = body ? "POST" : "GET", signal, 
     response = await fetch(url, { method, headers, signal, body: body && JSON.stringify(body), cache: "no-store" });
     text = await response.text();
   } catch (error) {
-    throw signal?.aborted ? error : new Error("The server cannot be reached. Check that it is still running.");
+    if (signal?.aborted) throw error;
+    throw Object.assign(new Error("The server cannot be reached. Check that it is still running."), {
+      isUnanswered: true,
+    });
   }
   if (response.ok) return exact ? parseExactly(text) : JSON.parse(text);
   if (response.status === 401 && !secret) dispatchEvent(new Event("token-refused"));
   const isProblem = response.headers.get("Content-Type")?.includes("problem+json");
   const message = isProblem ? JSON.parse(text).detail : `The server answered with status ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(message), {
+    status: response.status,
+    isUnanswered: response.status >= 500 && !isProblem, // from a proxy
+  });
 }
 
 /** Every page of a listing. `page(cursor)` asks for one, and `name` is its field with the items. */
@@ -49,3 +58,6 @@ export async function everyPage(name, page) {
   } while (cursor);
   return items;
 }
+
+export const historyOf = ({ space, id }, signal) =>
+  everyPage("events", (cursor) => ask("history", { space, signal, exact: true, body: { id, cursor, limit: 1000 } }));

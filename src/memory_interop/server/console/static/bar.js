@@ -19,10 +19,12 @@ export function startBar() {
     h("a", { id: `to-${view}`, ...linkTo({ view: view === "memories" ? null : view }) }, label),
   );
   byId("views").append(...links);
+  const fold = byId("fold");
+  fold.onclick = () => fold.setAttribute("aria-expanded", byId("timeline").classList.toggle("unfolded"));
   onChange(() => {
     const isOpen = live.head != null;
     for (const view of Object.keys(VIEWS)) {
-      byId(view).hidden = !(isOpen && isShown(view));
+      byId(view).hidden = !(isShown(view) && (isOpen || view === "manage"));
       byId(`to-${view}`).setAttribute("aria-current", isShown(view) && "page");
     }
     byId("to-consent").hidden = !may("admin");

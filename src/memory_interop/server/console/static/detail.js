@@ -1,13 +1,15 @@
 // One memory: its value at the chosen moment, and each of its versions as a diff.
 
-import { correct, erase, remove, revert } from "./actions.js";
+import { correct, remove } from "./actions.js";
 import { ask, everyPage } from "./api.js";
 import { isShown } from "./bar.js";
 import { diff } from "./diff.js";
 import { button, byId, h, notice } from "./dom.js";
 import { colourOf, excerpt, fullTime, number, plural, valueText, when, writer } from "./format.js";
 import { region } from "./region.js";
-import { edition, go, linkTo, live, may, onChange, place } from "./state.js";
+import { erase } from "./removal.js";
+import { restore, revert } from "./reverting.js";
+import { go, linkTo, live, may, onChange, place } from "./state.js";
 
 const SHOWN = 20,
   LONGEST_VALUE = 50_000;

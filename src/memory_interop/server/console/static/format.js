@@ -19,6 +19,8 @@ const UNITS = [
   ["minute", 60],
   ["second", 1],
 ];
+const NOUNS = { semantic: "Fact", episodic: "Episode", working: "Note", procedural: "Procedure", document: "Document" };
+const RANDOM_KEY = /^[0-9a-f][0-9a-f-]{15,}$/i;
 const HUES = new Map(
   Object.entries({
     langgraph: 170,
@@ -37,6 +39,7 @@ const HUES = new Map(
 
 export const number = (n) => n.toLocaleString();
 export const plural = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+export const memories = (count) => plural(count, "memory", "memories");
 export const fullTime = (time) => TIME.format(new Date(time));
 export const when = (time) => {
   const format = new Date(time).getFullYear() === new Date().getFullYear() ? SHORT : DATE;
@@ -44,6 +47,33 @@ export const when = (time) => {
 };
 export const excerpt = (text, length = 280) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+/** When a message was said, or since when a fact has held, as ISO text. An import keeps that date. */
+export const saidAt = (memory) => memory.valid_from ?? memory.updated_at;
+
+/** Who said a message, or "" for another memory. With `readable`, the server also knows a tool in a user's role. */
+export function speakerOf({ speaker, context }) {
+  if (speaker != null || context?.role == null) return speaker ?? "";
+  return context.role === "tool" ? `tool ${context.name ?? ""}`.trim() : String(context.name || context.role);
+}
+
+const hasName = (memory) => !speakerOf(memory) && !RANDOM_KEY.test(memory.key);
+const nounOf = (memory) => NOUNS[memory.kind] ?? "Memory";
+
+/** The speaker, the key, or in place of a key that was made up, what sort of memory it is. */
+export const titleOf = (memory) => excerpt(speakerOf(memory), 60) || (hasName(memory) ? memory.key : nounOf(memory));
+
+/** The same, to stand alone. */
+export function nameOf(memory) {
+  if (hasName(memory)) return `${memory.agent_id} / ${memory.key}`;
+  return speakerOf(memory) ? `Message from ${titleOf(memory)}` : nounOf(memory);
+}
+
+/** The same, to follow a verb. */
+export const objectOf = (memory) =>
+  hasName(memory) ? nameOf(memory) : `this ${speakerOf(memory) ? "message" : nounOf(memory).toLowerCase()}`;
+
+export const textOf = (memory) => (memory.dropped ? "" : memory.text || JSON.stringify(memory.value));
 
 /** A label for an axis that runs from `first` to `last`. */
 export const axisTime = (time, first, last) => {

@@ -1,8 +1,8 @@
 // What is on screen. `place` is kept in the address's fragment, which a browser never sends to a server.
 
-const TEXTS = ["space", "view", "q", "kind", "actor", "memory", "session", "prompt", "shown", "tab"];
+const TEXTS = ["space", "view", "q", "kind", "status", "actor", "memory", "session", "prompt", "shown", "tab"];
 const POSITIONS = ["at", "from", "to"];
-const listeners = [];
+const listeners = new Set();
 let pendingAddress;
 
 export const place = {};
@@ -13,7 +13,13 @@ export const live = { head: null, erasure: 0, edits: 0, beat: 0, rights: [], fai
 /** It changes when what is shown must be replaced at once, not at leisure. */
 export const edition = () => [live.erasure, live.edits];
 export const may = (right) => live.rights.includes(right);
-export const onChange = (listener) => listeners.push(listener);
+
+/** Returns a function that ends the listening. */
+export function onChange(listener) {
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
 const announce = () => listeners.forEach((listener) => listener());
 
 function readAddress() {
