@@ -132,7 +132,9 @@ class Writer:
             self._check_version(put.expected_version, live)
             text = corrected_text(live.content(), live.kind or KINDS[0], put.value)
         expiry = put.expires_at or optional_datetime(live.expires_at)  # a ttl comes first
-        return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, expires_at=expiry)
+        # An episode happened when it did, whichever writer stored it.
+        date = put.valid_from or (optional_datetime(live.valid_from) if live.kind == "episodic" else None)
+        return put.but(id=None, agent_id=live.agent_id, key=live.key, text=text, expires_at=expiry, valid_from=date)
 
     def _imported_under(self, mark: bytes) -> set[str | None]:
         """The fingerprints of what was imported under this mark. None stands for an erased or redacted item."""

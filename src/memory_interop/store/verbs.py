@@ -202,7 +202,7 @@ class Verbs(ABC):
     ) -> Memory:
         """Replaces a live memory's value, and returns the new version. The options are `put`'s.
 
-        It keeps the context, the expiry and a message's date. Raises NotFound unless the memory is live, and
+        It keeps the context, the expiry and an episodic memory's date. Raises NotFound unless the memory is live, and
         VersionConflict as `put` does.
         """
         arguments = dict(locals())

@@ -1,8 +1,12 @@
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
+from memory_interop.recall.index import vectors
+from memory_interop.server.access import Access
+from memory_interop.testing import FakeEmbedder
 from tests.server.console.sample import agent
 
 
@@ -108,13 +112,101 @@ def test_a_memory_has_diffs_and_a_trace(page, visit, story):
 def test_a_long_history_and_a_wide_trace_unfold(page, visit, story):
     for number in range(25):
         budget = story.space.put("team", "budget", {"euros": number})
-    for number in range(5):
+    for number in range(22):
         agent(story.space, "writer").put("writer", f"quote-{number}", "A quote", derived_from=[budget])
     visit(f"space=launch-team&memory={budget.id}")
     page.get_by_role("button", name="Show earlier (6 events)").click()
     expect(page.locator("#versions li")).to_have_count(26)
     page.get_by_role("button", name="Show more (2 hidden)").click()
-    expect(page.locator(".edge")).to_have_count(5)
+    expect(page.locator(".edge")).to_have_count(22)
+    expect(page.locator(".node.origin")).to_be_in_viewport()
+
+
+def test_a_trace_shows_13_sources_and_the_links_between_them(page, visit, store):
+    sources = [store.put("a", f"source-{n}", f"Claim {n}") for n in range(12)]
+    sources.append(store.put("a", "rumour", "The wrong one", derived_from=[sources[3]]))
+    visit(f"space=default&memory={store.put('a', 'answer', 'So', derived_from=sources).id}")
+    expect(page.locator(".node .key")).to_have_text([*(source.key for source in sources), "answer"])
+    expect(page.locator(".edge")).to_have_count(14)
+    page.locator(".node", has_text="rumour").hover()
+    expect(page.locator(".lit")).to_have_count(2)
+    assert page.locator("#trace").evaluate("area => area.scrollWidth - area.clientWidth") == 0
+
+
+def test_a_slow_search_says_so_and_can_be_left(page, visit, story):
+    visit()
+    expect(keys(page).first).to_be_visible()
+    held = []
+    page.route("**/v1/search?*", lambda route: held.append(route))
+    page.get_by_role("searchbox").fill("launch")
+    expect(page.get_by_text("The first search of a large space")).to_be_visible()
+    expect(page.locator("a.memory, #list header")).to_have_count(0)
+    page.get_by_role("searchbox").fill("")
+    expect(keys(page)).to_have_text(newest(story.space))
+    page.unroute("**/v1/search?*")
+
+    page.route("**/v1/query?*", lambda route: None)
+    page.get_by_role("slider").fill("2")
+    expect(page.locator("#moment")).to_contain_text("position 2 of")
+    expect(page.locator("#list header")).to_have_text(f"{story.space.count()} memories")  # as the rows still are
+
+
+@pytest.mark.filterwarnings("ignore::memory_interop.DegradedWarning")
+def test_a_search_of_an_unindexed_space_answers_and_says_that_it_is_degraded(page, visit, store, monkeypatch):
+    gate, embed = threading.Event(), FakeEmbedder.embed
+
+    def gated(self, texts):
+        assert threading.current_thread().name != "memory-interop-index" or gate.wait(60)
+        return embed(self, texts)
+
+    monkeypatch.setattr(FakeEmbedder, "embed", gated)
+    monkeypatch.setattr(vectors, "PATIENCE", 0)
+    monkeypatch.setattr(vectors, "_SHORT_WAIT", 1e-3)
+    store.put_many({"agent_id": "a", "key": f"k{n}", "value": f"Note item{n}"} for n in range(600))
+    try:
+        visit("space=default&q=item3")
+        expect(page.locator("#list .caution")).to_contain_text("Degraded: this goes by keywords")
+        expect(keys(page).first).to_have_text("k3")
+    finally:
+        gate.set()
+
+
+def test_nonsense_is_not_said_to_have_hits(page, visit, store):
+    store.put_many({"agent_id": "a", "key": f"k{n}", "value": f"Note {n}"} for n in range(60))
+    visit("space=default&q=zxqv")
+    expect(page.locator("#list header")).to_contain_text("No hit has these words. The 10 nearest")
+    expect(keys(page)).to_have_count(10)
+    page.get_by_role("button", name="Show more").click()
+    expect(keys(page)).to_have_count(50)
+
+
+def test_j_and_k_go_on_from_the_open_memory(page, visit, story):
+    names = newest(story.space)
+    visit()
+    page.locator("a.memory").nth(3).click()
+    for key, place in (("j", 4), ("j", 5), ("k", 4)):
+        page.keyboard.press(key)
+        expect(page.locator("#summary h2")).to_contain_text(names[place])
+
+
+def test_a_phone_shows_several_rows_every_view_and_whole_tags(page, visit, story, store):
+    Access(store).demand("launch-team", agent_id="agent" * 40, purpose="To test", rights=["read"], duration=60)
+    page.set_viewport_size({"width": 375, "height": 667})
+    visit()
+    for part in (page.locator("a.memory").nth(2), page.locator("#to-manage")):
+        expect(part).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Timeline").click()
+    expect(page.locator(".lane").first).to_be_visible()
+    page.locator("#to-consent").click()
+    long, short = (page.locator(".demands li", has_text=name).locator(".tag") for name in ("agentagent", "travel"))
+    assert long.first.bounding_box()["height"] == pytest.approx(short.first.bounding_box()["height"], abs=1)
+
+
+def test_manage_is_offered_to_any_token_with_no_space_open(page, visit, server):
+    visit(token=server.token("nobody/*:write"))
+    page.locator("#to-manage").click()
+    expect(page.locator("#manage")).to_have_js_property("hidden", False)
+    expect(page.locator("#no-space")).to_be_hidden()
 
 
 def test_retention_is_charted(page, visit, story):
@@ -140,7 +232,7 @@ def test_it_works_by_keyboard(page, visit, story):
         page.keyboard.press(key)
     page.keyboard.type("The launch in Lisbon [j/k]")
     expect(page.get_by_role("button", name="Save correction")).to_be_enabled()
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#list .text").first).to_have_text("The launch in Lisbon [j/k]")
     expect(page.get_by_role("button", name="Correct")).to_be_focused()
@@ -204,3 +296,26 @@ def test_it_does_bounded_work_at_100_000_events(page, visit, store, monkeypatch)
     assert sum(read) < 1.05 * count  # the log was read once, for all of that
     assert page.locator("*").count() < 6000
     assert max(sizes) < 400_000
+
+    store.count({"actor": "nobody"})  # waits for the catalog, which a server builds in the background
+    fetched, log = [], store.engine.log
+
+    def counting(method):
+        return lambda *given, **named: (records := method(*given, **named), fetched.append(len(records)))[0]
+
+    for name in ("read", "fetch", "scan", "trail"):
+        monkeypatch.setattr(log, name, counting(getattr(log, name)))
+    dialog = page.get_by_role("dialog")
+    page.goto(f"{page.url.partition('#')[0]}#space=default&memory={store.get('agent-1', 'k1').id}")
+    expect(page.locator(".node")).to_have_count(1)
+    page.get_by_role("button", name="Revert").click()
+    expect(dialog).to_contain_text("1 memory would change")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Delete").click()
+    dialog.get_by_role("button", name="Delete").click()
+    page.get_by_label("Current or deleted").select_option("deleted")
+    expect(keys(page)).to_have_text(["k1"])
+    page.get_by_role("button", name="Undo").click()
+    dialog.get_by_role("button", name="Revert").click()
+    expect(page.locator("#toast")).to_contain_text("Reverted 1 write.")
+    assert sum(fetched) < count / 10

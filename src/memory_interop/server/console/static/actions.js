@@ -1,11 +1,11 @@
 // Adding, correcting and deleting one memory. Each shows what it would do first.
 
 import { ask, parseExactly } from "./api.js";
-import { newOrigin } from "./changes.js";
+import { commit, newOrigin } from "./changes.js";
 import { openDialog } from "./dialog.js";
 import { diff } from "./diff.js";
 import { h } from "./dom.js";
-import { KINDS, objectOf, valueText } from "./format.js";
+import { KINDS, objectOf, saidAt, valueText, when } from "./format.js";
 import { done } from "./reverting.js";
 import { go, live, place } from "./state.js";
 
@@ -91,6 +91,7 @@ export function correct(memory) {
       throw new Error("With no text, no search would find the memory. Write one, or delete the memory.");
     return searched.read();
   };
+  const keepsDate = h("input", { type: "checkbox" });
   let base = memory,
     hasOwnText;
   openDialog({
@@ -102,11 +103,13 @@ export function correct(memory) {
         h("p.caution", `You were looking at the past. This corrects the memory as it is now, at version ${base.version}.`),
       h("label.field", isText ? "Text" : "JSON value", editor.element),
       searchedField,
+      memory.kind !== "episodic" &&
+        h("label.choice", keepsDate, h("span", "Only the wording was wrong: keep its date, ", when(saidAt(memory)))),
     ],
     async preview({ signal }) {
       hasOwnText ??= (await ask("own-text", { space, signal, position: base.position })).has_own_text;
       searchedField.hidden = !hasOwnText;
-      return { base, value: editedValue(), text: hasOwnText ? editedText() : undefined };
+      return { base, value: editedValue(), text: hasOwnText ? editedText() : undefined, isDated: keepsDate.checked };
     },
     draw: ({ base, value, text }) => [
       diff(valueText(base.value), valueText(value)),
@@ -119,10 +122,10 @@ export function correct(memory) {
       JSON.stringify([base.value, base.text]) !== JSON.stringify([value, text]),
     verb: "Save correction",
     isRepeatable: true,
-    async confirm({ value, text }) {
+    async confirm({ value, text, isDated }) {
+      const write = { operation: "put", id, value, text, expected_version: base.version };
       try {
-        const body = { value, text, expected_version: base.version, ...origin };
-        await ask(`memories/${id}`, { space, method: "PATCH", body });
+        await commit(space, [isDated ? { ...write, valid_from: base.valid_from } : write], origin);
       } catch (error) {
         if (error.status !== 409) throw error;
         base = await current(memory);

@@ -15,6 +15,9 @@ export function newOrigin() {
   return { actor: ACTOR, run_id, idempotency_key: run_id };
 }
 
+export const commit = async (space, writes, origin) =>
+  (await ask("batch", { space, body: { writes, ...origin } })).results.flat();
+
 /** A change applies to the present, so that is where it is seen. */
 export function showChange(space) {
   if (space === place.space) go({ at: null }, { replace: true });

@@ -1,11 +1,11 @@
 // One memory: its value at the chosen moment, and each of its versions as a diff.
 
 import { correct, remove } from "./actions.js";
-import { ask, everyPage } from "./api.js";
+import { ask, historyOf } from "./api.js";
 import { isShown } from "./bar.js";
 import { diff } from "./diff.js";
 import { button, byId, h, notice } from "./dom.js";
-import { colourOf, excerpt, fullTime, number, plural, valueText, when, writer } from "./format.js";
+import { colourOf, excerpt, fullTime, nameOf, number, plural, saidAt, speakerOf, valueText, when, writer } from "./format.js";
 import { region } from "./region.js";
 import { erase } from "./removal.js";
 import { restore, revert } from "./reverting.js";
@@ -19,9 +19,6 @@ const isVersion = (event) => event.operation === "put" && !event.erased;
 /** An erasure clears the region, so that what was erased is gone even if the next load fails. */
 export const memorySubject = () => isShown("memories") && place.memory && [place.space, place.memory, live.erasure];
 
-const history = (space, id, signal) =>
-  everyPage("events", (cursor) => ask("history", { space, signal, exact: true, body: { id, cursor, limit: 1000 } }));
-
 export function startDetail() {
   let opened = null,
     shown = SHOWN;
@@ -30,7 +27,7 @@ export function startDetail() {
 
   onChange(() => {
     byId("memories").classList.toggle("open", !!place.memory);
-    if (place.memory === opened || live.head == null) return;
+    if (place.memory === opened || live.head == null || !isShown("memories")) return;
     if (place.memory) byId("detail").focus({ preventScroll: true });
     else
       byId("list")
@@ -51,20 +48,21 @@ export function startDetail() {
         ask("history", { space, signal, body: { id, limit: 1 } }),
       ]);
       // An erasure may have spared the later versions.
-      const spared = events[0]?.erased && (await history(space, id, signal)).find(isVersion);
-      return { now, memory: at == null ? now : then, first: spared || events[0], at };
+      const versions = !now || events[0]?.erased ? (await historyOf({ space, id }, signal)).filter(isVersion) : [];
+      return { now, memory: at == null ? now : then, first: versions[0] ?? events[0], last: versions.at(-1), at };
     },
     draw: summary,
   });
 
   const versions = region(byId("versions"), {
     inputs,
-    load: (signal) => history(place.space, place.memory, signal),
+    load: (signal) => historyOf({ space: place.space, id: place.memory }, signal),
     draw(events) {
       const showEarlier = () => {
         shown *= 3;
         versions.redraw();
       };
+      const isLast = (event) => event === events.findLast(isVersion);
       let before;
       const steps = events.map((event) => [event, before, (before = isVersion(event) ? event : before)]);
       return [
@@ -73,7 +71,7 @@ export function startDetail() {
           steps
             .slice(-shown)
             .reverse()
-            .map(([event, previous]) => version(event, previous)),
+            .map(([event, previous]) => version(event, previous, isLast(event))),
         ),
         events.length > shown &&
           button(`Show earlier (${plural(events.length - shown, "event")})`, showEarlier, "", "earlier"),
@@ -82,7 +80,7 @@ export function startDetail() {
   });
 }
 
-function summary({ now, memory, first, at }) {
+function summary({ now, memory, first, last, at }) {
   const close = h(
     "button.quiet",
     { onclick: () => go({ memory: null }), "aria-label": "Close", "data-key": "close" },
@@ -102,10 +100,11 @@ function summary({ now, memory, first, at }) {
   return [
     h(
       "header",
-      h("h2", h("span.soft", `${first.agent_id} / `), first.key),
+      h("h2", nameOf(memory ?? last ?? first)),
       h(
         "div.buttons",
         may("write") && now && [button("Correct", () => correct(now)), button("Delete", () => remove(now))],
+        may("write") && !now && button("Restore", () => restore(last), "primary"),
         may("erase") && button("Erase", () => erase(first), "risky"),
       ),
       close,
@@ -115,6 +114,8 @@ function summary({ now, memory, first, at }) {
 }
 
 function content(memory, now) {
+  const speaker = speakerOf(memory),
+    session = memory.context.session_id;
   const facts = {
     Version: [
       memory.version,
@@ -122,7 +123,7 @@ function content(memory, now) {
     ],
     Kind: memory.kind,
     "Written by": writer(memory),
-    "Valid from": fullTime(memory.valid_from),
+    [speaker ? "Said" : "Valid from"]: fullTime(saidAt(memory)),
     Expires: memory.expires_at && fullTime(memory.expires_at),
     Schema: memory.schema,
   };
@@ -133,9 +134,23 @@ function content(memory, now) {
       { tabindex: 0, "data-key": "value" },
       excerpt(valueText(memory.value), LONGEST_VALUE),
     ),
+    memory.text !== memory.value &&
+      memory.text &&
+      h(
+        "details",
+        { "data-key": "text" },
+        h("summary", { "data-key": "text-summary" }, "What search and models read"),
+        h("div.value.plain", excerpt(memory.text, LONGEST_VALUE)),
+      ),
     h(
       "dl.facts",
       Object.entries(facts).map(([name, fact]) => fact && h("div", h("dt", name), h("dd", fact))),
+    ),
+    h(
+      "p.links",
+      typeof session === "string" &&
+        h("a", { ...linkTo({ view: "conversations", session, memory: memory.id }), "data-key": "session" }, "Read it in context"),
+      h("a", { ...linkTo({ view: "prompt", shown: memory.id }), "data-key": "shown" }, "What its writer had been shown"),
     ),
     h(
       "details",
@@ -146,11 +161,12 @@ function content(memory, now) {
   ];
 }
 
-function version(event, previous) {
+function version(event, previous, isLast) {
   const isPut = event.operation === "put",
     hasValue = isVersion(event) && !event.dropped;
   const [before, after] = [previous ?? event, event].map((side) => valueText(side.value));
   const contexts = [previous ?? event, event].map((side) => valueText(side.context));
+  const texts = [previous ?? event, event].map((side) => side.text ?? "");
   const isBackfill = hasValue && previous && new Date(event.valid_from) < new Date(previous.valid_from);
   const canRevert = may("write") && !event.erased && !["expire", "redact"].includes(event.operation);
   return h(
@@ -160,10 +176,16 @@ function version(event, previous) {
       "div.top",
       h("b", isPut ? `v${event.version}` : (DEEDS[event.operation] ?? event.operation)),
       h("span.actor", event.actor),
-      canRevert && button("Revert", () => revert(event), "quiet", `revert-${event.position}`),
+      h(
+        "div.buttons",
+        may("write") && hasValue && !isLast &&
+          button("Restore", () => restore(event, { source: event.position }), "quiet", `restore-${event.position}`),
+        canRevert && button("Revert", () => revert(event), "quiet", `revert-${event.position}`),
+      ),
     ),
     event.dropped && h("span.meta", "Its value was dropped by a compaction."),
     hasValue && diff(previous?.dropped ? after : before, after),
+    hasValue && before === after && texts[0] !== texts[1] && [h("span.meta", "Text"), diff(...texts)],
     hasValue && contexts[0] !== contexts[1] && [h("span.meta", "Context"), diff(...contexts)],
     h(
       "div.meta",

@@ -1,39 +1,25 @@
-// The space's memories at the chosen moment: the newest, or the best for a query with each score explained.
+// The space's memories at the chosen moment: the newest, the best for a query, or the deleted ones.
 
+import { add } from "./actions.js";
 import { ask } from "./api.js";
 import { isShown } from "./bar.js";
 import { button, byId, fill, h, notice } from "./dom.js";
-import { KINDS, excerpt, number, plural, when, writer } from "./format.js";
+import { KINDS, memories as counted, number, plural } from "./format.js";
+import { LONGEST, PAGE, hasWords, load, question, selectionOf } from "./listing.js";
 import { region } from "./region.js";
-import { edition, go, linkTo, live, onChange, place } from "./state.js";
+import { redact } from "./removal.js";
+import { row } from "./rows.js";
+import { startSelecting } from "./selecting.js";
+import { edition, go, linkTo, live, may, onChange, place } from "./state.js";
 
-const PAGE = 50,
-  LONGEST = 1000,
-  TYPING_MS = 200;
-const SIGNALS = {
-  meaning: "How close the text is to the query in meaning",
-  keywords: "The query's words in the text, weighted by how rare they are",
-  neighbours: "The query's words in the messages on either side",
-  reply: "How well the next message matches",
-  session: "The best match in the same session, or its own if it is no message",
-  speaker: "Whether the speaker is the one whom the query names",
-  time: "How far it is from a date in the query",
-  substance: "A cost for a message that is very short or very long",
-  rare: "It has a rare word or identifier from the query",
-  exact: "It has the query's exact text",
-  correction: "It corrects what it was derived from",
-  repeat: "A cost for repeating a better hit",
-};
+const TYPING_MS = 200,
+  NEAREST = 10;
 
-export function startList() {
+function startControls() {
   const input = byId("query"),
-    kind = byId("kind");
-  let length = PAGE,
-    question,
-    typing,
-    seenHead,
-    shownQuery;
-
+    kind = byId("kind"),
+    status = byId("status");
+  let typing, shownQuery;
   const search = () => {
     clearTimeout(typing);
     go({ q: (shownQuery = input.value.trim() || null) }, { replace: true });
@@ -52,148 +38,108 @@ export function startList() {
     KINDS.map((name) => h("option", name)),
   );
   kind.onchange = () => go({ kind: kind.value || null });
+  status.onchange = () => go({ status: status.value || null });
+  byId("add").onclick = add;
+  byId("redact").onclick = redact;
 
   onChange(() => {
+    const { isDeleted } = question();
     if (place.q !== shownQuery) input.value = shownQuery = place.q;
     kind.value = place.kind ?? "";
-    const asked = JSON.stringify([place.space, place.q, place.kind, place.actor, place.at]);
-    if (asked !== question) [question, length, seenHead] = [asked, PAGE, undefined];
-    for (const row of byId("list").querySelectorAll("a.memory"))
-      row.setAttribute("aria-current", row.dataset.key === place.memory);
+    status.value = isDeleted ? "deleted" : "";
+    input.placeholder = isDeleted ? "Search the deleted by words" : "Search by meaning or keyword";
+    byId("add").hidden = !may("write");
+    byId("redact").hidden = !may("erase");
+  });
+}
+
+export function startList() {
+  let length, shownQuestion, seenHead, listed;
+  startControls();
+  const tick = startSelecting(() => list.redraw());
+
+  onChange(() => {
+    const asked = JSON.stringify([question(), place.at]);
+    if (asked !== shownQuestion) [shownQuestion, length, seenHead] = [asked, undefined, undefined];
+    for (const link of byId("list").querySelectorAll("a.memory"))
+      link.setAttribute("aria-current", link.dataset.key === place.memory);
   });
 
-  // Apart from the list, which need not wait for it. With a filter it would read every memory.
+  // Apart from the list, which need not wait for it. It counts what the list shows, not what that is loading.
   const total = h("span.total");
-  region(total, {
-    inputs: () =>
-      isShown("memories") &&
-      !place.q &&
-      !place.actor && { subject: place.space, options: [question, edition()], news: live.beat },
-    async load(signal) {
-      const body = selection();
-      return { at: body.as_of, ...(await ask("count", { space: place.space, signal, body })) };
-    },
-    draw: ({ count, at }) => [plural(count, "memory", "memories"), asOf(at)],
+  const counting = region(total, {
+    inputs: () => isShown("memories") && listed && { subject: listed, options: edition(), news: live.beat },
+    load: (signal) => ask("count", { space: listed.space, signal, body: selectionOf(listed, listed.at) }),
+    draw: ({ count }) => counted(count),
   });
 
   const list = region(byId("list"), {
     inputs: () =>
-      isShown("memories") && { subject: place.space, options: [question, length, edition()], news: live.beat },
-    load: (signal) => load(length, signal),
+      isShown("memories") && { subject: question(), options: [place.at, length, edition()], news: live.beat },
+    waiting() {
+      listed = null;
+      return place.q && "Searching… The first search of a large space takes longer. Clear the box to go back.";
+    },
+    load: (signal) => load(length ?? PAGE, signal),
     draw(found) {
-      const isNew = (memory) => memory.position > seenHead;
-      const rows = found.memories.map((memory) => row(memory, isNew(memory)));
-      seenHead = found.memories.reduce((newest, memory) => Math.max(newest, memory.position), live.head);
+      const { asked, at, memories } = found;
+      listed = !asked.query && !asked.isDeleted && { ...asked, at };
+      counting.update();
+      // Meaning ranks everything, so with none of the words even nonsense has a full page.
+      const isLoose = asked.query && !asked.isDeleted && !memories.some(hasWords);
+      const shown = isLoose && !length ? memories.slice(0, NEAREST) : memories;
+      const rows = shown.map((memory) => h("li", tick(memory), row(memory, memory.position > seenHead)));
+      seenHead = memories.reduce((newest, memory) => Math.max(newest, memory.position), live.head);
       const more = () => {
-        length = Math.min(2 * length, LONGEST);
+        length = shown.length < memories.length ? PAGE : Math.min(2 * (length ?? PAGE), LONGEST);
         list.update();
       };
       return [
-        heading(found, total),
+        h(
+          "header",
+          h("span", { role: "status" }, listed ? total : amount(found, shown), at != null && asOf(at)),
+          asked.actor && byActor(asked.actor),
+        ),
+        found.degraded && h("p.caution", DEGRADED),
         rows.length ? h("ul.plain", rows) : nothing(found),
-        found.hasMore &&
+        (found.hasMore || shown.length < memories.length) &&
           h(
             "footer",
-            length < LONGEST ? button("Show more", more) : "Search, or move the timeline, to reach the rest.",
+            length === LONGEST ? "Search, or move the timeline, to reach the rest." : button("Show more", more),
           ),
       ];
     },
   });
 }
 
-const asOf = (at) => at != null && ` as of position ${number(at)}`;
+const DEGRADED =
+  "Degraded: this goes by keywords, and at most partly by meaning. The space is still being indexed, " +
+  "or its embedder or backend has failed. The list updates itself.";
 
-const selection = () => ({
-  as_of: place.at == null ? null : Math.min(place.at, live.head),
-  kinds: place.kind && [place.kind],
-  filter: place.actor && { actor: place.actor },
-});
+const asOf = (at) => ` as of position ${number(at)}`;
 
-async function load(length, signal) {
-  const { space, q: query, actor } = place;
-  const chosen = selection(),
-    at = chosen.as_of;
-  if (query) {
-    const kinds = chosen.kinds ?? KINDS.filter((kind) => kind !== "state");
-    const body = { ...chosen, kinds, query, top_k: length, explain: true };
-    const { hits, degraded } = await ask("search", { space, signal, body });
-    return { query, at, actor, memories: hits, degraded, hasMore: hits.length === length };
-  }
-  const page = await ask("query", { space, signal, body: { ...chosen, order_by: "-updated", limit: length } });
-  return { at, actor, memories: page.memories, hasMore: !!page.cursor };
+const byActor = (actor) =>
+  h("a.tag", { ...linkTo({ actor: null }), title: "Show every agent's", "data-key": "actor" }, `by ${actor} ×`);
+
+function amount({ asked, memories, hasMore, total }, shown) {
+  if (asked.isDeleted && !asked.query) return `${number(total)} deleted or expired`;
+  if (asked.isDeleted) return `${hasMore ? "The first " : ""}${number(shown.length)} deleted or expired with these words`;
+  const worded = memories.filter(hasWords).length,
+    others = shown.length - worded;
+  if (!shown.length) return "No hits";
+  if (!worded) return `No hit has these words. The ${number(others)} nearest in meaning may be unrelated`;
+  if (others) return `${plural(worded, "hit")} by words, and ${number(others)} only near in meaning`;
+  return `${hasMore ? "The first " : ""}${plural(worded, "hit")}`;
 }
 
-function heading({ query, at, actor, memories, hasMore, degraded }, total) {
-  const amount = query ? plural(memories.length, "hit") : plural(memories.length, "memory", "memories");
-  return h(
-    "header",
-    query || actor ? h("span", { role: "status" }, hasMore && "The first ", amount, asOf(at)) : total,
-    actor &&
-      h("a.tag", { ...linkTo({ actor: null }), title: "Show every agent's", "data-key": "actor" }, `by ${actor} ×`),
-    degraded && h("span.tag.warning", "Degraded: the embedder or the backend failed"),
-  );
-}
-
-function nothing({ query, at, actor }) {
+function nothing({ asked: { query, actor, kind, isDeleted }, at }) {
   if (query)
     return notice(
       "Nothing matches",
       at == null ? "Try other words, or another kind." : "It may have been written later.",
     );
+  if (isDeleted) return notice("Nothing to restore", "Deleted and expired memories are listed here. Erased ones are gone.");
   if (at != null) return notice("Nothing was known then", "Drag the timeline to the right.");
-  if (actor || place.kind) return notice("Nothing fits", "Try another agent or kind.");
+  if (actor || kind) return notice("Nothing fits", "Try another agent or kind.");
   return notice("No memories here", "They appear as agents write them.");
-}
-
-function row(memory, isNew) {
-  const link = { ...linkTo({ memory: memory.id }), "data-key": memory.id, "aria-current": memory.id === place.memory };
-  return h(
-    "li",
-    h(
-      isNew ? "a.memory.new" : "a.memory",
-      link,
-      h(
-        "span.top",
-        h("span.key", memory.key),
-        memory.version > 1 && h("span.tag", `v${memory.version}`),
-        when(memory.updated_at),
-      ),
-      h("span.text", excerpt(memory.text || JSON.stringify(memory.value))),
-      h(
-        "span.meta",
-        writer(memory),
-        h("span", memory.kind),
-        typeof memory.context.role === "string" && h("span", excerpt(memory.context.role, 40)),
-        memory.expires_at && h("span", "expires ", when(memory.expires_at)),
-      ),
-      memory.explanation && explanation(memory),
-    ),
-  );
-}
-
-function explanation({ score, explanation: shares }) {
-  const parts = Object.entries(shares)
-    .filter(([, share]) => Math.abs(share) >= 0.005)
-    .sort((a, b) => b[1] - a[1]);
-  const shade = (index) => ({ "--shade": Math.max(0.25, 1 - 0.3 * index) });
-  const gains = parts.filter(([, share]) => share > 0);
-  const scale = score / gains.reduce((sum, [, share]) => sum + share, 0);
-  return h(
-    "span.score",
-    h("b", { title: "The score, from 0 to 1: the sum of these shares" }, score.toFixed(2)),
-    h(
-      "span.bar",
-      gains.map(([, share], index) => h("i", { style: { width: `${100 * share * scale}%`, ...shade(index) } })),
-    ),
-    h(
-      "span.shares",
-      parts.map(([name, share], index) =>
-        h(
-          share < 0 ? "span.cost" : "span",
-          { title: SIGNALS[name], style: shade(index) },
-          `${name} ${share < 0 ? "−" : "+"}${Math.abs(share).toFixed(2)}`,
-        ),
-      ),
-    ),
-  );
 }

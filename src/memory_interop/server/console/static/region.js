@@ -5,15 +5,17 @@ import { live, onChange } from "./state.js";
 
 const REST = 3; // times as long as a load took, before new writes cause another
 
-const skeleton = () => h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
+const skeleton = (text) =>
+  h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"), text && h("p", text));
 
 /**
  * `inputs()` is falsy while the region is not shown, or else has three parts, by what a change of each does:
  * `subject` clears the region, `options` reloads as soon as the running load ends, and `news` reloads at leisure.
  * So dragging and bursts of writes never queue requests. `load(signal)` gives the data, and `draw(data)` the nodes.
- * Data for which `isPartial` holds is drawn, and asked for again.
+ * Data for which `isPartial` holds is drawn, and asked for again. `waiting()` is called when the region is cleared,
+ * and may give words to show if the load takes long.
  */
-export function region(element, { inputs, load, draw, isPartial = () => false }) {
+export function region(element, { inputs, load, draw, isPartial = () => false, waiting }) {
   let wanted = {},
     loaded = {},
     running,
@@ -29,7 +31,7 @@ export function region(element, { inputs, load, draw, isPartial = () => false })
       running?.abort();
       running = drawn = latest = undefined;
       loaded = {};
-      fill(element, given && skeleton());
+      fill(element, given && skeleton(waiting?.()));
     }
     wanted = next;
     schedule();

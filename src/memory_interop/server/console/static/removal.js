@@ -1,7 +1,7 @@
 // Deleting or erasing memories, one or many, and redacting a phrase. Each shows what would go first.
 
 import { ask } from "./api.js";
-import { ACTOR, firstOf, listing, newOrigin, showChange } from "./changes.js";
+import { ACTOR, commit, firstOf, listing, newOrigin, showChange } from "./changes.js";
 import { openDialog, toast } from "./dialog.js";
 import { diff } from "./diff.js";
 import { h, notice } from "./dom.js";
@@ -116,8 +116,7 @@ function deletion(space, findIds) {
         for (let start = 0; start < ids.length; start += DELETES_A_COMMIT) {
           report(`Deleted ${number(count)} of ${memories(ids.length)}…`, start, ids.length);
           const writes = ids.slice(start, start + DELETES_A_COMMIT).map((id) => ({ operation: "delete", id }));
-          const body = { writes, ...origin, idempotency_key: `${run_id}-${start}` };
-          count += (await ask("batch", { space, body })).results.flat().length;
+          count += (await commit(space, writes, { ...origin, idempotency_key: `${run_id}-${start}` })).length;
         }
       } catch (error) {
         if (count) done(`Deleted ${memories(count)}, and then it stopped.`, space, run_id);

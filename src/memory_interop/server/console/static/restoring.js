@@ -57,6 +57,3 @@ export function drawRestoring({ write, version, present, isNeeded, hadExpired })
     write.expires_at && h("p.soft", `It still expires on ${fullTime(write.expires_at)}.`),
   ];
 }
-
-export const carryOutRestoring = (space, { write }, origin) =>
-  ask("batch", { space, body: { writes: [write], ...origin } });

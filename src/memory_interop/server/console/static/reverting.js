@@ -1,12 +1,12 @@
 // Taking changes back: one memory's alone, or many writes together.
 
 import { ask } from "./api.js";
-import { LISTED, andMore, newOrigin, showChange } from "./changes.js";
+import { LISTED, andMore, commit, newOrigin, showChange } from "./changes.js";
 import { openDialog, toast } from "./dialog.js";
 import { diff } from "./diff.js";
 import { button, h, notice } from "./dom.js";
 import { memories, nameOf, number, objectOf, plural, valueText } from "./format.js";
-import { carryOutRestoring, drawRestoring, planRestoring } from "./restoring.js";
+import { drawRestoring, planRestoring } from "./restoring.js";
 import { place } from "./state.js";
 
 const CHANGES = { added: "comes back", changed: "goes back", removed: "is removed" };
@@ -49,7 +49,7 @@ function alone(memory, which) {
     draw: drawRestoring,
     isReady: (plan) => plan.isNeeded,
     async confirm(plan) {
-      await carryOutRestoring(memory.space, plan, origin);
+      await commit(memory.space, [plan.write], origin);
       done("Restored.", memory.space, origin.run_id);
     },
   };
