@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...access.grants import Reach
-from ...engine.idempotency import RECEIPTS
 from ...log import LogReader
 from ...log.pages import fetch_all
 from ...model.filters import Filter, both, check_filter
@@ -18,7 +17,7 @@ from ...projections.catalog.table import Table, columns_for
 
 LOOKED_AT_A_REQUEST = 5000
 
-_NO_RECEIPTS = check_filter({"agent_id": {"$ne": RECEIPTS[0]}})
+_NO_RECEIPTS = check_filter({"agent_id": {"$ne": "$requests"}})  # idempotency receipts, deleted as they are written
 
 
 class Absent(NamedTuple):

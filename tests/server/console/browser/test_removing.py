@@ -40,7 +40,9 @@ def test_all_that_match_are_deleted_in_steps_that_can_be_left(page, visit, store
     lose_one_answer(page, "**/v1/batch?*")
     press(dialog, "Delete")
     expect(dialog.get_by_role("alert")).to_contain_text("may or may not")
-    page.route("**/v1/batch?*", lambda route: route.continue_() if '-0"' in route.request.post_data else held.append(route))
+    page.route(
+        "**/v1/batch?*", lambda route: route.continue_() if '-0"' in route.request.post_data else held.append(route)
+    )
     press(dialog, "Delete")
     expect(dialog).to_contain_text("Deleted 500 of 520")
     press(dialog, "Hide")

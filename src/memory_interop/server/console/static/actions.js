@@ -48,7 +48,9 @@ export function add() {
       const body = { ...(key ? { key, value, expected_version: 0 } : { text: value }), ...rest, ...origin };
       const memory = await ask(key ? "memories" : "remember", { space, body }).catch((error) => {
         if (error.status !== 409) throw error;
-        throw new Error(`${rest.agent_id} already has a memory with that key. Correct that one, or choose another key.`);
+        throw new Error(
+          `${rest.agent_id} already has a memory with that key. Correct that one, or choose another key.`,
+        );
       });
       const wasKnown = !key && (memory.version > 1 || memory.position <= head);
       if (space === place.space) go({ memory: memory.id, status: null, at: null });
@@ -100,7 +102,10 @@ export function correct(memory) {
     memory,
     form: [
       place.at != null &&
-        h("p.caution", `You were looking at the past. This corrects the memory as it is now, at version ${base.version}.`),
+        h(
+          "p.caution",
+          `You were looking at the past. This corrects the memory as it is now, at version ${base.version}.`,
+        ),
       h("label.field", isText ? "Text" : "JSON value", editor.element),
       searchedField,
       memory.kind !== "episodic" &&

@@ -5,7 +5,19 @@ import { ask, historyOf } from "./api.js";
 import { isShown } from "./bar.js";
 import { diff } from "./diff.js";
 import { button, byId, h, notice } from "./dom.js";
-import { colourOf, excerpt, fullTime, nameOf, number, plural, saidAt, speakerOf, valueText, when, writer } from "./format.js";
+import {
+  colourOf,
+  excerpt,
+  fullTime,
+  nameOf,
+  number,
+  plural,
+  saidAt,
+  speakerOf,
+  valueText,
+  when,
+  writer,
+} from "./format.js";
 import { region } from "./region.js";
 import { erase } from "./removal.js";
 import { restore, revert } from "./reverting.js";
@@ -149,8 +161,16 @@ function content(memory, now) {
     h(
       "p.links",
       typeof session === "string" &&
-        h("a", { ...linkTo({ view: "conversations", session, memory: memory.id }), "data-key": "session" }, "Read it in context"),
-      h("a", { ...linkTo({ view: "prompt", shown: memory.id }), "data-key": "shown" }, "What its writer had been shown"),
+        h(
+          "a",
+          { ...linkTo({ view: "conversations", session, memory: memory.id }), "data-key": "session" },
+          "Read it in context",
+        ),
+      h(
+        "a",
+        { ...linkTo({ view: "prompt", shown: memory.id }), "data-key": "shown" },
+        "What its writer had been shown",
+      ),
     ),
     h(
       "details",
@@ -178,7 +198,9 @@ function version(event, previous, isLast) {
       h("span.actor", event.actor),
       h(
         "div.buttons",
-        may("write") && hasValue && !isLast &&
+        may("write") &&
+          hasValue &&
+          !isLast &&
           button("Restore", () => restore(event, { source: event.position }), "quiet", `restore-${event.position}`),
         canRevert && button("Revert", () => revert(event), "quiet", `revert-${event.position}`),
       ),

@@ -123,7 +123,8 @@ const byActor = (actor) =>
 
 function amount({ asked, memories, hasMore, total }, shown) {
   if (asked.isDeleted && !asked.query) return `${number(total)} deleted or expired`;
-  if (asked.isDeleted) return `${hasMore ? "The first " : ""}${number(shown.length)} deleted or expired with these words`;
+  if (asked.isDeleted)
+    return `${hasMore ? "The first " : ""}${number(shown.length)} deleted or expired with these words`;
   const worded = memories.filter(hasWords).length,
     others = shown.length - worded;
   if (!shown.length) return "No hits";
@@ -138,7 +139,8 @@ function nothing({ asked: { query, actor, kind, isDeleted }, at }) {
       "Nothing matches",
       at == null ? "Try other words, or another kind." : "It may have been written later.",
     );
-  if (isDeleted) return notice("Nothing to restore", "Deleted and expired memories are listed here. Erased ones are gone.");
+  if (isDeleted)
+    return notice("Nothing to restore", "Deleted and expired memories are listed here. Erased ones are gone.");
   if (at != null) return notice("Nothing was known then", "Drag the timeline to the right.");
   if (actor || kind) return notice("Nothing fits", "Try another agent or kind.");
   return notice("No memories here", "They appear as agents write them.");

@@ -71,7 +71,8 @@ export function openRemoval({ session, find, way, note, whenDone }) {
     },
     draw: (plan) => [
       plans[chosen()].draw(plan),
-      plan.kept > 0 && h("p.soft", `${plural(plan.kept, "record")} of a framework's state stay. Erasing takes those too.`),
+      plan.kept > 0 &&
+        h("p.soft", `${plural(plan.kept, "record")} of a framework's state stay. Erasing takes those too.`),
       note?.() && h("p.soft", note()),
     ],
     isReady: (plan) => plans[chosen()].isReady(plan),

@@ -57,7 +57,8 @@ export function startTrace() {
         byId("trace").querySelector(".origin").scrollIntoView({ block: "center" });
       };
       return [
-        edges.length > 0 && h("p.legend", h("span.line", "derived from"), h("span.line.exposed", "written after being shown it")),
+        edges.length > 0 &&
+          h("p.legend", h("span.line", "derived from"), h("span.line.exposed", "written after being shown it")),
         graph,
         !edges.length && h("p.soft", "It has no known source, and nothing was written in its wake."),
         hidden > 0 && button(`Show more (${number(hidden)} hidden)`, showMore, "", "more"),
@@ -83,7 +84,9 @@ function layOut({ origin, sources, affected }, scale) {
   const [before, after] = [nearest(sources), nearest(affected)];
   const { space } = origin[0];
   const inOrder = ({ event: a }, { event: b }) =>
-    a.space === b.space ? a.position - b.position : (a.space === space) - (b.space === space) || (a.space < b.space ? -1 : 1);
+    a.space === b.space
+      ? a.position - b.position
+      : (a.space === space) - (b.space === space) || (a.space < b.space ? -1 : 1);
   // A write can be both an effect of one version and a source of the next.
   const unique = new Map([...before, ...after, ...middle].map((entry) => [refOf(entry.event), entry]));
   const entries = [...unique.values()].sort(inOrder);
@@ -146,7 +149,9 @@ function arrow(from, to, x, link) {
   const bend = y2 > y1 ? 5 : -5;
   return svg(
     "g",
-    svg(`path.edge.${link}`, { d: `M${side} ${y1}H${x + 5}q-5 0-5 ${bend}V${y2 - bend}q0 ${bend} 5 ${bend}H${side - TIP}` }),
+    svg(`path.edge.${link}`, {
+      d: `M${side} ${y1}H${x + 5}q-5 0-5 ${bend}V${y2 - bend}q0 ${bend} 5 ${bend}H${side - TIP}`,
+    }),
     svg("path.tip", { d: `M${side - TIP} ${y2 - 4}v8l${TIP}-4z` }),
   );
 }
