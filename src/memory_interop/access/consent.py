@@ -46,7 +46,9 @@ class Consent:
         if len(pending) >= _MOST_PENDING:
             raise LimitExceeded(f"{_MOST_PENDING} demands of yours wait for a decision there. Revoke some first.")
         id = _prefix(space) + os.urandom(8).hex()
-        demand = Demand(id, space, agent_id, purpose, asked, self._name, self._tokens.now())
+        owner = self._owner_behind_caller(space)
+        ends = owner.expires_at if owner else None
+        demand = Demand(id, space, agent_id, purpose, asked, self._name, self._tokens.now(), tokens_end_at=ends)
         self._system.put(DEMANDS, id, demand.to_dict(), {"token": self._caller.id}, kind="state", actor=self._name)
         return demand
 
@@ -82,7 +84,10 @@ class Consent:
         return self._decide(stored, ["pending"], "denied")
 
     def revoke_demand(self, scope: Scope, request: requests.RevokeDemand) -> Demand:
-        return self._decide(self._find(request.id), ["pending", "granted", "expired"], "revoked")
+        stored = self._find(request.id)
+        takes_back = stored.value["status"] == "granted" and self._caller.reach(stored.value["space"], "admin")
+        withdrawn = self._asked(stored) and not takes_back
+        return self._decide(stored, ["pending", "granted", "expired"], "revoked", withdrawn=withdrawn)
 
     def collect_token(self, scope: Scope, request: requests.CollectToken) -> Token:
         id, session_id, demand = request.id, request.session_id, self._current(self._find(request.id))
@@ -98,10 +103,14 @@ class Consent:
             if not self._caller.holds(conversation):
                 raise PermissionDenied("The token cannot pass on a conversation that it does not have. Leave it out.")
             draft = self._tokens.ending_with(self._caller, replace(draft, grants=(grant, conversation)))
-        elif owners := [token for token in self._tokens.chain(self._caller) if token.reach(demand.space, "admin")]:
+        elif owner := self._owner_behind_caller(demand.space):
             # Else an owner's token could outlive its expiry and its revocation, by consenting to itself.
-            draft = self._tokens.ending_with(owners[0], draft)
+            draft = self._tokens.ending_with(owner, draft)
         return self._tokens.issue(self._caller, draft, new_secret())
+
+    def _owner_behind_caller(self, space: str) -> Token | None:
+        """The caller's token, or the nearest of those that minted it, which has admin on the space."""
+        return next((token for token in self._tokens.chain(self._caller) if token.reach(space, "admin")), None)
 
     def _find(self, id: str) -> Memory:
         stored = self._system.get(DEMANDS, id)

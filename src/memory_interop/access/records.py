@@ -81,6 +81,8 @@ class Demand(JsonForm):
     """An agent's request for access to a space, and what its owner decided.
 
     `agent_id` and `purpose` are the asker's own words. `asked_by` and `decided_by` are tokens' subjects.
+    If the asker's token comes from an owner's that expires, what it collects ends by `tokens_end_at`, even if the grant
+    lasts longer. A revoked demand is `withdrawn` if its asker gave it up.
     """
 
     id: str
@@ -95,6 +97,8 @@ class Demand(JsonForm):
     decided_by: str | None = None
     decided_at: datetime | None = None
     expires_at: datetime | None = None
+    tokens_end_at: datetime | None = None
+    withdrawn: bool = False
 
 
 class TokenPage(NamedTuple):
