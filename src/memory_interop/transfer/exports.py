@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 from ..model.checks import check_count, check_name, check_object, check_space, to_json
 from ..model.dumps import from_dump, other_history
@@ -27,6 +27,7 @@ HEADER = "memory_interop_export"
 
 _FORMAT = 2  # 1 had no redactions and no read records
 _EVENTS_PER_COMMIT = 256
+_READS_PER_PIECE = 256
 _LIVE, _BLANK, _ERASED = range(3)  # a blank memory may go on with a version that was spared
 
 
@@ -37,16 +38,12 @@ def export_log(store: AnyStore, out: TextIO, *, spaces: Iterable[str] | None = N
     token may read all of each space.
     """
     store = sync_store(store)
-    return _export(store, out, store.spaces() if spaces is None else spaces, {})
+    return ExportText(store, store.spaces() if spaces is None else spaces).write(out)
 
 
 def export_user(store: AnyStore, out: TextIO) -> int:
     """As `export_log`, for the store's space and those below it, with their consents and their tokens' grants."""
-    store = sync_store(store)
-    held = store.run(GetHoldings())
-    return _export(
-        store, out, [store.require_space(), *held.workspaces], {"consents": held.consents, "tokens": held.tokens}
-    )
+    return ExportText.of_user(sync_store(store)).write(out)
 
 
 def left_out(store: MemoryStore) -> list[Residue]:
@@ -58,18 +55,39 @@ def left_out(store: MemoryStore) -> list[Residue]:
     return held._replace(tokens=[]).left_over("export")  # a grant holds nothing that the user said
 
 
-def _export(store: MemoryStore, out: TextIO, spaces: Iterable[str], access: dict[str, Any]) -> int:
-    heads = {space: store.space(space).head() for space in spaces}
-    out.write(_line({HEADER: _FORMAT, "heads": heads, "schemas": in_any_space(store, "").run(ListSchemas()), **access}))
-    for space, head in heads.items():
-        for events in exported_pages(store.space(space), 0, head):
-            if any(event.get(DROPPED, 0) > head for event in events):  # its horizon would be missing
-                raise StoreUnavailable(f"The space {space!r} was compacted during the export. Export it again.")
-            out.writelines(map(_line, events))
-    for space, head in heads.items():
-        readings = (reading for reading in all_reads(store.space(space)) if reading.position <= head)
-        out.writelines(_line({"space": space, "read": reading.to_dict()}) for reading in readings)
-    return sum(heads.values())
+class ExportText:
+    """The export of some spaces, up to where they end now. `done` counts the events given so far, of `total`."""
+
+    def __init__(self, store: MemoryStore, spaces: Iterable[str], **access: Any) -> None:
+        self._store = store
+        self._access = access
+        self._heads = {space: store.space(space).head() for space in spaces}
+        self.done, self.total = 0, sum(self._heads.values())
+
+    @classmethod
+    def of_user(cls, store: MemoryStore) -> Self:
+        held = store.run(GetHoldings())
+        return cls(store, [store.require_space(), *held.workspaces], consents=held.consents, tokens=held.tokens)
+
+    def write(self, out: TextIO) -> int:
+        out.writelines(self.pieces())
+        return self.total
+
+    def pieces(self) -> Iterator[str]:
+        """Whole lines, a page at a time."""
+        store, heads = self._store, self._heads
+        schemas = in_any_space(store, "").run(ListSchemas())
+        yield _line({HEADER: _FORMAT, "heads": heads, "schemas": schemas, **self._access})
+        for space, head in heads.items():
+            for events in exported_pages(store.space(space), 0, head):
+                if any(event.get(DROPPED, 0) > head for event in events):  # its horizon would be missing
+                    raise StoreUnavailable(f"The space {space!r} was compacted during the export. Export it again.")
+                self.done += len(events)
+                yield "".join(map(_line, events))
+        for space, head in heads.items():
+            readings = (reading for reading in all_reads(store.space(space)) if reading.position <= head)
+            while page := list(islice(readings, _READS_PER_PIECE)):
+                yield "".join(_line({"space": space, "read": reading.to_dict()}) for reading in page)
 
 
 class Export:
