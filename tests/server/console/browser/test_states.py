@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from memory_interop.server.access import Access
+from memory_interop.server.console.sign_in import LocalTokens
 from memory_interop.store.views import in_any_space, stamped
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -52,14 +54,14 @@ def test_a_wrong_token_is_refused_and_a_revoked_one_signs_out(page, visit, story
     expect(page.locator("a.memory").first).to_be_visible()
     assert page.evaluate("localStorage.length") == 0
     Access(store).revoke_token(token.id)
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
     expect(page.locator("a.memory")).to_have_count(0)
 
 
 def test_signing_out_forgets_the_token(page, visit, story):
     visit()
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
 
 
@@ -117,6 +119,29 @@ def test_an_empty_store_says_so_until_the_first_write(page, visit, store):
     expect(page.locator("#list .key")).to_have_text(["first"])
     page.get_by_role("slider").press("Home")
     expect(page.get_by_text("Nothing was known then")).to_be_visible()
+
+
+def test_a_token_that_may_only_write_is_told_so(page, visit, server, story):
+    visit(token=server.token("launch-team:write"))
+    expect(page.locator("#no-space")).to_contain_text("This token may not readIt may only write in launch-team.")
+
+
+def test_the_empty_page_of_ui_names_its_store(page, visit, server, store):
+    tokens = server.service.tokens = LocalTokens(store)
+    visit(token=tokens.redeem(tokens.code))
+    expect(page.locator("#no-space")).to_contain_text(f"The store is {store.engine.location}.")
+    command = shlex.split(page.locator(".copyable code").inner_text())
+    assert command == ["memory-interop", "remember", "Hello", "--location", store.engine.location]
+
+
+def test_the_empty_page_gives_a_tenant_a_command_that_goes_through_the_server(page, visit, server, store):
+    store.space("other").put("a", "k", 1)
+    visit(token=(token := server.token("team/*:read,write")))
+    expect(page.locator("#no-space")).to_contain_text(f"has any memory yetThe store is {server.url}.")
+    assert store.engine.location not in page.content()
+    command = [sys.executable, "-m", "memory_interop", *shlex.split(page.locator(".copyable code").inner_text())[1:]]
+    subprocess.run(command, env=os.environ | {"MEMORY_INTEROP_TOKEN": token}, check=True, timeout=120)
+    expect(page.locator("#list")).to_contain_text("Hello")
 
 
 def test_an_owner_of_an_empty_space_has_empty_views(page, visit, server):
