@@ -48,6 +48,7 @@ RIGHT = {name: right for right, names in NEEDS.items() for name in names.split()
 OPEN_TO_TENANTS = {"create_demand", "register_schema"}
 # These pass over a space that the token does not reach, and serve the store or the token's own space.
 OF_THE_STORE = {"get_health", "list_schemas", "register_schema"}
+OF_THE_STORE |= {"get_store", "search_spaces", "list_waiting_demands"}
 
 
 class World:
@@ -239,4 +240,10 @@ def test_the_openapi_file_describes_what_the_gate_does():
 
 def test_what_only_the_console_asks_is_not_in_the_openapi_file():
     unlisted = {path for _, path, _ in OPERATIONS.values()} - DOCUMENT["paths"].keys()
-    assert unlisted == {"/v1/activity", "/v1/retained", "/v1/rights"}
+    assert unlisted == {
+        f"/v1/{name}"
+        for name in (
+            *("activity", "retained", "rights", "absent", "own-text", "store", "space-search", "waiting-demands"),
+            *("powers", "download", "whole-erasure", "whole-erasure/preview"),
+        )
+    }

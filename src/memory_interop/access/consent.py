@@ -109,8 +109,12 @@ class Consent:
         return self._tokens.issue(self._caller, draft, new_secret())
 
     def _owner_behind_caller(self, space: str) -> Token | None:
-        """The caller's token, or the nearest of those that minted it, which has admin on the space."""
-        return next((token for token in self._tokens.chain(self._caller) if token.reach(space, "admin")), None)
+        """The caller's token, or the nearest of those that minted it, which has admin on the space.
+
+        An issuer's token is not in the log, so the one that it minted stands for it.
+        """
+        chain = self._tokens.chain(self._caller)
+        return next((token for token in chain if token.reach(space, "admin") or token.is_minted_outside), None)
 
     def _find(self, id: str) -> Memory:
         stored = self._system.get(DEMANDS, id)

@@ -37,6 +37,10 @@ class Token(JsonForm):
     own_space: Annotated[str | None, Rule(is_omitted=True)] = None
 
     @property
+    def is_minted_outside(self) -> bool:
+        return (self.minted_by or "").startswith(OUTSIDE)
+
+    @property
     def runs_the_store(self) -> bool:
         """Whether it has `*:admin`."""
         return self.holds(EVERYTHING)

@@ -79,9 +79,7 @@ class Tokens:
         if len(self.chain(minter)) >= _LONGEST_CHAIN:
             raise LimitExceeded(f"Tokens mint one another at most {_LONGEST_CHAIN} deep. Use an earlier one.")
         ends = [end for end in (draft.expires_at, minter.expires_at) if end]
-        # A minter that is not in the log cannot be looked up later, so only its expiry passes on.
-        minted_by = minter.id if minter.id and not minter.id.startswith(OUTSIDE) else None
-        return replace(draft, expires_at=min(ends, default=None), minted_by=minted_by)
+        return replace(draft, expires_at=min(ends, default=None), minted_by=minter.id or None)
 
     def issue(self, caller: Token, draft: Token, secret: str, *also: Put) -> Token:
         """Stores the token, in one commit with the `also` writes."""
@@ -148,7 +146,7 @@ class Tokens:
             demand = self.system.get(DEMANDS, demand_id)
             if demand is None or demand.value["status"] != "granted":
                 return None
-        return None if chain[-1].minted_by else chain[0]
+        return None if chain[-1].minted_by and not chain[-1].is_minted_outside else chain[0]
 
     def chain(self, token: Token) -> list[Token]:
         """The token and those that minted it, as far as they are live."""

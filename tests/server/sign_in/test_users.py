@@ -96,6 +96,14 @@ def test_what_a_user_mints_works_and_ends_with_their_token(store, issuer, clock)
             owner.revoke_token(owner.own_token().id)
 
 
+def test_a_user_cannot_outlast_their_token_by_consenting_to_what_they_minted(store, issuer, clock):
+    with issuer.serving(store, grants=["sub=* => {user}:admin"]) as server:
+        owner = Access(server.connect(issuer.token()))
+        bot = Access(server.connect(owner.create_token("alice:read").secret))
+        asked = bot.demand("alice", agent_id="bot", rights=["read"], purpose="To stay", duration=200 * 365 * 86_400)
+        assert bot.collect(owner.grant(asked.id).id).expires_at == owner.own_token().expires_at
+
+
 def test_a_feed_ends_with_its_token(store, issuer, clock):
     alice = store.space("alice")
     alice.put("a", "k", "before")

@@ -244,5 +244,5 @@ def _fields(store: MemoryStore, memory: Memory, shared_namespace: Namespace) -> 
 def _refresh(store: MemoryStore, memory: Memory) -> None:
     if _is_item(store, memory) and (ttl := memory.context[_ITEM]["ttl"]):
         # The read succeeds even if the item has just gone, or the reader may not write.
-        with suppress(NotFound, PermissionDenied):
+        with suppress(NotFound, PermissionDenied, LimitExceeded):
             store.touch(id=memory.id, ttl=ttl)

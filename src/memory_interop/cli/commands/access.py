@@ -113,7 +113,8 @@ def grant(
     fewer = None if rights is None else _names(rights)
     granted = _access(run).grant(id, rights=fewer, kinds=kinds, duration=seconds(duration))
     terms = _describe(granted.granted or granted.asked)
-    run.show(granted, f"Granted to {granted.agent_id}: {terms}, until {moment(granted.expires_at)} UTC.")
+    end = min(filter(None, (granted.expires_at, granted.tokens_end_at)), default=None)
+    run.show(granted, f"Granted to {granted.agent_id}: {terms}, until {moment(end)} UTC.")
 
 
 @command(group=consent)

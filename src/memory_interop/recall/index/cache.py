@@ -96,7 +96,7 @@ class IndexCache(CachedProjection[Cached]):
         """It reads only the events after the saved position. A search finds and mends what is wrong before that."""
         if self.is_off:
             return
-        start = min(self._saved_position(space), head.position)
+        start = min(self.saved_position(space), head.position)
         for _ in store_segments(self._log, space, start, head.position):
             yield 0
         backlog, done, wanted = None, 0, self._wanted.get(space)
@@ -119,7 +119,7 @@ class IndexCache(CachedProjection[Cached]):
             raise backlog.rejection
         yield head.position
 
-    def _saved_position(self, space: str) -> int:
+    def saved_position(self, space: str) -> int:
         entries = load_if_sound(self._log, space, self._progress, 0, 0)
         return next((int(data) for _, _, data in entries if data.isdigit()), 0)
 

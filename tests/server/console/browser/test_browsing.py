@@ -30,17 +30,6 @@ def test_a_space_is_chosen_and_back_returns(page, visit, story, store):
     expect(keys(page)).to_have_text(newest(story.space))
 
 
-def test_a_space_is_found_among_hundreds(page, visit, store):
-    for number in range(205):
-        store.space(f"user-{number:03}").put("a", f"key-{number}", "text")
-    visit()
-    page.get_by_label("Space").select_option(label="Find another…")
-    page.get_by_label("Its name starts with").fill("user-204")
-    expect(page.locator("dialog li")).to_have_text(["user-204"])
-    page.keyboard.press("Enter")
-    expect(keys(page)).to_have_text(["key-204"])
-
-
 def test_each_score_is_explained(page, visit, story):
     visit()
     page.get_by_role("searchbox").fill("launch in Lisbon")

@@ -38,7 +38,6 @@ export async function ask(path, { body, method = body ? "POST" : "GET", signal, 
     });
   }
   if (response.ok) return exact ? parseExactly(text) : JSON.parse(text);
-  if (response.status === 401 && !secret) dispatchEvent(new Event("token-refused"));
   const isProblem = response.headers.get("Content-Type")?.includes("problem+json");
   const message = isProblem ? JSON.parse(text).detail : `The server answered with status ${response.status}.`;
   throw Object.assign(new Error(message), {
