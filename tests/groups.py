@@ -28,7 +28,6 @@ GROUPS = {
     "tests/log/postgresql/citus": "citus",
     "tests/recall/embedders/test_models.py": "embedders",
     "tests/recall/test_recall.py": "recall",
-    "tests/server/console/browser": "console",
     "tests/server/kagent/test_client.py": "kagent",
     "tests/server/kagent/test_proxy.py": "kagent",
     "tests/server/mcp/inspector": "mcp",
@@ -50,6 +49,7 @@ _POOLED = _DIRECT | {"pgbouncer": "postgresql"}
 _PROCESSES = "tests/engine/test_processes.py"
 SUITES = {
     "tests/adapters/common/test_transcript.py": {"sqlite": "frameworks", "http": DEFAULT},
+    "tests/server/console/browser": {"sqlite": "console", "postgresql": "console-postgresql"},
     f"{_PROCESSES}::test_acknowledged_writes_survive_sigkill_and_batches_stay_whole": _DIRECT,
     f"{_PROCESSES}::test_another_process_is_followed_and_searched_while_it_holds_the_store": _POOLED,
     f"{_PROCESSES}::test_eight_processes_on_a_new_file_lose_no_increment": _POOLED,
@@ -90,6 +90,7 @@ def _node(path, config):
 def pytest_addoption(parser):
     groups = sorted(set().union(*_ENTRIES.values()))
     parser.addoption("--group", default=DEFAULT, choices=groups, help="the group to run: see tests/groups.py")
+    parser.addoption("--browser", default="chromium", choices=["chromium", "firefox"], help="for the console's groups")
 
 
 def pytest_configure(config):

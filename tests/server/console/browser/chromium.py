@@ -11,7 +11,8 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 @contextmanager
 def chromium():
-    path = os.environ.get("MEMORY_INTEROP_TEST_CHROMIUM") or shutil.which("chromium")
+    found = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first takes half the time
+    path = os.environ.get("MEMORY_INTEROP_TEST_CHROMIUM") or found
     assert path, "Put chromium on the PATH, or name it in MEMORY_INTEROP_TEST_CHROMIUM."
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
