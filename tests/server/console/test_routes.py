@@ -7,12 +7,16 @@ from collections import Counter
 
 import pytest
 
+from memory_interop import MemoryStore
 from memory_interop.audit import stats
+from memory_interop.requests.events import ExportEvents, ImportEvents
 from memory_interop.server.access import Grant
 from memory_interop.server.console import summaries
 from memory_interop.server.console.sign_in import LINK_SECONDS, LocalTokens
 from tests.server.console.sample import SPACE, write_launch
 from tests.server.test_every_route import OPERATIONS
+
+DAY = 86400
 
 
 def ask(http, name, **parameters):
@@ -91,6 +95,36 @@ def test_the_chart_agrees_with_the_past(server, store, clock):
     retained = ask(server.http(), "get_retained", points=12)
     totals = [sum(levels) for levels in zip(*retained["by_framework"].values(), strict=True)]
     assert totals == [space.count(as_of=time) for time in retained["times"]]
+
+
+def test_asking_for_the_chart_during_an_import_expires_nothing(server, store, clock):
+    with MemoryStore(":memory:", embedder="none", clock=clock) as source:
+        memories = [source.put("a", f"k{n}", n, ttl=10 * DAY) for n in range(4)]
+        for _ in range(3):
+            clock.advance(7 * DAY)
+            for memory in memories:
+                source.touch(id=memory.id, ttl=10 * DAY)
+        lines = source.run(ExportEvents())
+    space, http, expired = store.space(SPACE), server.http(), []
+    for start in range(0, len(lines), 4):
+        space.run(ImportEvents(events=lines[start : start + 4]))
+        retained = ask(http, "get_retained")
+        assert retained["total"] == stats(space).to_dict()["total"]
+        expired.append(retained["total"]["expiries"])
+    assert expired == [4, 4, 0, 0]
+    assert set(retained["by_framework"]["none"]) == {4}
+
+
+def test_the_chart_runs_until_now_and_keeps_a_chosen_time(server, store, clock):
+    space, http = store.space(SPACE), server.http()
+    space.put("a", "k", 1, ttl=DAY)
+    space.put("a", "checkpoint", 1, kind="state")
+    assert len(set(ask(http, "get_retained", points=5)["times"])) == 5
+    clock.advance(4 * DAY)
+    retained = ask(http, "get_retained", points=5, including="2025-01-01T20:00:00Z")
+    assert [time[8:13] for time in retained["times"]] == ["01T00", "01T20", "03T00", "04T00", "05T00"]
+    assert (retained["by_framework"], retained["left_out"]) == ({"none": [1, 1, 0, 0, 0]}, 1)
+    assert http.get("/v1/retained", params={"space": SPACE, "including": "soon"}).status_code in (400, 422)
 
 
 def test_a_summary_is_not_shared_with_a_token_that_reads_less(server, store, clock):

@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 
 from ...access.grants import RIGHTS
 from ...model.checks import MAX_INTEGER
+from ...model.times import optional_micros
 from ...store.views import now_of
 from ..console.activity import Activity
 from ..console.retained import Retained
@@ -32,13 +33,20 @@ def get_activity(
 
 
 @router.get("/retained", include_in_schema=False)
-def get_retained(request: Request, store: SpaceStore, points: Annotated[int, Query(ge=2, le=500)] = 120) -> Response:
-    """How many memories were live over time, counted as by `stats`."""
-    now = now_of(store)
+def get_retained(
+    request: Request, store: SpaceStore, points: Annotated[int, Query(ge=2, le=500)] = 120, including: str | None = None
+) -> Response:
+    """How many memories were live over time, counted as by `stats`. `left_out` are those of the kind `state`.
+
+    `including` is a time that has to be among the points. While `position` is below `head`, ask again.
+    """
+    kept = optional_micros(including, "including")
     with service_of(request).summaries.advanced(Retained, store, request.auth) as progress:
-        if progress.position == progress.head:
-            progress.summary.expire(now)
-        return reply({"position": progress.position, "head": progress.head, **progress.summary.sampled(points)})
+        found = {"position": progress.position, "head": progress.head}
+        if progress.position < progress.head:
+            return reply(found)
+        found |= progress.summary.sampled(points, now_of(store), kept)
+    return reply(found | {"left_out": store.count(kinds=["state"])})
 
 
 @router.get("/rights", include_in_schema=False)

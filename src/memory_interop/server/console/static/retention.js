@@ -3,9 +3,9 @@
 import { ask } from "./api.js";
 import { isShown } from "./bar.js";
 import { byId, fill, h, notice, svg } from "./dom.js";
-import { axisTime, colourOf, frameworkName, fullTime, number, swatch } from "./format.js";
+import { axisTime, colourOf, frameworkName, fullTime, memories, number, swatch } from "./format.js";
 import { region } from "./region.js";
-import { edition, live, place } from "./state.js";
+import { edition, live, onChange, place } from "./state.js";
 
 const COUNTS = {
   retained: "Retained",
@@ -18,23 +18,46 @@ const COUNTS = {
 const LINES = 4,
   LISTED = 100;
 
+/** The time that the chart's cursor was put at. With none, it stays at the end. */
+let pointed = null;
+
 export function startRetention() {
+  let space;
+  onChange(() => {
+    if (place.space !== space) [space, pointed] = [place.space, null];
+  });
   region(byId("retention"), {
     inputs: () => isShown("retention") && { subject: place.space, options: edition(), news: live.beat },
-    load: (signal) => ask("retained", { space: place.space, points: 200, signal }),
+    load: (signal) => ask("retained", { space: place.space, points: 200, including: pointed, signal }),
     isPartial: (found) => found.position < found.head,
     draw(found) {
       if (found.position < found.head)
         return h("div.card", notice(`Reading the log… ${Math.floor((100 * found.position) / found.head)}%`));
-      if (!found.times.length)
-        return h("div.card", notice("Nothing to chart yet", "The chart starts with the first memory."));
+      if (!found.head) return h("div.card", notice("Nothing to chart yet", "The chart starts with the first memory."));
       const tiles = Object.entries(COUNTS).map(([name, label]) =>
         h("div.card", h("dt", label), h("dd", number(found.total[name]))),
       );
-      return [h("dl.tiles", tiles), chart(found), table(found.by_agent)];
+      return [
+        h("dl.tiles", tiles),
+        omissions(found).map((sentence) => h("p.soft.omission", sentence)),
+        found.times.length ? chart(found) : h("div.card", notice("No memory is left to chart")),
+        Object.keys(found.by_agent).length > 0 && table(found.by_agent),
+      ];
     },
   });
 }
+
+const omissions = ({ total, left_out, times }) =>
+  [
+    left_out > 0 &&
+      `Not counted here: ${memories(left_out)} of the kind state, such as checkpoints. ` +
+        `With that kind, the space holds ${memories(total.retained + left_out)}.`,
+    !left_out &&
+      !times.length &&
+      !total.erasures &&
+      "Memories of the kind state, such as checkpoints, are not counted.",
+    total.erasures > 0 && "An erased memory counts only as erased: it is in no other count, and not in the chart.",
+  ].filter(Boolean);
 
 /** The least round step of which `LINES` reach `highest`. */
 function gridStep(highest) {
@@ -80,10 +103,15 @@ function chart({ times, by_framework }) {
     );
     slider.setAttribute("aria-valuetext", `${fullTime(times[index])}: ${stacked.at(-1)[index]} retained`);
   };
-  slider.oninput = () => point(slider.valueAsNumber);
+  const choose = (index) => {
+    pointed = index < last ? times[index] : null;
+    point(index);
+  };
+  slider.oninput = () => choose(slider.valueAsNumber);
   slider.onpointermove = (event) =>
-    point(Math.max(0, Math.min(last, Math.round((last * event.offsetX) / slider.offsetWidth))));
-  point(last);
+    choose(Math.max(0, Math.min(last, Math.round((last * event.offsetX) / slider.offsetWidth))));
+  const distances = times.map((time) => Math.abs(new Date(time) - new Date(pointed)));
+  point(pointed ? distances.indexOf(Math.min(...distances)) : last);
 
   const grid = Array.from({ length: LINES + 1 }, (_, line) =>
     h("div.gridline", { style: { bottom: `${(100 * line) / LINES}%` } }, h("span", number(line * step))),

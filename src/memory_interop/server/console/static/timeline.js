@@ -14,6 +14,7 @@ const REMOVALS = ["delete", "expire", "erase"];
 
 const backToFront = (a, b) => REMOVALS.includes(a.operation) - REMOVALS.includes(b.operation) || b.count - a.count;
 const position = () => Math.min(place.at ?? live.head, live.head);
+const chosenActor = () => isShown("memories") && place.actor; // it narrows only that view
 
 function range() {
   const to = Math.min(place.to || live.head, live.head);
@@ -41,7 +42,7 @@ function zoom(factor) {
 
 export function startTimeline() {
   const scrubber = byId("scrubber");
-  const isOpen = () => isShown("memories") && live.head > 0;
+  const isOpen = () => !byId("timeline").hidden && live.head > 0;
   scrubber.oninput = () => moveTo(scrubber.valueAsNumber);
   byId("earlier").onclick = () => step(-1);
   byId("later").onclick = () => step(1);
@@ -77,7 +78,7 @@ export function startTimeline() {
 
   region(byId("lanes"), {
     inputs: () =>
-      isOpen() && { subject: place.space, options: [place.from, place.to, place.actor, edition()], news: live.beat },
+      isOpen() && { subject: place.space, options: [place.from, place.to, chosenActor(), edition()], news: live.beat },
     load(signal) {
       const buckets = Math.max(20, Math.min(200, Math.round(innerWidth / 8)));
       return ask("activity", { space: place.space, after: range()[0], upto: place.to, buckets, signal });
@@ -116,12 +117,12 @@ function laneName({ actor, cells }) {
   const count = cells.reduce((sum, cell) => sum + cell.count, 0);
   const parts = [h("span", actor ?? "all others"), h("small", number(count))];
   if (actor == null) return h("span.name", parts);
-  const isChosen = actor === place.actor;
+  const isChosen = actor === chosenActor();
   const frameworks = [...new Set(cells.map((cell) => frameworkName(cell.framework)))].join(", ");
   const title = `${actor} (${frameworks}): ${isChosen ? "show every agent's" : "show only its"} memories`;
   return h(
     "a.name",
-    { ...linkTo({ actor: isChosen ? null : actor }), title, "aria-current": isChosen, "data-key": actor },
+    { ...linkTo({ view: null, actor: isChosen ? null : actor }), title, "aria-current": isChosen, "data-key": actor },
     parts,
   );
 }
@@ -132,7 +133,9 @@ function axis(buckets, across) {
   const ticks = buckets.filter(
     (bucket, index) => bucket.time && index % every === Math.floor(every / 2) && across(bucket.upto) < 96,
   );
-  const label = ({ upto, time }) =>
-    h("span", { style: { left: `${across(upto)}%` } }, axisTime(time, timed[0].time, timed.at(-1).time));
+  const labels = ticks.map(({ time }) => axisTime(time, timed[0].time, timed.at(-1).time));
+  // Many events may share a moment, as an import's do.
+  const label = ({ upto }, index) =>
+    labels[index] !== labels[index - 1] && h("span", { style: { left: `${across(upto)}%` } }, labels[index]);
   return h("div.axis", ticks.map(label));
 }
