@@ -35,6 +35,12 @@ _SHORTEST_CUT = 100
 _RERANK_WEIGHT = 16
 
 
+class CountedBlock(PromptBlock):
+    """A block as it is made here. `tokens` is its share of the budget, and is not in its JSON form."""
+
+    tokens = 0
+
+
 def prompt_block(searcher: Searcher, sources: Sequence[Source], block: Recall) -> PromptBlock:
     search, failures = sources[0].search, list[BackendUnavailable]()
     prompt, longest = search.query or "", max(block.max_tokens // 4, _SHORTEST_CUT)
@@ -191,4 +197,6 @@ def _finished(
     if sources[0].search.with_vector:
         memories = list(map(searcher.with_vector, memories))
     searcher.warn(failures)
-    return PromptBlock(layout.text(), memories, bool(failures), {s.space: s.at.position for s in sources})
+    block = CountedBlock(layout.text(), memories, bool(failures), {s.space: s.at.position for s in sources})
+    block.tokens = layout.tokens()
+    return block

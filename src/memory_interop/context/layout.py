@@ -25,6 +25,7 @@ class Layout:
         self._count = count
         self._space = space
         self._query = query
+        self._budget = max_tokens
         self._room = max_tokens - count(f"{BLOCK_START}\n{BLOCK_END}")
         self._heading = count("\n2000-01-01")
         self._longest = min(longest, self._room - self._heading)
@@ -75,6 +76,10 @@ class Layout:
 
     def text(self) -> str:
         return "\n".join([BLOCK_START, *lines, BLOCK_END]) if (lines := self.lines()) else ""
+
+    def tokens(self) -> int:
+        """How much of the budget the text takes."""
+        return math.ceil(self._budget - self._room) if self._shown else 0
 
     def lines(self) -> list[str]:
         lines = []

@@ -81,3 +81,35 @@ def write_launch(store, clock, chores=12):
     return SimpleNamespace(
         space=space, budget=budget, right=right, wrong=wrong, freeze=freeze, email=email, pending=pending
     )
+
+
+def write_chats(space, clock):
+    """Two conversations that were imported from 2023, and one in which an agent recalled from them."""
+
+    def imported(session, day, *texts):
+        roles = ("user", "Ana"), ("assistant", None)
+        messages = [
+            {"role": roles[n % 2][0], "name": roles[n % 2][1], "content": text, "timestamp": f"{day}T09:0{n}:00Z"}
+            for n, text in enumerate(texts)
+        ]
+        return space.add_messages(messages, session_id=session, agent_id="import")
+
+    move = imported("moving", "2023-09-14", "I live in Porto now, near the river.", "How is the new flat?", "Sunny.")
+    diet = imported(
+        "cooking",
+        "2023-05-08",
+        "I am vegetarian, and I have a severe peanut allergy. What can I cook for dinner?",
+        "A lentil stew is quick, and has no nuts.",
+    )
+    concierge = agent(space, "support", "dinner")
+
+    def turn(question, answer):
+        clock.advance(90)
+        concierge.prompt_block(question, exclude_session="dinner")
+        messages = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        return concierge.add_messages(messages, session_id="dinner", agent_id="support", mode="append")
+
+    concierge.profile(exclude_session="dinner")
+    question, answer = turn("Book me a restaurant for dinner in Porto", "I have a table at a vegetarian place, at 8.")
+    _, farewell = turn("Thanks!", "Enjoy your evening.")
+    return SimpleNamespace(space=space, move=move, diet=diet, question=question, answer=answer, farewell=farewell)

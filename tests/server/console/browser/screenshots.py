@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from memory_interop import MemoryStore
 from memory_interop.testing import FakeClock
 from tests.server.console.browser.chromium import chromium, sign_in
-from tests.server.console.sample import write_launch
+from tests.server.console.sample import write_chats, write_launch
 from tests.server.live import serving
 
 
@@ -42,6 +42,20 @@ def main(folder):
         page.set_viewport_size({"width": 380, "height": 800})
         page.goto(f"{server.url}/console/#{fragment}")
         take(page, folder / "narrow.png")
+
+        answer = write_chats(store.space("ana"), clock).answer.id
+        places = {
+            "sessions": "view=conversations",
+            "conversation": f"view=conversations&session=dinner&memory={answer}",
+            "prompt": "view=prompt&prompt=Book+me+a+restaurant",
+            "shown": f"view=prompt&shown={answer}",
+        }
+        for look, width, height in (("light", 1440, 860), ("dark", 1440, 860), ("phone", 375, 667)):
+            page.emulate_media(color_scheme="dark" if look == "dark" else "light")
+            page.set_viewport_size({"width": width, "height": height})
+            for name, place in places.items():
+                page.goto(f"{server.url}/console/#space=ana&{place}")
+                take(page, folder / f"{name}-{look}.png")
 
 
 if __name__ == "__main__":
