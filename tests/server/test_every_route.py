@@ -245,5 +245,6 @@ def test_what_only_the_console_asks_is_not_in_the_openapi_file():
         for name in (
             *("activity", "retained", "rights", "absent", "own-text", "store", "space-search", "waiting-demands"),
             *("powers", "download", "whole-erasure", "whole-erasure/preview"),
+            *("conversations", "conversation", "shown", "prompt"),
         )
     }

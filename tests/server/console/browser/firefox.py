@@ -23,7 +23,6 @@ PREFERENCES = {
 # The tests that run only in Chromium, and why.
 LEFT_OUT = {
     "test_the_theme_follows_the_system_until_one_is_chosen": "Firefox cannot be told to prefer a colour scheme",
-    "test_stored_markup_is_shown_as_text": "it ends by breaching the policy, and expects Chromium's words for that",
     "test_it_does_bounded_work_at_100_000_events": "it is slow, and tests the server",
 }
 

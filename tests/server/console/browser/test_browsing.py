@@ -252,7 +252,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, story):
 def test_nothing_overflows_a_narrow_screen(page, visit, story, server, width):
     long = story.space.put("a" * 300, "k" * 300, "x" * 5000, derived_from=[story.wrong])
     page.set_viewport_size({"width": width, "height": 700})
-    visit()
+    visit("space=launch-team")
     views = {"": "a.memory", f"memory={long.id}": ".node", "view=retention": "td", "view=consent": ".demands"}
     for fragment, part in views.items():
         page.goto(f"{server.url}/console/#space=launch-team&{fragment}")

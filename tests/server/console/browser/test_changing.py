@@ -74,7 +74,7 @@ def test_an_erasure_takes_only_what_its_preview_named(page, begin, story):
     expect(dialog).to_contain_text("3 memories would be erased")
     assert story.space.get(id=late.id)
     dialog.get_by_role("button", name="Erase for good").click()
-    expect(page.locator("#toast")).to_have_text("Erased 3 memories.")
+    expect(page.locator("body")).to_contain_text("Erased 3 memories")  # on PostgreSQL, in a receipt
     expect(page.locator("body")).not_to_contain_text("Lisbon")
     assert all(story.space.history(id=memory.id)[0].erased for memory in (story.wrong, story.freeze, late))
 

@@ -15,12 +15,18 @@ def dialog(page):
     return page.get_by_role("dialog")
 
 
-def lose_one_answer(page, url):
-    def lose(route):
-        route.fetch()
-        route.abort()
-
-    page.route(url, lose, times=1)
+def lose_one_answer(page, path):
+    """It is done in the page, since Firefox gives a route no request's body to send on."""
+    lose = """path => {
+      const real = fetch;
+      window.fetch = async (url, options) => {
+        if (url.pathname !== path) return real(url, options);
+        window.fetch = real;
+        await real(url, options);
+        throw new TypeError("The answer was lost.");
+      };
+    }"""
+    page.evaluate(lose, path)
 
 
 def test_a_memory_is_added_once_and_overwrites_nothing(page, visit, dialog, store):
@@ -33,7 +39,7 @@ def test_a_memory_is_added_once_and_overwrites_nothing(page, visit, dialog, stor
     press(dialog, "Add")
     expect(dialog.get_by_role("alert")).to_contain_text("already has a memory with that key")
     dialog.get_by_label("Key").fill("")
-    lose_one_answer(page, "**/v1/remember?*")
+    lose_one_answer(page, "/v1/remember")
     press(dialog, "Add")
     expect(dialog.get_by_role("alert")).to_contain_text("may or may not")
     press(dialog, "Add")
@@ -55,7 +61,7 @@ def test_a_message_shows_and_keeps_its_speaker_and_date_and_a_lost_answer_saves_
     dialog.get_by_role("textbox").fill(" ")
     expect(dialog.get_by_role("alert")).to_contain_text("cannot be empty")
     dialog.get_by_role("textbox").fill("I moved to Lisbon")
-    lose_one_answer(page, "**/v1/batch?*")
+    lose_one_answer(page, "/v1/batch")
     press(dialog, "Save correction")
     expect(dialog.get_by_role("alert")).to_contain_text("may or may not")
     press(dialog, "Save correction")

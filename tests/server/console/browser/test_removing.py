@@ -37,12 +37,11 @@ def test_all_that_match_are_deleted_in_steps_that_can_be_left(page, visit, store
     press(page, "Delete")
     expect(dialog).to_contain_text("520 memories would be deleted")
     store.put("a", "late", "Not in the preview", kind="working")
-    lose_one_answer(page, "**/v1/batch?*")
+    lose_one_answer(page, "/v1/batch")
     press(dialog, "Delete")
     expect(dialog.get_by_role("alert")).to_contain_text("may or may not")
-    page.route(
-        "**/v1/batch?*", lambda route: route.continue_() if '-0"' in route.request.post_data else held.append(route)
-    )
+    passes = iter([True])
+    page.route("**/v1/batch?*", lambda route: route.continue_() if next(passes, False) else held.append(route))
     press(dialog, "Delete")
     expect(dialog).to_contain_text("Deleted 500 of 520")
     press(dialog, "Hide")
@@ -60,7 +59,7 @@ def test_all_hits_are_only_those_with_the_words(page, visit, store):
     press(page, "All hits by words")
     press(page, "Erase")
     press(page.get_by_role("dialog"), "Erase for good")
-    expect(page.locator("#toast")).to_have_text("Erased 2 memories.")
+    expect(page.locator("body")).to_contain_text("Erased 2 memories")  # on PostgreSQL, in a receipt
     assert [memory.text for memory in store.query()] == ["The train is late"]
 
 
@@ -102,6 +101,6 @@ def test_a_phrase_is_previewed_and_redacted_in_every_version(page, visit, store)
     expect(dialog.locator("del")).to_have_text("+351 (555)")
     assert store.head() == 3
     press(dialog, "Redact for good")
-    expect(page.locator("#toast")).to_have_text("Redacted 2 memories.")
+    expect(page.locator("body")).to_contain_text("Redacted 2 memories")  # on PostgreSQL, in a receipt
     expect(page.locator("#list .text").first).to_have_text("Her number is [redacted].")
     assert not any("555" in (event.text or "") for event in store.replay())

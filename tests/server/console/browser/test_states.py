@@ -107,9 +107,10 @@ def test_stored_markup_is_shown_as_text(page, visit, store):
     for view in ("Retention", "Consent"):
         page.get_by_role("link", name=view).click()
         check(f"#{view.lower()}")
-    assert "TrustedHTML" in page.evaluate(
-        "() => { try { document.body.innerHTML = '<p>' } catch (e) { return e.message } }"
-    )
+    other = page.context.new_page()  # a breach would fail `page`
+    other.goto(page.url)
+    breach = "() => { try { document.body.innerHTML = '<p>' } catch (e) { return e.name } }"
+    assert other.evaluate(breach) == "TypeError"
 
 
 def test_an_empty_store_says_so_until_the_first_write(page, visit, store):
