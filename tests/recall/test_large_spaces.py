@@ -82,18 +82,18 @@ def test_a_space_larger_than_the_cache_stays_within_it_and_ranks_the_same(large,
     monkeypatch.setattr(allowance, "SMALL", 64)
     monkeypatch.setattr(matrices, "MOST_WHOLE", most_whole)
     monkeypatch.setattr(postings, "RUN_ROWS", 620)
-    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=64_000)
+    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=56_000)
     for round in range(3):
         hits = [(hit.id, hit.score) for hit in large.search("wordaa wordbc")]
         assert [(hit.id, hit.score) for hit in bounded.search("wordaa wordbc")] == hits
-        assert 0 < bounded.engine.projections[0].size <= 64_000 < large.engine.projections[0].size / 2
+        assert 0 < bounded.engine.projections[0].size <= 56_000 < large.engine.projections[0].size / 2
         large.erase(id=hits[0][0])
         large.put_many({"agent_id": "a", "key": f"{round} {n}", "value": f"wordaa {WORDS[n]}"} for n in range(50))
 
 
 def test_a_temporary_folder_with_no_room_is_named_and_spoils_no_later_search(large, open_store, monkeypatch, tmp_path):
     monkeypatch.setattr(allowance, "SMALL", 64)
-    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=64_000)
+    bounded = open_store(embedder=FakeEmbedder(256), cache_bytes=56_000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "later"))
     with pytest.raises(StoreUnavailable, match="Raise cache_bytes, or set TMPDIR"):
         bounded.search("wordaa")

@@ -52,7 +52,10 @@ class _Run(NamedTuple):
 
 
 class _FullRun(NamedTuple):
-    """A run that can take no more, in three bytes a posting. `starts` has one more entry than `terms`."""
+    """A run that can take no more, in 20 bits a posting. `starts` has one more entry than `terms`.
+
+    `counts` has those of the first half of the postings in its low bits, and the others in its high bits.
+    """
 
     first_row: int
     terms: Keys
@@ -64,11 +67,21 @@ class _FullRun(NamedTuple):
     def of(cls, run: _Run, allowance: Allowance) -> "_FullRun":
         terms = run.keys >> np.uint64(_TERM_SHIFT)
         starts = np.flatnonzero(np.concatenate([[True], terms[1:] != terms[:-1], [True]]))
-        return cls(run.first_row, *allowance.copies(terms[starts[:-1]], starts.astype(np.int32), *_parts(run.keys)))
+        rows, counts = _parts(run.keys)
+        counts, later = np.split(counts, [-(-len(counts) // 2)])
+        counts[: len(later)] |= later << np.uint8(_COUNT_BITS)
+        return cls(run.first_row, *allowance.copies(terms[starts[:-1]], starts.astype(np.int32), rows, counts))
 
     def find(self, terms: Keys) -> list[tuple[NDArray[np.uint16], Counts]]:
         starts, ends = (self.starts[self.terms.searchsorted(terms, side)].tolist() for side in ("left", "right"))
-        return [(self.rows[start:end], self.counts[start:end]) for start, end in zip(starts, ends, strict=True)]
+        return [(self.rows[start:end], self._counts(start, end)) for start, end in zip(starts, ends, strict=True)]
+
+    def _counts(self, start: int, end: int) -> Counts:
+        half = len(self.counts)
+        if start >= half:
+            return self.counts[start - half : end - half] >> np.uint8(_COUNT_BITS)
+        first = self.counts[start:end] & np.uint8(_MAX_COUNT)
+        return first if end <= half else np.concatenate([first, self._counts(half, end)])
 
 
 class Postings:

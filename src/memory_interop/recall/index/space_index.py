@@ -25,6 +25,8 @@ from .segments import ROW, SEGMENT_EVENTS, SEGMENT_NAME, Segment
 _SEGMENTS_PER_LOAD = RUN_ROWS // SEGMENT_EVENTS
 _SEGMENTS_PER_SAVE = 32
 _WORDS_BY_BITS = (-64 * np.log1p(-np.arange(65) / 64.5)).astype(np.float32)
+_KEPT = [name for name in ROW.names or () if name != "expires_at"]  # that one only once something can expire
+_NO_ROW = np.iinfo(np.int32).max
 _MOST_SKIPPED = 32  # tool calls between a question and its answer
 
 
@@ -37,14 +39,13 @@ class Index:
         self.space = space
         self.position = 0
         self.postings = Postings(allowance)
-        self._columns = {name: Column(allowance, ROW[name]) for name in ROW.names or ()}
-        # The rows of the neighbouring messages in the session, or NEVER.
-        self._columns |= {"previous": Column(allowance, np.int64), "next": Column(allowance, np.int64)}
+        self._columns = {name: Column(allowance, ROW[name]) for name in _KEPT}
+        # The rows of the neighbouring messages in the session, or _NO_ROW.
+        self._columns |= {"previous": Column(allowance, np.int32), "next": Column(allowance, np.int32)}
         self._columns |= {name: Column(allowance, np.float32) for name in ("substance", "news", "unshared")}
         self._session_ends: dict[int, int] = {}
         # So that a search skips the comparisons that can rule nothing out.
         self._kinds: set[int] = set()
-        self._can_expire = False
         self._touches = Column(allowance, np.int64, 3)  # row, position, expiry
         self.sources = Column(allowance, np.int64, 2)  # the rows of a derived version, and of a source
         self.supersessions = Column(allowance, np.int64, 2)
@@ -75,14 +76,15 @@ class Index:
 
     def view(self, at: Moment, kinds: Sequence[str], valid_at: int | None) -> "View":
         size = int(self["position"].searchsorted(at.position, "right"))
-        expires_at = self["expires_at"][:size]
+        can_expire = "expires_at" in self._columns
+        expires_at = self["expires_at"][:size] if can_expire else np.broadcast_to(np.int64(NEVER), size)
         if len(touches := self._touches.values):
             touches = touches[: touches[:, 1].searchsorted(at.position, "right")][::-1]
             rows, latest = np.unique(touches[:, 0], return_index=True)
             expires_at = expires_at.copy()
             expires_at[rows] = touches[latest, 2]
         visible = self["until"][:size] > at.position
-        if self._can_expire:
+        if can_expire:
             visible &= expires_at > at.time
         if valid_at is not None:
             visible = self._valid_versions(visible, valid_at)
@@ -128,10 +130,12 @@ class Index:
 
     def _apply(self, segment: Segment) -> None:
         first = len(self)
-        for name in ROW.names or ():
+        if "expires_at" not in self._columns and (len(segment.touches) or (segment.rows["expires_at"] != NEVER).any()):
+            self._columns["expires_at"] = Column(self.allowance, np.int64)
+            self._columns["expires_at"].extend(np.full(first, NEVER))
+        for name in self._columns.keys() & (ROW.names or ()):
             self._columns[name].extend(segment.rows[name])
         self._kinds.update(np.flatnonzero(np.bincount(segment.rows["kind"])).tolist())
-        self._can_expire |= bool(len(segment.touches) or (segment.rows["expires_at"] != NEVER).any())
         self._columns["substance"].extend(weights.substance(segment.rows))
         self._columns["news"].extend(weights.news(segment.rows))
         self._columns["unshared"].extend(1 - weights.REPLY * (segment.rows["session"] != 0))
@@ -166,7 +170,7 @@ class Index:
     def _link_sessions(self, first: int) -> None:
         for name in ("previous", "next"):
             self._columns[name].resize(len(self))
-            self[name][first:] = NEVER
+            self[name][first:] = _NO_ROW
         rows = first + np.flatnonzero(self["session"][first:])
         if not len(rows):
             return
@@ -258,7 +262,7 @@ class View:
 
     def before(self, rows: Rows) -> tuple[Rows, Mask]:
         """The row before each in its session, and whether there is such a row and it is visible."""
-        previous = self["previous"][rows]
+        previous = self["previous"][rows].astype(np.int64)
         inside = previous.clip(max=len(self) - 1)
         return inside, (previous == inside) & self.visible[inside]
 

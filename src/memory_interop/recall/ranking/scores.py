@@ -159,7 +159,7 @@ class Ranking:
         for links in (self._view["previous"], self._view["next"]):
             step = rows
             for _ in range(2):
-                linked = links.take(step, mode="clip")
+                linked = links.take(step, mode="clip").astype(np.int64)
                 step = np.where(np.maximum(step, linked) < size, linked, NEVER)
                 found.append(step)
         return found

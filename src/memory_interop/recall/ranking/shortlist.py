@@ -56,7 +56,7 @@ class Shortlist:
         finalists = distinct(best(rows, self._exact), rows[_top(own[rows], EXACT // 4)])
         replace(finalists, is_exact=True)
         # A message's score has a share of the next one's.
-        replies = distinct(view["next"][best(finalists, self._exact // 2)])
+        replies = distinct(view["next"][best(finalists, self._exact // 2)].astype(np.int64))
         replace(replies[(replies < len(view)) & ~np.isin(replies, finalists)], is_exact=True)
 
 
