@@ -8,12 +8,21 @@ import pytest
 from playwright.sync_api import expect
 
 from memory_interop.server.access import Access
+from tests.server.console.browser.chromium import sign_in
+from tests.server.sign_in.stand_in import StandIn
 
 
 @pytest.fixture
 def memory(store):
     store.space("bob").put("a", "food", "Bob eats soup")
     return store.space("alice").put("a", "drink", "Alice drinks tea")
+
+
+@pytest.fixture
+def as_alice(page, store):
+    """Signs in at a fragment, with an issuer's token and its default rights."""
+    with StandIn() as issuer, issuer.serving(store) as server:
+        yield lambda fragment="": sign_in(page, server.url, issuer.token("alice"), fragment)
 
 
 @pytest.fixture
@@ -96,3 +105,15 @@ def test_ui_starts_on_a_new_file(page, tmp_path):
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("way", ["visit", "as_alice"])
+def test_an_address_with_no_space_keeps_the_rest(page, store, request, way):
+    (said,) = store.space("alice").add_messages([{"role": "user", "content": "I drink tea"}], session_id="chat")
+    request.getfixturevalue(way)(f"q=tea&memory={said.id}&session=chat&prompt=drinks")
+    expect(page.locator("#summary")).to_contain_text("I drink tea")
+    expect(page.get_by_role("searchbox")).to_have_value("tea")
+    page.get_by_role("link", name="Conversations", exact=True).click()
+    expect(page.locator("#transcript .words")).to_have_text("I drink tea")
+    page.get_by_role("link", name="Prompt", exact=True).click()
+    expect(page.get_by_role("textbox", name="Prompt")).to_have_value("drinks")

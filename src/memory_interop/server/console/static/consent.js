@@ -7,8 +7,7 @@ import { button, byId, h, notice } from "./dom.js";
 import { noteEdit } from "./following.js";
 import { KINDS, duration, fullTime, number, plural, when } from "./format.js";
 import { region } from "./region.js";
-import { inSpace } from "./space-finder.js";
-import { linkTo, live, may, place } from "./state.js";
+import { inSpace, linkTo, live, may, place } from "./state.js";
 
 const DURATIONS = [30 * 86400, 7 * 86400, 86400, 3600, 600];
 const LISTED = 50;

@@ -6,8 +6,8 @@ import { button, h, notice } from "./dom.js";
 import { number, plural } from "./format.js";
 import { progressBar } from "./long-work.js";
 import { pager, panel } from "./panel.js";
-import { inSpace, noSuchSpace, waitingTag } from "./space-finder.js";
-import { linkTo } from "./state.js";
+import { noSuchSpace, waitingTag } from "./space-finder.js";
+import { inSpace, linkTo } from "./state.js";
 
 const PAGE = 20,
   REFRESH_MS = 3000,

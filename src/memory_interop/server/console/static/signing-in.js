@@ -4,7 +4,7 @@ import { ask, token } from "./api.js";
 import { toast } from "./dialog.js";
 import { button, byId, h } from "./dom.js";
 import * as issuer from "./issuer.js";
-import { address, goToSpace, place } from "./state.js";
+import { address, defaultToSpace, go, inSpace, place } from "./state.js";
 
 const WRONG = "That token is unknown, expired or revoked. Check that all of it was copied, or ask for a new one.",
   ENDED = "Your sign-in has ended: it expired, or was revoked. Sign in again.";
@@ -18,7 +18,7 @@ export async function signIn() {
   addEventListener("hashchange", () => codeInAddress() && location.reload());
   if (issuer.openedFor()) await signInForTab(issuer.openedFor());
   const me = (await resume().catch(prompt)) ?? (await prompt());
-  if (!place.space && me.own_space) goToSpace(me.own_space, { replace: true });
+  defaultToSpace(me.own_space);
   issuer.renewInTime();
   holdRefusedRequests(me);
   byId("sign-out").onclick = signOut;
@@ -73,7 +73,7 @@ async function enter(session) {
   const me = await ask("me", { secret: session.secret });
   if (!(await opensThisSpace(session.secret))) {
     toast(`You may not read the space ${place.space}, so it was not opened.`);
-    goToSpace(null, { replace: true });
+    go(inSpace(null), { replace: true });
   }
   issuer.keepSession(session);
   return me;

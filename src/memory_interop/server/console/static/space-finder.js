@@ -4,18 +4,9 @@ import { ask } from "./api.js";
 import { button, byId, h, notice } from "./dom.js";
 import { number, plural } from "./format.js";
 import { panel } from "./panel.js";
-import { go, place } from "./state.js";
+import { go, inSpace } from "./state.js";
 
 const LISTED = 50;
-
-/** The changes to `place` that open a space. The view stays, and so does its tab. */
-export const inSpace = (space, changes) => ({
-  ...Object.fromEntries(Object.keys(place).map((name) => [name, null])),
-  space,
-  view: place.view,
-  tab: place.view === "manage" ? place.tab : null,
-  ...changes,
-});
 
 export const waitingTag = (count) => count > 0 && h("span.tag.pending", `${plural(count, "demand")} waiting`);
 export const noSuchSpace = () => notice("No space has that in its name", "Only those that you may read are searched.");

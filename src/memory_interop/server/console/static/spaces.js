@@ -2,8 +2,8 @@
 
 import { ask } from "./api.js";
 import { byId, fill, h, notice, problem } from "./dom.js";
-import { findSpace, inSpace } from "./space-finder.js";
-import { go, live, onChange, place } from "./state.js";
+import { findSpace } from "./space-finder.js";
+import { defaultToSpace, go, inSpace, live, onChange, place } from "./state.js";
 import { aboutStore, command, exampleOf, grantsWith, mayAnywhere, storeName } from "./store.js";
 
 const LISTED = 12, // with more, a search takes the menu's place
@@ -18,7 +18,7 @@ export function startSpaces(me) {
     try {
       const [page, about] = await Promise.all([ask("space-search", { limit: LISTED }), aboutStore()]);
       [spaces, hasMore, store, failure] = [page.spaces.map(({ name }) => name), page.total > LISTED, about, null];
-      if (!place.space && spaces.length) go(inSpace(spaces[0]), { replace: true });
+      defaultToSpace(spaces[0]);
     } catch (error) {
       failure = error;
     }

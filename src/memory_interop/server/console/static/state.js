@@ -46,8 +46,17 @@ export function go(changes, { replace = false } = {}) {
   announce();
 }
 
-export const goToSpace = (space, options) =>
-  go({ ...Object.fromEntries(Object.keys(place).map((name) => [name, null])), space, view: place.view }, options);
+/** The changes to `place` that open another space. The view stays, and so does its tab. */
+export const inSpace = (space, changes) => ({
+  ...Object.fromEntries(Object.keys(place).map((name) => [name, null])),
+  space,
+  view: place.view,
+  tab: place.view === "manage" ? place.tab : null,
+  ...changes,
+});
+
+/** An address that names no space is about this one, so the rest of it stays. */
+export const defaultToSpace = (space) => !place.space && space && go({ space }, { replace: true });
 
 /** The attributes of a link that changes part of `place`. */
 export const linkTo = (changes) => ({
