@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import traceback
 from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -19,7 +18,7 @@ from .access import Token
 from .oidc.claims import LacksScope, Refused
 from .oidc.discovery import IssuerDown
 from .oidc.issuer import is_jwt
-from .problems import logger, problem, problem_for
+from .problems import note_unexpected, problem, problem_for
 from .rates import RateLimiter, address_of, slow_down
 from .service import Service
 
@@ -104,9 +103,7 @@ class Gate:
         except MemoryInteropError as error:
             failure = problem_for(error, scope.get("auth"))
         except Exception as error:
-            # Without the exception's text, which may quote a memory.
-            logger.error("Unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            failure = problem("internal_error", 500, "The server failed unexpectedly. Its log says where.")
+            failure = problem("internal_error", 500, note_unexpected(error))
         if not has_answered:
             await failure(scope, receive, send_and_record)
 

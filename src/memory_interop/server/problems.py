@@ -2,6 +2,7 @@
 
 import json
 import logging
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,12 @@ def describe(error: MemoryInteropError, token: Token | None) -> dict[str, Any]:
         if not (token and token.runs_the_store):
             body["detail"] = f"{body['title']} on the server. Try again, or ask its operator."
     return body
+
+
+def note_unexpected(error: BaseException) -> str:
+    """Logs it without its text, which may quote a memory. Returns what the caller is told."""
+    logger.error("Unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return "The server failed unexpectedly. Its log says where."
 
 
 def answer_with_problems(app: FastAPI) -> None:

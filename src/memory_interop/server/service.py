@@ -13,6 +13,7 @@ from ..access.tokens import Tokens
 from ..log.sqlite.connection import IN_MEMORY
 from ..log.sqlite.log import SqliteLog
 from ..model.json_pieces import NeedsThread, hurried
+from ..projections.catalog.cache import Catalog
 from ..requests.base import Scope
 from ..store.stores import MemoryStore
 from .console.summaries import Summaries
@@ -51,6 +52,7 @@ class Service:
         self.token_threads, self.probe_threads = CapacityLimiter(_TOKEN_THREADS), CapacityLimiter(_PROBE_THREADS)
         self.is_stopping = False
         log = self.tokens.engine.log
+        self.catalog = next(each for each in self.tokens.engine.projections if isinstance(each, Catalog))
         self.feeds = Feeds(log)
         self.summaries = Summaries(log)
         self.tokens.engine.projections.append(self.summaries)

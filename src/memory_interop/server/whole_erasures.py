@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import traceback
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -16,7 +15,7 @@ from ..model.results import Holdings
 from ..requests.erasures import Erase, GetHoldings
 from ..store.stores import MemoryStore
 from ..store.views import stamped
-from .problems import describe, logger
+from .problems import describe, note_unexpected
 from .service import Service
 
 _MOST_RUNNING, _MOST_KEPT = 4, 64
@@ -51,9 +50,8 @@ class Job:
                 return {"receipt": await run_in_threadpool(self._erase)}
         except MemoryInteropError as error:
             return {"problem": describe(error, self.token)["detail"]}
-        except Exception as error:  # without its text, which may quote a memory
-            logger.error("Unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            return {"problem": "The server failed unexpectedly. Its log says where."}
+        except Exception as error:
+            return {"problem": note_unexpected(error)}
 
     def _erase(self) -> dict[str, Any]:
         store = stamped(self._service.store_for(self.token, self.space), actor="console")

@@ -9,7 +9,6 @@ from ...model.errors import NotFound
 from ...model.filters import check_filter
 from ...model.readable import speaker_of
 from ...model.texts import default_text
-from ...projections.catalog.cache import Catalog
 from ...requests.arguments import LARGEST_PAGE, PAGE
 from ...requests.events import GetMoment
 from ...requests.reads import GetVersions
@@ -48,11 +47,10 @@ def list_absent(
     Of the `total`, it has looked at those before `offset`. Pass that on while it is less, also after an empty page.
     """
     at, space = store.run(GetMoment(as_of=as_of)), store.require_space()  # refuses a token that cannot read the space
-    engine = service_of(request).tokens.engine
-    catalog = next(each for each in engine.projections if isinstance(each, Catalog))
+    log, catalog = service_of(request).tokens.engine.log, service_of(request).catalog
     filter = check_filter({"kind": kind or {"$ne": "state"}} | ({"actor": actor} if actor else {}))
-    absent = find_absent(engine.log, catalog, space, at, filter, caller.reach(space, "read"))
-    endings, offset = page_of(engine.log, space, absent, query, offset, limit)
+    absent = find_absent(log, catalog, space, at, filter, caller.reach(space, "read"))
+    endings, offset = page_of(log, space, absent, query, offset, limit)
     versions = {memory.position: memory for memory in store.run(GetVersions(positions=list(endings)))}
     memories = [
         {**memory.to_dict(), "speaker": speaker_of(memory), **ending}

@@ -8,7 +8,6 @@ from ...context.blocks import CountedBlock
 from ...model.checks import MAX_INTEGER
 from ...model.records import created_position
 from ...model.results import PromptBlock
-from ...projections.catalog.cache import Catalog
 from ...requests.reads import Profile, Recall
 from ...store.stores import MemoryStore
 from ..console.conversations import Conversations
@@ -69,9 +68,8 @@ def get_prompt(
 
 
 def _conversations(request: Request, store: MemoryStore, as_of: int | None) -> Conversations:
-    engine = service_of(request).tokens.engine
-    catalog = next(each for each in engine.projections if isinstance(each, Catalog))
-    return Conversations(engine.log, catalog, store, request.auth, as_of)
+    service = service_of(request)
+    return Conversations(service.tokens.engine.log, service.catalog, store, request.auth, as_of)
 
 
 def _counted(block: PromptBlock) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { toast } from "./dialog.js";
 import { button, fill, h, notice, problem } from "./dom.js";
 import { noteEdit } from "./following.js";
-import { number, plural, when } from "./format.js";
+import { memories, number, plural, when } from "./format.js";
 import { progressBar, readNotes, save } from "./long-work.js";
 import { panel } from "./panel.js";
 import { place } from "./state.js";
@@ -15,7 +15,6 @@ const JOB = "memory-interop.erasure",
 const status = h("div.work"),
   chooser = h("div.card.padded");
 
-const memories = (count) => plural(count, "memory", "memories");
 const show = (...nodes) => fill(status, h("div.card.padded", nodes));
 
 const interrupted = JSON.parse(sessionStorage.getItem(JOB));
