@@ -45,6 +45,7 @@ _ELSEWHERE = "The server's backend, a replica or a published copy of the space. 
 _IN_CHECKPOINTS = "The checkpoints of a session hold a copy of a memory that has been erased. Erase that whole session."
 _NOT_THE_USERS = "A user includes their workspaces, tokens and consents, so this needs admin on {!r} and on {!r}."
 _BELOW = "The spaces below this one hold memories. If this space is a user's, ask the operator to erase the user."
+_OWN_BELOW = "The spaces below this one hold memories. This token may erase each of those too."
 
 
 class LimitedEngine:
@@ -320,7 +321,8 @@ class LimitedEngine:
         if residue.kind == "checkpoints":
             return residue if self._readable(space).is_whole else _IN_CHECKPOINTS
         if residue.kind == "workspaces":
-            return residue if self._owns_user(space) else _BELOW
+            may_erase = all(map(self._token.holds, Grant.for_user(space, ["erase"])))
+            return residue if self._owns_user(space) else _OWN_BELOW if may_erase else _BELOW
         if residue.kind in ("derived", "names", "consents", "compacted"):
             return residue
         is_in_log = residue.reason and residue.place == self.location

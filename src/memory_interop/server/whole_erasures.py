@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from typing import Any
+from typing import Any, Literal
 
 from starlette.concurrency import run_in_threadpool
 
@@ -11,9 +11,8 @@ from ..log.heads import read_heads
 from ..log.pages import read_between
 from ..model.errors import InvalidInput, LimitExceeded, MemoryInteropError, NotFound
 from ..model.json_form import plain
-from ..model.results import Holdings
+from ..model.results import ErasureReceipt, Holdings
 from ..requests.erasures import Erase, GetHoldings
-from ..store.stores import MemoryStore
 from ..store.views import stamped
 from .problems import describe, note_unexpected
 from .service import Service
@@ -21,15 +20,21 @@ from .service import Service
 _MOST_RUNNING, _MOST_KEPT = 4, 64
 _SHORTEST_TICKET = 32
 
+Extent = Literal["space", "workspaces", "user"]
+"""One space, that and the spaces below it, or those and their consents and tokens too."""
 
-def holdings_of(store: MemoryStore, user: bool) -> Holdings:
-    """What goes beside the store's own space."""
-    return store.run(GetHoldings()) if user else Holdings([], [], [])
+
+def holdings_of(service: Service, space: str, extent: Extent) -> Holdings:
+    """What goes beside the space. It checks no token."""
+    if extent == "space":
+        return Holdings([], [], [])
+    held = service.store.space(space).run(GetHoldings())
+    return held if extent == "user" else Holdings(held.workspaces, [], [])
 
 
 class Job:
-    def __init__(self, service: Service, token: Token, space: str, user: bool) -> None:
-        self._service, self.token, self.space, self.user = service, token, space, user
+    def __init__(self, service: Service, token: Token, space: str, extent: Extent) -> None:
+        self._service, self.token, self.space, self.extent = service, token, space, extent
         self._log = service.tokens.engine.log
         self._starts: dict[str, int] = {}
         self._total: int | None = None
@@ -55,15 +60,19 @@ class Job:
 
     def _erase(self) -> dict[str, Any]:
         store = stamped(self._service.store_for(self.token, self.space), actor="console")
-        held = holdings_of(store, self.user)
+        held = holdings_of(self._service, self.space, self.extent)
         self._starts = {space: self._log.head(space).position for space in (self.space, *held.workspaces)}
         self._total = sum(
             len({record.created for record in read_between(self._log, space, 0, head) if not record.erased})
             for space, head in self._starts.items()
         )
-        receipt = store.run(Erase(user=self.user, everything=not self.user))
+        if self.extent == "user":
+            receipt = store.run(Erase(user=True))
+        else:  # the deepest first, since a receipt tells of what is left below its space
+            names = sorted(self._starts, reverse=True)
+            receipt = ErasureReceipt.of([store.space(name).run(Erase(everything=True)) for name in names])
         return {
-            "user" if self.user else "space": self.space,
+            "user" if self.extent == "user" else "space": self.space,
             "erased_at": plain(self._service.tokens.now()),
             "erased_by": self.token.subject or self.token.id,
             "spaces": list(self._starts),
@@ -83,13 +92,13 @@ class Jobs:
         self._service = service
         self._jobs: dict[str, Job] = {}
 
-    def start(self, token: Token, space: str, user: bool, ticket: str | None) -> Job:
+    def start(self, token: Token, space: str, extent: Extent, ticket: str | None) -> Job:
         """With the ticket of the same erasure, it returns that job."""
         ticket = secrets.token_hex(_SHORTEST_TICKET) if ticket is None else ticket
         if len(ticket) < _SHORTEST_TICKET:
             raise InvalidInput(f"The key fetches the receipt, so give it {_SHORTEST_TICKET} or more random characters.")
         if earlier := self._jobs.get(ticket):
-            if (earlier.token.id, earlier.space, earlier.user) != (token.id, space, user):
+            if (earlier.token.id, earlier.space, earlier.extent) != (token.id, space, extent):
                 raise InvalidInput("The key belongs to another erasure. Choose a new one.")
             return earlier
         if (
@@ -99,7 +108,7 @@ class Jobs:
             raise LimitExceeded(f"{_MOST_RUNNING} erasures of yours are still running. Wait for one to end.")
         for ended in [other for other, job in self._jobs.items() if job.task.done()][:-_MOST_KEPT]:
             del self._jobs[ended]
-        job = self._jobs[ticket] = Job(self._service, token, space, user)
+        job = self._jobs[ticket] = Job(self._service, token, space, extent)
         return job
 
     def find(self, ticket: str) -> Job:

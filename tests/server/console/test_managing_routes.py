@@ -125,16 +125,37 @@ def test_a_download_ends_with_its_token(server, store, alice, monkeypatch):
 
 def test_whole_spaces_need_whole_rights(server, alice):
     narrowed = server.token(Grant("alice", ["read", "erase"], agent_ids=["a"]))
-    for token, user in ((narrowed, False), (server.token("alice:admin"), True)):
+    for token, extent in ((narrowed, "space"), (server.token("alice:admin"), "user")):
+        asked = {"space": "alice", "user": extent == "user", "extent": extent}
         for method, path in (("GET", "download"), ("GET", "whole-erasure/preview"), ("POST", "whole-erasure")):
-            answer = server.http(token).request(method, f"/v1/{path}", params={"space": "alice", "user": user})
+            answer = server.http(token).request(method, f"/v1/{path}", params=asked)
             assert answer.status_code == 403
     assert alice.count() == 299
 
 
+def test_workspaces_go_with_their_space_only_for_a_token_that_may_erase_them_all(server, store, alice):
+    asked = {"space": "alice", "extent": "workspaces"}
+    store.space("alice/shop/old").put("a", "k", 1)
+    for below in ("alice/shop:read,erase", "alice/*:erase", Grant("alice/*", ["read", "erase"], agent_ids=["a"])):
+        http = server.http(server.token("alice:admin", below))
+        assert http.get("/v1/whole-erasure/preview", params=asked).status_code == 403
+        assert http.post("/v1/whole-erasure", params=asked).status_code == 403
+    http = server.http(server.token("alice:read,erase", "alice/*:read,erase"))
+    preview = get(http, "whole-erasure/preview", **asked)
+    assert ([space["live"] for space in preview["spaces"]], preview["tokens"]) == ([299, 1, 1], [])
+    receipt = parts(http.post("/v1/whole-erasure", params=asked))[1][-1]["receipt"]
+    assert (receipt["space"], receipt["count"], "workspaces" in receipt["pending_kinds"]) == ("alice", 302, False)
+    assert [store.space(name).count() for name in ("alice", "alice/shop", "alice/shop/old", "alicia")] == [0, 0, 0, 1]
+
+
+def test_whoever_may_erase_the_workspaces_is_not_sent_to_the_operator(server, alice):
+    for grants, advice in ((["alice:erase"], "ask the operator"), (["alice:erase", "alice/*:erase"], "may erase each")):
+        assert advice in " ".join(server.connect(server.token(*grants), space="alice").erase_space().pending)
+
+
 def test_a_user_who_erases_themselves_still_gets_the_receipt(server, store, alice):
     http = server.http(server.token("alice:admin", "alice/*:admin", subject="alice"))
-    assert get(http, "whole-erasure/preview", space="alice", user=True) == {
+    assert get(http, "whole-erasure/preview", space="alice") == {
         "spaces": [{"name": "alice", "events": 301, "live": 299}, {"name": "alice/shop", "events": 1, "live": 1}],
         "consents": 1,
         "tokens": ["alice"],
@@ -171,7 +192,7 @@ def test_a_failed_erasure_gives_no_receipt_and_tells_a_tenant_no_address(server,
 
     monkeypatch.setattr(Eraser, "erase", fail)
     answer = server.http(server.token("alice:erase")).post(
-        "/v1/whole-erasure", params={"space": "alice", "user": False}
+        "/v1/whole-erasure", params={"space": "alice", "extent": "space"}
     )
     assert list(parts(answer)[1][-1]) == ["problem"]
     assert "db.internal" not in answer.text

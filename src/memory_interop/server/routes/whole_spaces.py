@@ -21,7 +21,7 @@ from ...transfer.exports import ExportText
 from ..dependencies import Caller, Key, Space, reply, service_of, store_of
 from ..gate import bearer_in
 from ..problems import describe
-from ..whole_erasures import Job, Jobs, holdings_of
+from ..whole_erasures import Extent, Job, Jobs, holdings_of
 from . import make_router
 
 router = make_router("Whole spaces")
@@ -34,7 +34,8 @@ _SECONDS_BETWEEN_NOTES = 0.3
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _NEEDS = {
     "export": "the read right on all of {0!r}",
-    "erase": "the erase right on all of {0!r}",
+    "space": "the erase right on all of {0!r}",
+    "workspaces": "the read and erase rights on all of {0!r} and of the spaces below it",
     "user": "admin on {0!r} and on the spaces below it",
 }
 
@@ -46,7 +47,7 @@ def mount(app: FastAPI) -> None:
 
 @router.get("/powers", include_in_schema=False)
 async def get_powers(space: Space, caller: Caller) -> Response:
-    """Whether the caller may export the space, erase all of it, and do both to its user."""
+    """Whether the caller may export the space, and erase to each extent. `user` allows a user's export too."""
     if not any(grant.reaches(check_space(space)) for grant in caller.grants):
         raise PermissionDenied(f"The token has no right in the space {space!r}. Check the name.")
     return reply(_powers(caller, space))
@@ -84,11 +85,11 @@ async def download(request: Request, space: Space, caller: Caller, user: bool = 
 
 
 @router.get("/whole-erasure/preview", include_in_schema=False)
-def preview_whole_erasure(request: Request, space: Space, caller: Caller, user: bool = False) -> Response:
+def preview_whole_erasure(request: Request, space: Space, caller: Caller, extent: Extent = "user") -> Response:
     """What would go. It counts what is live, which an index knows, and not each deleted memory."""
-    _need(caller, space, "user" if user else "erase")
+    _need(caller, space, extent)
     service = service_of(request)
-    held = holdings_of(store_of(request, space), user)
+    held = holdings_of(service, space, extent)
     views = [service.store.space(name) for name in (space, *held.workspaces)]
     own = {token.id for token in service.tokens.chain(caller)}
     return reply(
@@ -103,11 +104,11 @@ def preview_whole_erasure(request: Request, space: Space, caller: Caller, user: 
 
 @router.post("/whole-erasure", include_in_schema=False)
 async def start_whole_erasure(
-    request: Request, space: Space, caller: Caller, user: bool = True, ticket: Key = None
+    request: Request, space: Space, caller: Caller, extent: Extent = "user", ticket: Key = None
 ) -> Response:
     """It goes on if the caller leaves."""
-    _need(caller, space, "user" if user else "erase")
-    return _followed(request.app.state.erasures.start(caller, space, user, ticket))
+    _need(caller, space, extent)
+    return _followed(request.app.state.erasures.start(caller, space, extent, ticket))
 
 
 async def _follow_again(request: Request) -> Response:
@@ -133,7 +134,8 @@ def _followed(job: Job) -> Response:
 def _powers(caller: Token, space: str) -> dict[str, bool]:
     return {
         "export": caller.reach(space, "read").is_whole,
-        "erase": caller.reach(space, "erase").is_whole,
+        "space": caller.reach(space, "erase").is_whole,
+        "workspaces": all(map(caller.holds, Grant.for_user(space, ["read", "erase"]))),
         "user": caller.administers(Grant.for_user(space, ["admin"])),
     }
 

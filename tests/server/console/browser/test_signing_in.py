@@ -117,3 +117,17 @@ def test_an_address_with_no_space_keeps_the_rest(page, store, request, way):
     expect(page.locator("#transcript .words")).to_have_text("I drink tea")
     page.get_by_role("link", name="Prompt", exact=True).click()
     expect(page.get_by_role("textbox", name="Prompt")).to_have_value("drinks")
+
+
+def test_a_signed_in_user_erases_their_space_with_its_workspaces(page, store, memory, as_alice):
+    store.space("alice/shop").put("a", "size", "Shoes in 38")
+    as_alice("view=manage&tab=erase")
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Preview this space alone").click()
+    expect(page.get_by_text("1 memory in 1 space would be erased")).to_be_visible()
+    page.get_by_role("button", name="Preview it with its workspaces").click()
+    expect(page.get_by_text("2 memories in 2 spaces would be erased")).to_be_visible()
+    page.get_by_label("to confirm").fill("alice")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Erased 2 memories of alice")).to_be_visible()
+    assert [store.space(name).count() for name in ("alice", "alice/shop", "bob")] == [0, 0, 1]

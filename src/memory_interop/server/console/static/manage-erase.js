@@ -12,6 +12,11 @@ import { place } from "./state.js";
 const JOB = "memory-interop.erasure",
   LISTED = 10,
   RETRY_MS = 2000;
+const EXTENTS = {
+  user: "The whole user goes.",
+  workspaces: "The space and its workspaces go. Consents and tokens for them stay: those need admin.",
+  space: "Only this space goes. Its workspaces, consents and tokens stay.",
+};
 const status = h("div.work"),
   chooser = h("div.card.padded");
 
@@ -36,7 +41,7 @@ export function eraseTab({ me, signal }) {
   signal.addEventListener("abort", clear);
   name.oninput = clear;
 
-  function preview(wantsUser) {
+  function preview(isAlone) {
     const space = name.value;
     clear();
     previewing = new AbortController();
@@ -44,15 +49,15 @@ export function eraseTab({ me, signal }) {
       signal: previewing.signal,
       async load(signal) {
         const may = await ask("powers", { space, signal });
-        const user = wantsUser && may.user;
-        return { may, user, ...(await ask("whole-erasure/preview", { space, user, signal })) };
+        const extent = (!isAlone && ["user", "workspaces"].find((each) => may[each])) || "space";
+        return { may, extent, ...(await ask("whole-erasure/preview", { space, extent, signal })) };
       },
       draw: (found) => [
         scope(space, found, preview),
         whatGoes(found, () => {
           clear();
           const ticket = Array.from(crypto.getRandomValues(new Uint8Array(16)), (n) => (256 + n).toString(16)).join("");
-          follow({ ticket, space, user: found.user, by: me.id, endsOwnToken: found.covers_own_token }, true);
+          follow({ ticket, space, extent: found.extent, by: me.id, endsOwnToken: found.covers_own_token }, true);
         }),
       ],
     });
@@ -67,7 +72,7 @@ export function eraseTab({ me, signal }) {
       {
         onsubmit(event) {
           event.preventDefault();
-          preview(true);
+          preview(false);
         },
       },
       h("label.field", "The user's space", name),
@@ -78,16 +83,18 @@ export function eraseTab({ me, signal }) {
   return [chooser, !status.closest("dialog") && status];
 }
 
-function scope(space, { may, user }, preview) {
-  if (!may.user)
+function scope(space, { may, extent }, preview) {
+  if (!may.workspaces && !may.user)
     return h(
       "p.caution",
-      `This token can erase only the space ${space} itself. Its workspaces, consents and tokens need admin on ${space} and ${space}/*.`,
+      `This token can erase only the space ${space} itself. Its workspaces, consents and tokens stay.`,
     );
+  const isAlone = extent === "space";
   return h(
     "p.soft",
-    user ? "The whole user goes. " : "Only this space goes. Its workspaces, consents and tokens stay. ",
-    button(user ? "Preview this space alone" : "Preview the whole user", () => preview(!user)),
+    EXTENTS[extent],
+    " ",
+    button(isAlone ? "Preview it with its workspaces" : "Preview this space alone", () => preview(!isAlone)),
   );
 }
 
@@ -132,7 +139,7 @@ function whatGoes({ spaces, consents, tokens, covers_own_token }, start) {
 }
 
 async function follow(job, isNew = false) {
-  const { ticket, space, user } = job,
+  const { ticket, space, extent } = job,
     progress = h("div.stack");
   chooser.hidden = true;
   if (job.endsOwnToken) coverPage();
@@ -154,7 +161,7 @@ async function follow(job, isNew = false) {
   try {
     for (; ; isNew = false) {
       last = await (isNew
-        ? readNotes("whole-erasure", { method: "POST", space, user, key: ticket, onNote })
+        ? readNotes("whole-erasure", { method: "POST", space, extent, key: ticket, onNote })
         : readNotes("../console/erasure", { method: "POST", secret: ticket, onNote }));
       if (last?.receipt || last?.problem) break;
       onNote({}, "The connection to the server was lost. Trying again…");
