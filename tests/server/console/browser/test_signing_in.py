@@ -131,3 +131,13 @@ def test_a_signed_in_user_erases_their_space_with_its_workspaces(page, store, me
     page.keyboard.press("Enter")
     expect(page.get_by_text("Erased 2 memories of alice")).to_be_visible()
     assert [store.space(name).count() for name in ("alice", "alice/shop", "bob")] == [0, 0, 1]
+
+
+def test_the_lanes_of_one_subjects_agents_can_be_told_apart(page, visit, server):
+    alice = server.connect(server.token("alice:write", subject="oidc:alice.anderson@example.org"), space="alice")
+    for agent in ("planner", "coder"):
+        alice.put(agent, "k", 1)
+    visit()
+    for agent in ("planner", "coder"):
+        name = page.locator(".lane").get_by_text(f"as {agent}", exact=True)
+        assert name.evaluate("name => name.scrollWidth <= name.clientWidth")

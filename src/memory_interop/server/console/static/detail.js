@@ -6,6 +6,7 @@ import { isShown } from "./bar.js";
 import { diff } from "./diff.js";
 import { button, byId, h, notice } from "./dom.js";
 import {
+  actorName,
   colourOf,
   excerpt,
   fullTime,
@@ -195,7 +196,7 @@ function version(event, previous, isLast) {
     h(
       "div.top",
       h("b", isPut ? `v${event.version}` : (DEEDS[event.operation] ?? event.operation)),
-      h("span.actor", event.actor),
+      actorName(event.actor),
       h(
         "div.buttons",
         may("write") &&

@@ -100,3 +100,9 @@ export const swatch = (framework, label = frameworkName(framework)) =>
   h("span.swatch", { style: colourOf(framework), title: frameworkName(framework) }, label);
 
 export const writer = (item) => swatch(item.source_framework, item.actor);
+
+/** One subject's actors differ only after " as ", so where room is short the subject is cut first. */
+export function actorName(actor) {
+  const [, subject, name] = /^(\S+)( as .+)$/s.exec(actor) ?? [];
+  return h("span.actor", subject ? [h("span.subject", subject), h("span", name)] : h("span", actor));
+}

@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { isShown } from "./bar.js";
 import { byId, fill, h } from "./dom.js";
-import { axisTime, colourOf, frameworkName, fullTime, number, plural, swatch } from "./format.js";
+import { actorName, axisTime, colourOf, frameworkName, fullTime, number, plural, swatch } from "./format.js";
 import { region } from "./region.js";
 import { edition, go, linkTo, live, onChange, place } from "./state.js";
 
@@ -115,7 +115,7 @@ function drawLanes({ lanes, buckets, after, position: reached, head }) {
 
 function laneName({ actor, cells }) {
   const count = cells.reduce((sum, cell) => sum + cell.count, 0);
-  const parts = [h("span", actor ?? "all others"), h("small", number(count))];
+  const parts = [actor == null ? h("span", "all others") : actorName(actor), h("small", number(count))];
   if (actor == null) return h("span.name", parts);
   const isChosen = actor === chosenActor();
   const frameworks = [...new Set(cells.map((cell) => frameworkName(cell.framework)))].join(", ");
