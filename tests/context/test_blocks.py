@@ -364,10 +364,21 @@ def test_an_assistants_answer_is_sent_for_a_question_about_it(store):
     assert [memory.text[:10] for memory in store.prompt_block("When is Cervejaria closed?").memories] == ["Cervejaria"]
 
 
-def test_an_allergy_is_sent_when_something_is_to_be_chosen(store):
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Book me a restaurant",
+        "Find me a restaurant near where I live.",
+        "Where should we go tonight?",
+        "Any good places around the station?",
+        "Give me a quick weeknight recipe",
+        "What's for dinner?",
+    ],
+)
+def test_an_allergy_is_sent_when_something_is_to_be_chosen(store, prompt):
     store.remember("I am allergic to peanuts and shellfish")
-    assert "shellfish" in store.prompt_block("Book me a restaurant")
-    assert store.prompt_block("Explain how TCP works") == ""
+    assert "shellfish" in store.prompt_block(prompt)
+    assert [store.prompt_block(other) for other in ("Explain how TCP works", "Find the bug in this loop")] == ["", ""]
 
 
 @pytest.mark.parametrize("said", ["Vivo en Sevilla.", "我住在上海。"])

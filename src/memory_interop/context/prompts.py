@@ -13,7 +13,14 @@ _HOW_TO = lazy(r"\bhow (?:do|can|could|would) (?:i|we)\b")
 # "How do I" and "tell me" do not make a prompt personal.
 _FORM_OF_WORDS = lazy(rf"{_HOW_TO.pattern}|\b(?:tell|give|show|teach) me\b")
 _ADVICE = lazy(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
+_TO_CHOOSE = r"(?:restaurant|cafe|hotel|place|table|recipe|meal|menu|dish|snack|dessert|breakfast|lunch|dinner)s?"
 _PERSONAL = lazy(rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}")
+_CHOICE = lazy(
+    rf"{_ADVICE.pattern}|\b(?:find|get|give|make|show) (?:me|us) (?:\w+ ){{0,3}}(?:{_TO_CHOOSE}|some(?:thing|where) to)\b"
+    rf"|\b(?:good|nice|best|cheap|easy|quick|any|which) (?:\w+ )?(?:{_TO_CHOOSE})\b"
+    r"|\b(?:what|where)\b.{0,30}\b(?:(?:should|shall|can|could) (?:i|we)|to) (?:eat|drink|go|stay|serve|have for)\b"
+    r"|\bwhat\b.{0,30}\bfor (?:breakfast|lunch|dinner)\b"
+)
 _ABOUT_ME = lazy(r"\b(?:know|remember|tell me) about (?:me|myself)\W*$|^\W*who am i\W*$")
 _REFERS_BACK = lazy(
     r"\b(?:he|him|his|she|hers?|they|them|theirs?|its?|that|those|these|there|ones?|same|too|else|instead)\b"
@@ -31,7 +38,7 @@ def is_personal(prompt: str) -> bool:
 
 def asks_for_a_choice(prompt: str) -> bool:
     """Whether something is to be chosen for the user, which their health, diet or home may rule out."""
-    return _ADVICE.search(plain(prompt)) is not None
+    return _CHOICE.search(plain(prompt)) is not None
 
 
 def is_how_to(prompt: str) -> bool:
