@@ -13,6 +13,7 @@ from tests.release import history
 from tests.release.freeze import thaw
 
 each_format = pytest.mark.parametrize("format", [str(number + 1) for number in range(len(MIGRATIONS))])
+OPEN = "import sys, memory_interop; memory_interop.MemoryStore(sys.argv[1], embedder='none')"
 
 
 def as_far_as(known, now):
@@ -23,6 +24,14 @@ def as_far_as(known, now):
         stored = ("value", "context")
         return {key: now[key] if key in stored else as_far_as(known[key], now[key]) for key in known if key in now}
     return now
+
+
+def check_whole(location, log):
+    """The store of format 1 is sound, and answers as it did."""
+    known = json.loads(thaw("1", f"{log}.answers.json"))["answers"]
+    with history.opened(location, later=1000) as (store, _):
+        assert verify_store(store).problems == ()
+        assert as_far_as(known, history.answers(store)) == known
 
 
 @each_format

@@ -302,7 +302,7 @@ def test_a_replica_that_is_ahead_of_a_restored_server_is_refused(connect, stand_
 
 @pytest.mark.parametrize(
     ("type", "data", "said"),
-    [("Theirs", {}, "not a memory-interop"), ("StoreCreated", {"identity": "00", "format": 2}, "Upgrade")],
+    [("Theirs", {}, "not a memory-interop"), ("StoreCreated", {"identity": "00", "format": 3}, "Upgrade")],
 )
 def test_a_foreign_or_newer_store_is_refused_untouched(connect, client, stand_in, type, data, said):
     event = NewEvent(type, json.dumps(data).encode())

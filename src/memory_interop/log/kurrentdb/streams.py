@@ -16,12 +16,12 @@ from ...config import APP
 from ...model.checks import SYSTEM_SPACE, to_json
 from ...model.errors import IncompatibleStore, InvalidInput, StoreUnavailable
 from ..protocol import Derived, check_format
+from ..sql import MIGRATIONS
 from ..sqlite.connection import IN_MEMORY
 from .client import NO_STREAM, Client
 from .entries import Entry, from_event
 from .replica import OWN_PREFIX, Commit, Replica
 
-_FORMAT = 1
 _CREATED = "StoreCreated"
 _ERASURES_SEEN = f"{OWN_PREFIX}erasures"
 _ERASURE_CHECK_SECONDS = 1.0
@@ -129,10 +129,11 @@ class Streams:
             log.save_derived(SYSTEM_SPACE, _ERASURES_SEEN, [seen], log.head(SYSTEM_SPACE).position)
 
     def _open(self) -> str:
-        stream = f"{self._prefix}.store"
+        """Returns the store's identity. Its stream's last event has the format."""
+        stream, newest = f"{self._prefix}.store", len(MIGRATIONS)
         if self._client.last(stream) is None:
-            self._client.append(stream, [_event(_CREATED, identity=os.urandom(16).hex(), format=_FORMAT)], NO_STREAM)
-        event = self._client.last(stream)  # a migration would append its format
+            self._client.append(stream, [_event(_CREATED, identity=os.urandom(16).hex(), format=newest)], NO_STREAM)
+        event = self._client.last(stream)
         try:
             about = json.loads(event.data) if event and event.type == _CREATED else {}
             format, identity = int(about["format"]), bytes.fromhex(about["identity"]).hex()
@@ -141,7 +142,11 @@ class Streams:
                 f"The stream {stream} at {self._client.name} is not a memory-interop store's. "
                 "Choose another name with ?store=NAME."
             ) from None
-        check_format(self._client.name, format, _FORMAT)
+        if check_format(self._client.name, format, newest) < newest:
+            # Older events are read as they are. This only makes older releases refuse the store.
+            assert event
+            self._client.append(stream, [_event(_CREATED, identity=identity, format=newest)], event.stream_position)
+            return self._open()
         return identity
 
     def _diverged(self, space: str) -> StoreUnavailable:
