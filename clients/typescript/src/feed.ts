@@ -18,7 +18,7 @@ export async function* follow(
   // In a query string, an empty list would mean every agent.
   if (agent_ids?.length === 0) throw new InvalidInput("agent_ids is empty. Name some agents, or leave it out.");
   // Ids are cursors, so the server refuses to resume in a log that went back.
-  let place: number | string | undefined = after;
+  let place = after;
   let backoff = new Backoff();
   let deadline = now() + (timeout ?? Infinity);
   for (;;) {

@@ -1796,6 +1796,8 @@ export interface components {
          * @description An agent's request for access to a space, and what its owner decided.
          *
          *     `agent_id` and `purpose` are the asker's own words. `asked_by` and `decided_by` are tokens' subjects.
+         *     If the asker's token comes from an owner's that expires, what it collects ends by `tokens_end_at`, even if the grant
+         *     lasts longer. A revoked demand is `withdrawn` if its asker gave it up.
          */
         Demand: {
             /** Agent Id */
@@ -1826,6 +1828,10 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "granted" | "denied" | "revoked" | "expired";
+            /** Tokens End At */
+            tokens_end_at: string | null;
+            /** Withdrawn */
+            withdrawn: boolean;
         };
         /**
          * DemandPage

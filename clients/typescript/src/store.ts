@@ -193,6 +193,11 @@ export class MemoryStore {
     return this.#post("/v1/profile", { ...options, also_read: this.#view.also_read, ...this.#reader() });
   }
 
+  /** A project's rules and decisions, and where its last sessions left off, as text for the start of a session. */
+  async briefing(options: T.BriefingOptions = {}): Promise<T.PromptBlock> {
+    return this.#post("/v1/briefing", { ...options, also_read: this.#view.also_read, ...this.#reader() });
+  }
+
   /** Records, for `trace`, that this view's agent was shown these memories. Unlike its own reads, it keeps no query. */
   async recordRead(verb: string, memories: T.Memory[]): Promise<void> {
     const { actor: agent_id, run_id } = this.#view;
@@ -263,12 +268,13 @@ export class MemoryStore {
     return events;
   }
 
-  /** The events past the position `after`, up to the head when the loop starts. */
+  /** The events past `after`, up to the head when the loop starts. It throws if the log goes back past them. */
   async *replay({ agent_id, from_version = 0, after = 0 }: T.ReplayOptions = {}): AsyncGenerator<T.Event, void, void> {
-    for (const head = await this.head(); after < head;) {
-      const page = await this.#get("/v1/events", { after });
-      if (page.position <= after) return; // the store was replaced by a shorter one
-      after = page.position;
+    const head = await this.head();
+    for (let isDone = false; !isDone;) {
+      const page: Answer<"get", "/v1/events"> = await this.#get("/v1/events", { after });
+      isDone = page.position >= head || page.cursor === after;
+      after = page.cursor;
       yield* page.events.filter(
         (event) =>
           event.position <= head && event.version >= from_version && event.agent_id === (agent_id ?? event.agent_id),
@@ -289,6 +295,11 @@ export class MemoryStore {
   /** The position of this space's last event, or 0. */
   async head(): Promise<number> {
     return (await this.#get("/v1/head")).position;
+  }
+
+  /** What to keep for `after`: a position, by default the head, that fails there if the log has gone back. */
+  async cursor(position?: number): Promise<string> {
+    return (await this.#get("/v1/cursor", { position })).cursor;
   }
 
   /** The names of the spaces that have events, and that the token can read. */

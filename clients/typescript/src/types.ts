@@ -54,6 +54,7 @@ export type QueryOptions = Options<"QueryRequest", "filter">;
 export type CountOptions = Options<"CountRequest", "filter">;
 export type PromptBlockOptions = Options<"RecallRequest", "query">;
 export type ProfileOptions = Options<"ProfileRequest">;
+export type BriefingOptions = Options<"BriefingRequest">;
 export type EraseOptions = Options<"EraseRequest", AddressField | "filter" | "everything" | "user">;
 
 export interface StoreOptions {
@@ -72,12 +73,13 @@ export interface StoreOptions {
 export interface ReplayOptions {
   agent_id?: string;
   from_version?: number;
-  after?: number;
+  /** A position, or a cursor from `cursor()`. */
+  after?: number | string;
 }
 
 export interface SubscribeOptions {
-  /** By default the head when the loop starts. */
-  after?: number;
+  /** A position, or a cursor from `cursor()`. By default the head when the loop starts. */
+  after?: number | string;
   agent_ids?: string[];
   /** End after this many seconds without an event. */
   timeout?: number;

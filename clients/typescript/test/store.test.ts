@@ -108,6 +108,24 @@ test("long lists have no hidden cap", async () => {
   await assert.rejects(store.putMany(failing), /The first 500 items are stored/);
 });
 
+test("a cursor resumes a replay or a feed, and one of another history is refused", async () => {
+  const [store, other] = [newStore(), newStore()];
+  for (const each of [store, other]) await each.remember("first");
+  const after = await store.cursor();
+  for (const each of [store, other]) await each.remember("second");
+  assert.equal(await store.cursor(1), after);
+  assert.deepEqual(texts(await collect(store.replay({ after }))), ["second"]);
+  assert.deepEqual(texts(await collect(store.subscribe({ after, timeout: 0.1 }))), ["second"]);
+  await assert.rejects(collect(other.replay({ after })), /went back/);
+  await assert.rejects(collect(other.subscribe({ after, timeout: 0.1 })), /went back/);
+});
+
+test("a briefing has the project's rules", async () => {
+  const store = newStore();
+  await store.addMessages([{ role: "user", content: "Never push to main." }], { session_id: "s" });
+  assert.match((await store.briefing()).text, /rules and decisions:\n.*\n- user: Never push to main/);
+});
+
 test("messages, vectors, schemas, views and upkeep", async () => {
   const [store, team] = [newStore(), newStore()];
   const messages = [{ role: "user", content: "I like tea", tool_calls: [] }];
