@@ -101,6 +101,7 @@ def test_export_and_import(cli, location, tmp_path):
     assert "would destroy" in cli("export", location, code=2)
 
 
+@pytest.mark.posix
 def test_log_follows_until_interrupted(store, location):
     store.remember("first")
     command = [sys.executable, "-m", "memory_interop", "log", "--follow", "--json", "--location", location]
@@ -118,12 +119,12 @@ def test_log_follows_until_interrupted(store, location):
         assert "Traceback" not in follower.stderr.read()
 
 
-def test_the_demo_finds_the_new_belief_and_the_old_by_meaning():
+def test_the_demo_shows_what_is_sent_after_and_before_a_change():
     shown = json.loads(CliRunner().invoke(app, ["demo", "--json"], catch_exceptions=False).stdout)
-    assert [(hits[0]["version"], hits[0]["source_framework"]) for hits in (shown["then"], shown["now"])] == [
-        (1, "langgraph"),
-        (2, "crewai"),
-    ]
+    words = ("Berlin", "peanuts", "Lisbon", "sky")
+    assert [word in shown["now"] for word in words] == [True, True, True, False]
+    assert [word in shown["then"] for word in words] == [True, True, False, False]
+    assert shown["receipt"]["complete"]
 
 
 def test_an_erasure_that_leaves_a_copy_says_so_and_fails(cli, monkeypatch):

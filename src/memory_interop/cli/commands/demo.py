@@ -5,16 +5,17 @@ from pathlib import Path
 
 import typer
 
-from ...model.results import Hits
 from ...store.stores import MemoryStore
 from ..app import Run, command
 
-_QUESTION = "When do we ship the new version?"
+_FIRST = ("I live in Berlin.", "I'm allergic to peanuts.", "Why is the sky blue?")
+_CHANGE = "I moved to Lisbon last week."
+_PROMPT = "Find me a restaurant near where I live."
 
 
 @command(panel="Look after")
 def demo(run: Run) -> None:
-    """Show two agents sharing a memory, on a temporary store."""
+    """Show what a model is sent after a fact changes, on a temporary store."""
     from ...adapters import CrewAIAdapter, LangGraphAdapter
 
     chosen = {"embedder": run.settings["embedder"]} if "embedder" in run.settings else {}
@@ -22,35 +23,28 @@ def demo(run: Run) -> None:
         tempfile.TemporaryDirectory() as folder,
         MemoryStore(Path(folder, "demo.db"), backend="native", **chosen) as store,
     ):
-        planner, researcher = LangGraphAdapter(store), CrewAIAdapter(store)
-        notes = [
-            "The team stores its data in PostgreSQL.",
-            "Dana is allergic to peanuts.",
-            "The product launch is on 3 March.",
-        ]
-        stored = [planner.remember(text, agent_id="planner") for text in notes]
+        LangGraphAdapter(store).add_messages(_said("2025-01-08", *_FIRST), session_id="january")
         before = store.head()
-        corrected = researcher.correct(stored[-1], "The product launch moved to 17 April.", actor="researcher")
-        now, then = (store.search(_QUESTION, top_k=1, as_of=as_of) for as_of in (None, before))
-        history = store.history(id=corrected.id)
+        [change] = CrewAIAdapter(store).add_messages(_said("2025-06-11", _CHANGE), session_id="june")
+        now, then = (store.prompt_block(_PROMPT, as_of=as_of) for as_of in (None, before))
+        receipt = store.erase(id=change.id)
+        found = store.count({"text": {"$contains": "Lisbon"}}, as_of=change.position)
 
     def tell() -> None:
-        _step("1. A LangGraph agent, the planner, remembers three things.", *notes)
-        _step("2. A CrewAI agent, the researcher, corrects one of them.", corrected.text)
-        _step(f"3. A search by meaning: {_QUESTION!r}", _best(now))
-        _step(f"4. The same search as_of position {before}, before the correction.", _best(then))
+        _step("1. In January, a user tells a LangGraph agent:", *_FIRST)
+        _step("2. In June, they tell a CrewAI agent:", _CHANGE)
+        _step(f"3. They ask any agent: {_PROMPT!r} Its model is also sent:", *now.splitlines())
+        _step(f"4. Nothing was overwritten. This is the same block as_of position {before}:", *then.splitlines())
         _step(
-            "5. Nothing was overwritten.",
-            *(f"v{e.version} by {e.actor} ({e.source_framework}): {e.text}" for e in history),
+            "5. They ask to have the move erased.",
+            f"Erased: {receipt.count}. Copies left: {len(receipt.pending)}. Found in the past: {found}.",
         )
 
-    run.show({"question": _QUESTION, "now": now, "as_of": before, "then": then, "history": history}, tell)
+    run.show({"prompt": _PROMPT, "now": now, "as_of": before, "then": then, "receipt": receipt}, tell)
 
 
-def _best(hits: Hits) -> str:
-    if not hits:
-        return "No hit: the question shares no word with the answer, so it takes an embedding model."
-    return f"{hits[0].text}  (version {hits[0].version}, score {hits[0].score:.2f})"
+def _said(day: str, *texts: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": text, "timestamp": day} for text in texts]
 
 
 def _step(title: str, *lines: str) -> None:
