@@ -1,14 +1,20 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-UV := .tools/uv/bin/uv
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+UV := .tools/uv/$(SCRIPTS)/uv
+BIN := .venv/$(SCRIPTS)
 DATA ?= ../shared/data
 PARTS ?= sent coding quality languages speed scale listings erasing feeds turns sizing postgresql http
 
-.PHONY: setup demo test stress lint format bench
+.PHONY: setup demo test stress lint format bench docs dist
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/python -m pip install --quiet uv==0.13.15
+	.tools/uv/$(SCRIPTS)/python -m pip install --quiet uv==0.13.15
 
 setup: $(UV)
 	UV_PROJECT_ENVIRONMENT="$(CURDIR)/.venv" $(UV) sync --project .ci/dev --quiet --locked --compile-bytecode --python $(PYTHON)
@@ -33,3 +39,10 @@ format: setup
 
 bench: setup
 	benchmarks/run.sh $(DATA) $(PARTS)
+
+docs: setup
+	.ci/run site
+
+dist: $(UV)
+	$(UV) build --quiet --python $(PYTHON)
+	cd clients/typescript && npm ci --silent --ignore-scripts && npm pack --silent --pack-destination ../../dist

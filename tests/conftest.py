@@ -31,6 +31,11 @@ os.environ.update(
 _MODELS = os.environ.get("HF_HOME") or os.path.expanduser(f"{os.environ.get('XDG_CACHE_HOME', '~/.cache')}/huggingface")
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("It needs POSIX.")
+
+
 def _fail_if_skipped(report):
     if report.skipped and os.environ.get("MEMORY_INTEROP_TEST_NO_SKIPS"):
         report.outcome = "failed"

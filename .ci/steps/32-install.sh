@@ -1,14 +1,20 @@
-# The package as users get it: a wheel, and a git URL, each run away from the checkout.
-"$UV" build --quiet --wheel --out-dir "$SCRATCH/dist"
-for source in "$SCRATCH"/dist/*.whl "git+file://$PWD"; do
+# The package as users get it: from a wheel, a clone and a git URL, each run away from the checkout.
+"$UV" build --quiet --out-dir "$SCRATCH/dist"  # the wheel is made from the source archive
+extras=$(.venv/bin/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"])')
+for source in "$SCRATCH"/dist/*.whl "file://$PWD" "git+file://$PWD"; do
   "$UV" --no-config --quiet venv --clear --python .venv "$SCRATCH/env"
   (
     cd "$SCRATCH"
     "$UV" --quiet pip install --python env "$source"
     env/bin/memory-interop demo >demo.txt
-    grep -A1 'as_of position' demo.txt | grep '3 March'
+    grep -- '- user: I moved to Lisbon' demo.txt
   )
 done
 
-# uv applies a project's own settings to an install in its clone, and those must leave no extra's packages out.
-"$UV" pip install --dry-run --python "$SCRATCH/env" ".[langgraph]" 2>&1 | grep ' + langgraph=='
+# Each extra resolves. Other steps install them. uv applies a project's own settings in its clone, so this runs there.
+for extra in $extras; do
+  "$UV" pip install --dry-run --python "$SCRATCH/env" ".[$extra]" >"$SCRATCH/$extra.txt" 2>&1 || { cat "$SCRATCH/$extra.txt"; exit 1; }
+done
+grep ' + langgraph==' "$SCRATCH/langgraph.txt"
+
+"$(conda_env actionlint actionlint)/actionlint"

@@ -17,7 +17,7 @@ from .model.errors import (
 from .model.results import Change, ErasureReceipt, Event, Health, Hit, Hits, Memory, Page, PromptBlock, Ref
 from .store.stores import AsyncMemoryStore, MemoryStore
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncMemoryStore",

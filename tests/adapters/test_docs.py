@@ -1,4 +1,4 @@
-"""Runs the Python blocks of each page in docs/frameworks/.
+"""Runs the Python blocks of each page in docs/frameworks/, and of its released versions.
 
 A page's blocks share one namespace, in an empty folder, and may use `await`. They use a `model` that they do not
 define: the page's driver gives a scripted one, in the dict that its `docs_names()` returns.
@@ -7,26 +7,30 @@ define: the page's driver gives a scripted one, in the dict that its `docs_names
 import ast
 import asyncio
 import inspect
-import re
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
-BLOCK = re.compile(r"^<!-- run by: tests/adapters/test_docs.py -->\n```python\n(.*?)^```", re.M | re.S)
-PAGES = [page for page in sorted(DOCS.glob("frameworks/*.md")) if BLOCK.search(page.read_text())]
+from tests.docs.manuals import examples, versions
+
+PAGES = [
+    pytest.param(page.stem, blocks, id=f"{page.stem}][{page.parts[0]}")  # groups.py picks CrewAI's by this id's start
+    for name, text in versions("frameworks/*.md").items()
+    if (blocks := [code for runner, _, code in examples(text) if runner.endswith("/test_docs.py")])
+    and (page := PurePosixPath(name))
+]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_page(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "blocks"), PAGES)
+def test_page(name, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MEMORY_INTEROP_EMBEDDER", "none")
-    driver = f"tests.adapters.drivers.{page.stem.replace('-', '_')}"
+    driver = f"tests.adapters.drivers.{name.replace('-', '_')}"
     names = getattr(find_spec(driver) and import_module(driver), "docs_names", dict)()
     with asyncio.Runner() as runner:
-        for block in BLOCK.findall(page.read_text()):
-            code = compile(block, str(page), "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        for block in blocks:
+            code = compile(block, name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if inspect.iscoroutine(result := eval(code, names)):
                 runner.run(result)

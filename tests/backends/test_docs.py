@@ -8,16 +8,13 @@ from pathlib import Path
 
 from memory_interop.backends import open_backend
 from memory_interop.plugins import load_plugin, plugin_names
+from tests.docs.manuals import blocks, each_version
 
 from .services import EMBEDDED, MEMORY_SYSTEMS, REFERENCE_TOOLS, SERVERS, STAND_INS
 
 ROOT = Path(__file__).parents[2]
 BACKENDS, PLUGINS = ROOT / "docs/backends.md", ROOT / "docs/plugins.md"
 TABLE = re.compile(r"(?<=test_docs` -->\n).*?(?=<!-- end of table)", re.DOTALL)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def table():
@@ -42,20 +39,22 @@ def test_the_contract_runs_on_every_backend_that_recalls():
     assert tested | {"off"} == set(plugin_names("backends"))
 
 
-def test_the_example_runs(tmp_path, monkeypatch):
+@each_version("docs/backends.md")
+def test_the_example_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    [example] = blocks(BACKENDS, "python")
+    [example] = blocks(page, "python")
     exec(example, {})
 
 
-def test_the_config_files_are_valid_and_the_mapping_is_the_tested_one():
-    configs = [tomllib.loads(block) for block in blocks(BACKENDS, "toml")]
+@each_version("docs/backends.md")
+def test_the_config_files_are_valid_and_the_mapping_is_the_tested_one(page):
+    configs = [tomllib.loads(block) for block in blocks(page, "toml")]
     assert [open_backend(config["backend"], config["backend_options"]).kind for config in configs] == ["qdrant", "mcp"]
     assert configs[1]["backend_options"]["tools"] == REFERENCE_TOOLS
 
 
 def test_the_plugin_is_the_example_package_and_the_pages_suites_pass(tmp_path):
-    code = blocks(PLUGINS, "python")
+    code = blocks(PLUGINS.read_text(), "python")
     assert code[0] == (ROOT / "examples/backend-plugin/shelf_backend.py").read_text()
     assert len(code[0].splitlines()) < 60
     (tmp_path / "test_page.py").write_text("\n".join(code))

@@ -107,6 +107,7 @@ def test_a_server_that_the_user_wrote_stays_alone(shop):
     assert (Path.home() / ".claude.json").read_text() == own
 
 
+@pytest.mark.posix
 def test_a_linked_file_stays_linked_with_its_mode(shop, tmp_path):
     (real := tmp_path / "dotfiles.json").write_text("{}")
     real.chmod(0o640)
@@ -127,6 +128,7 @@ def test_a_broken_file_is_named_and_nothing_is_changed(shop, cli, text):
     assert "hooks.json" in notes
 
 
+@pytest.mark.posix
 def test_a_client_gets_the_shells_store_and_a_project_file_no_token(shop):
     os.environ.update(MEMORY_INTEROP_LOCATION="https://one.example", MEMORY_INTEROP_TOKEN="secret-one")
     add("codex")

@@ -52,6 +52,7 @@ def test_eight_processes_on_a_new_file_lose_no_increment(location):
     assert [event.recorded_at for event in events] == sorted(event.recorded_at for event in events)
 
 
+@pytest.mark.posix
 def test_acknowledged_writes_survive_sigkill_and_batches_stay_whole(location, open_store):
     code = """
         store = MemoryStore(location, embedder=FakeEmbedder())
@@ -101,6 +102,7 @@ def test_another_process_is_followed_and_searched_while_it_holds_the_store(locat
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.posix
 def test_a_store_opened_before_a_fork_works_on_both_sides(location, open_store):
     code = """
         import os

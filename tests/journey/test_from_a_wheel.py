@@ -1,12 +1,9 @@
-"""A new user's way through the docs, with the installed command: MCP, a move to PostgreSQL, and an erasure.
-
-MEMORY_INTEROP_TEST_COMMAND names `memory-interop` in an environment that has only the wheel and two extras, `server`
-and `postgresql`.
-"""
+"""From MCP to a move to PostgreSQL and an erasure, with the command that the wheel installs."""
 
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import anyio
@@ -44,9 +41,7 @@ class User:
 
 @pytest.fixture
 def user(tmp_path):
-    if not (program := os.environ.get("MEMORY_INTEROP_TEST_COMMAND")):
-        pytest.skip("Set MEMORY_INTEROP_TEST_COMMAND to an installed memory-interop.")
-    return User(program, tmp_path)
+    return User(str(Path(sys.executable).with_name("memory-interop")), tmp_path)
 
 
 async def call_tool(server, name, arguments):
@@ -110,7 +105,7 @@ def test_from_an_mcp_client_to_a_server_on_postgresql_and_an_erased_user(user):
 @pytest.mark.parametrize(
     ("arguments", "extra"),
     [
-        (["search", "x", "--backend", "qdrant"], "qdrant"),
+        (["search", "x", "--backend", "chroma"], "chroma"),
         (["list", "--location", "kurrentdb://127.0.0.1:1"], "kurrentdb"),
     ],
 )

@@ -1,6 +1,6 @@
 """Freezes a store of today's format: `python -m tests.release.freeze NAME`, in the environment that tests it.
 
-NAME is sqlite, postgresql, kurrentdb or frameworks.
+NAME is sqlite, postgresql, kurrentdb, frameworks, or manual for the docs' examples.
 """
 
 import gzip
@@ -15,6 +15,7 @@ import tests.conftest  # noqa: F401  (turns third parties' telemetry off)
 from memory_interop.log.sql import MIGRATIONS
 from memory_interop.transfer import export_log
 from tests.adapters.drivers import drive
+from tests.docs import manuals
 from tests.release import history
 
 FORMATS = Path(__file__).with_name("formats")
@@ -76,7 +77,9 @@ def _freeze_frameworks(file):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1] == "frameworks":
+        if sys.argv[1] == "manual":
+            _keep("manual.json", json.dumps(manuals.present(), indent=1))
+        elif sys.argv[1] == "frameworks":
             _freeze_frameworks(Path(scratch, "memory.db"))
         else:
             _freeze_log({log.__name__: log for log in (sqlite, postgresql, kurrentdb)}[sys.argv[1]], Path(scratch))

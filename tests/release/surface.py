@@ -48,6 +48,24 @@ def user_docs(root=ROOT):
     return "\n".join([*code, *(file.read_text() for file in root.glob("examples/**/*.py"))])
 
 
+def promised(surface):
+    """What the pages name, and what the generated reference shows."""
+    handler = tomllib.loads((ROOT / "zensical.toml").read_text())["project"]["plugins"]["mkdocstrings"]["handlers"]
+    hidden = re.compile("|".join(rule.removeprefix("!") for rule in handler["python"]["options"]["filters"]))
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    modules = set(re.findall(r"^::: (\S+)", pages, re.MULTILINE))
+    referenced = {
+        name: {fact for fact in facts if not hidden.search(fact.removeprefix("."))}
+        for name, facts in surface.items()
+        if re.sub(r"(\.[A-Z]\w*)?\.\w+$", "", name) in modules and not hidden.search(name.rpartition(".")[2])
+    }
+    return joined(shown(surface, user_docs()), referenced)
+
+
+def joined(first, second):
+    return {name: first.get(name, set()) | second.get(name, set()) for name in first.keys() | second.keys()}
+
+
 def shown(surface, docs):
     """The part that the docs' code names. Commands, routes and MCP tools count whole: each describes itself."""
     words = set(re.findall(r"\w+", docs)) | set(re.findall(r"[\w+-]+", docs)) | set(_PROTOCOLS)
@@ -260,8 +278,9 @@ def package():
 
 if __name__ == "__main__":
     now = current()
-    if SNAPSHOT.exists() and (broken := breaks(load(), now)):
+    if broken := breaks(load(), now):
         raise SystemExit("\n".join(["Nothing was recorded, because released programs would break:", *broken]))
-    now = shown(now, user_docs())
+    # A name stays promised when a later manual no longer shows it.
+    now = joined({name: facts & now[name] for name, facts in load().items()}, promised(now))
     lines = (f"{name} :: {' | '.join(sorted(now[name]))}".removesuffix(" :: ") for name in sorted(now))
     SNAPSHOT.write_text("\n".join(lines) + "\n")

@@ -16,10 +16,10 @@ def test_nothing_released_is_removed_or_newly_required(now):
     assert surface.breaks(surface.load(), now) == []
 
 
-def test_it_holds_what_the_docs_show_and_nothing_else(now):
-    recorded, shown = surface.load(), surface.shown(now, surface.user_docs())
-    differing = sorted(name for name in recorded.keys() | shown.keys() if recorded.get(name) != shown.get(name))
-    assert differing == [], "If the docs are as you mean them, record that: python -m tests.release.surface"
+def test_it_holds_what_the_docs_show(now):
+    recorded = surface.load()
+    missing = [name for name, facts in surface.promised(now).items() if name not in recorded or facts - recorded[name]]
+    assert missing == [], "If the docs are as you mean them, record that: python -m tests.release.surface"
 
 
 def test_only_what_the_docs_name_is_held():

@@ -215,6 +215,7 @@ __main__.main()
 """
 
 
+@pytest.mark.posix
 def test_sigterm_does_not_wait_for_work_that_nobody_waits_for(location):
     token = "t" * 40
     program, env = (sys.executable, "-c", STUCK), {"MEMORY_INTEROP_ADMIN_TOKEN": token}

@@ -133,6 +133,7 @@ def test_an_erasure_during_a_check_is_not_taken_for_damage(full):
     assert full.get("n", "k0") is None
 
 
+@pytest.mark.posix
 def test_a_backup_is_one_private_file_without_what_was_erased(full, tmp_path):
     (folder := tmp_path / "backups").mkdir()
     backup_store(full, folder / "monday.db")

@@ -12,6 +12,7 @@ from memory_interop import InvalidInput, MemoryStore
 from memory_interop.transfer import import_file
 from memory_interop.transfer.dates import Dates
 from memory_interop.transfer.formats import json_values
+from tests.docs.manuals import each_version
 from tests.transfer.files import SAMPLES, SAVED, contents, sample, save, values
 
 COUNTS = {"facts.csv": 3, "chat.json": 4, "deerflow.json": 3, "graph.jsonl": 5, "MEMORY.md": 4}
@@ -346,9 +347,9 @@ def test_the_command_counts_by_space_and_rehearses(store, cli, tmp_path):
     assert [cli("import", *wrong)[0] for wrong in ([], ["a", "--from-mem0", "b"], ["a.md", "--format", "x"])] == [2] * 3
 
 
-def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):
+@each_version("docs/importing.md")
+def test_the_manuals_commands_run(cli, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    page = (SAMPLES.parents[2] / "docs" / "importing.md").read_text()
     for program, *arguments in (shlex.split(line[2:]) for line in page.splitlines() if line.startswith("$ ")):
         if program == "echo":
             with open(arguments[-1], "a") as file:

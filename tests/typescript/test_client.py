@@ -20,6 +20,7 @@ import pytest
 from memory_interop import MemoryStore
 from memory_interop.adapters import AutoGenAdapter, LangGraphAdapter
 from memory_interop.schemas import Field, MemorySchema
+from tests.docs.manuals import blocks, versions
 from tests.served import served
 
 TOP = Path(__file__).parents[2]
@@ -98,16 +99,18 @@ def test_the_package_and_the_docs_beside_python_agents(tarball, project, live, l
         graph.put(namespace, "from-python", {"theme": "dark"})
 
         shutil.copytree(CLIENT / "test", project, dirs_exist_ok=True)
-        example = "".join(re.findall(r"```ts\n(.*?)```", (TOP / "docs" / "typescript.md").read_text(), re.DOTALL))
-        (project / "example.ts").write_text(example)
+        examples = ["".join(blocks(page, "ts")) for page in versions("docs/typescript.md").values()]
+        for number, example in enumerate(examples):  # each in a new space, since they print positions
+            (project / f"example{number}.ts").write_text(example.replace('"alice"', f'"alice{number}"'))
         install(project, tarball, *locked("@types/node", "@langchain/core", "@langchain/langgraph", "ai", "zod"))
         compile_and_test(project, live, *(path.with_suffix(".js").name for path in project.glob("*.test.ts")))
 
         assert store.get("writer", "good").value == {"topic": "typescript 🦕", "confidence": 1}
         assert store.get("writer", "bad") is None
         assert graph.get(namespace, "from-typescript").value == {"font": "mono"}
-    printed = re.findall(r"^(?:\s*console\.log.*; )?// (.*)", example, re.MULTILINE)
-    assert run("node", "example.js", cwd=project, **live).splitlines() == printed
+    for number, example in enumerate(examples):
+        printed = re.findall(r"^(?:\s*console\.log.*; )?// (.*)", example, re.MULTILINE)
+        assert run("node", f"example{number}.js", cwd=project, **live).splitlines() == printed
 
 
 def test_it_needs_no_other_package_and_works_with_the_next_ai_sdk(tarball, project, live):

@@ -22,15 +22,26 @@ DEFAULT_TIMEOUT = 10.0
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
-    """What a backend supports. The store relies on this, and never checks which methods exist."""
+    """What a backend supports. The store relies on this, and never checks which methods exist.
 
-    vectors: bool = True  # it takes the store's embeddings; otherwise it takes text and ranks in its own way
-    removal: bool = True  # it has `remove`
-    residue: str | None = None  # where a removed entry's data may remain, for an erasure's receipt
-    causal: bool = False  # it takes `Entry.causal`
-    recall: bool = True  # without it, the backend is never fed and every search is empty
-    timeout: float = DEFAULT_TIMEOUT  # the seconds after which a call counts as an outage
-    lookup: bool = False  # it has `lookup`; set it if a crash or a failover can lose a confirmed write
+    Args:
+        vectors: It takes the store's embeddings. Otherwise it takes text, and ranks in its own way.
+        removal: It has `remove`. Otherwise an erasure's receipt says that it keeps copies.
+        residue: Where a removed entry's data may remain, in words for the receipt.
+        causal: It takes `Entry.causal`.
+        recall: Without it, the backend is never fed and every search is empty.
+        timeout: The seconds after which a call counts as an outage.
+        lookup: It has `lookup(space, ids)`, which returns a candidate for each passage that it holds of those
+            memories. Each batch is then read back. Set it if a crash or a failover can lose a confirmed write.
+    """
+
+    vectors: bool = True
+    removal: bool = True
+    residue: str | None = None
+    causal: bool = False
+    recall: bool = True
+    timeout: float = DEFAULT_TIMEOUT
+    lookup: bool = False
 
 
 class CausalRecord(NamedTuple):

@@ -16,7 +16,8 @@ _ADVICE = lazy(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|ch
 _TO_CHOOSE = r"(?:restaurant|cafe|hotel|place|table|recipe|meal|menu|dish|snack|dessert|breakfast|lunch|dinner)s?"
 _PERSONAL = lazy(rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}")
 _CHOICE = lazy(
-    rf"{_ADVICE.pattern}|\b(?:find|get|give|make|show) (?:me|us) (?:\w+ ){{0,3}}(?:{_TO_CHOOSE}|some(?:thing|where) to)\b"
+    rf"{_ADVICE.pattern}"
+    rf"|\b(?:find|get|give|make|show) (?:me|us) (?:\w+ ){{0,3}}(?:{_TO_CHOOSE}|some(?:thing|where) to)\b"
     rf"|\b(?:good|nice|best|cheap|easy|quick|any|which) (?:\w+ )?(?:{_TO_CHOOSE})\b"
     r"|\b(?:what|where)\b.{0,30}\b(?:(?:should|shall|can|could) (?:i|we)|to) (?:eat|drink|go|stay|serve|have for)\b"
     r"|\bwhat\b.{0,30}\bfor (?:breakfast|lunch|dinner)\b"

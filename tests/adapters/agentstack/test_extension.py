@@ -4,7 +4,6 @@ import asyncio
 import re
 import time
 import uuid
-from pathlib import Path
 
 import httpx
 import pytest
@@ -18,9 +17,9 @@ from pydantic import ValidationError
 from memory_interop import InvalidInput, MemoryStore, PermissionDenied
 from memory_interop.adapters.agentstack import MemoryExtensionClient, MemoryExtensionServer, MemoryExtensionSpec
 from memory_interop.server.access import Access
+from tests.docs.manuals import blocks, each_version
 from tests.served import served
 
-PAGE = (Path(__file__).parents[3] / "docs" / "agentstack.md").read_text()
 SPEC = MemoryExtensionSpec.single_demand("To plan", rights=["write", "read"], duration=86_400)
 
 
@@ -62,10 +61,9 @@ def message(text, context_id, metadata):
     return Message(role="user", parts=parts, message_id=str(uuid.uuid4()), context_id=context_id, metadata=metadata)
 
 
-def test_the_agent_recalls_only_what_the_user_grants(user):
-    page = {}
-    for block in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
-        exec(block, page)
+@each_version("docs/agentstack.md")
+def test_the_agent_recalls_only_what_the_user_grants(user, page):
+    exec("\n".join(blocks(page, "python")), page := {})
     app = create_app(page["server"]._agent_factory(lambda dependencies: None))
 
     async def ask(text, context_id, *, fulfil=True):

@@ -1,14 +1,12 @@
-import re
-from pathlib import Path
-
 from memory_interop import MemoryStore
+from tests.docs.manuals import blocks, each_version
 
 
-def test_the_example(location, monkeypatch):
+@each_version("docs/postgresql.md", having=lambda page: blocks(page, "python"))
+def test_the_example(location, monkeypatch, page):
     monkeypatch.setenv("MEMORY_INTEROP_LOCATION", location)
     monkeypatch.setenv("MEMORY_INTEROP_EMBEDDER", "none")
-    page = (Path(__file__).parents[3] / "docs/postgresql.md").read_text()
-    (block,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (block,) = blocks(page, "python")
     exec(block, {})
     with MemoryStore(location) as store:
         assert store.spaces() == ["alice"]

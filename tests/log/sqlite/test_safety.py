@@ -298,6 +298,7 @@ def test_a_damaged_file_of_format_1_gets_no_checksums_and_takes_no_writes(file):
 
 
 @pytest.mark.parametrize("is_there", [False, True], ids=["new", "an empty file"])
+@pytest.mark.posix
 def test_a_new_store_is_its_owners_alone(tmp_path, is_there):
     before, folder = os.umask(0), tmp_path / "place"
     try:
@@ -315,6 +316,7 @@ def test_a_new_store_is_its_owners_alone(tmp_path, is_there):
     assert modes == files | ({} if is_there else {"new": 0o700, "folders": 0o700})
 
 
+@pytest.mark.posix
 def test_a_store_that_its_owner_shared_stays_shared(file):
     opened(file).close()
     file.chmod(0o660)

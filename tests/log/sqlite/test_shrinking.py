@@ -21,6 +21,7 @@ def emptied(store):
     return store
 
 
+@pytest.mark.posix
 def test_the_file_shrinks_under_others_and_keeps_its_mode_and_checksums(emptied, open_store, location):
     os.chmod(location, 0o640)
     reader, before = open_store(), os.stat(location)

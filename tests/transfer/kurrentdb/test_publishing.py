@@ -1,8 +1,6 @@
 """Canonical events in KurrentDB, and their validity by Kurrent's own package."""
 
 import json
-import re
-from pathlib import Path
 
 import kurrent_agent_schema as schema
 import pytest
@@ -10,6 +8,7 @@ from kurrentdbclient import KurrentDBClient, NewEvent, StreamState
 
 from memory_interop import StoreUnavailable
 from memory_interop.transfer import import_events, publish_events
+from tests.docs.manuals import blocks, each_version
 from tests.log.kurrentdb.stand_in import Lost
 from tests.transfer.agent_events import CHAT, published
 
@@ -90,12 +89,9 @@ def test_a_memory_too_large_for_an_event_is_reported_and_stops_no_other(store, u
     assert (report.added, report.too_large) == (1, (large.id,))
 
 
-def test_the_docs(url, app, monkeypatch, tmp_path):
+@each_version("docs/kurrentdb.md", having=lambda page: blocks(page, "python"))
+def test_the_docs(url, app, monkeypatch, tmp_path, page):
     monkeypatch.setenv("MEMORY_INTEROP_LOCATION", f"{url}store={app}&replica={tmp_path}")
     monkeypatch.setenv("MEMORY_INTEROP_EMBEDDER", "none")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/kurrentdb.md").read_text(), re.DOTALL
-    )
-    assert len(blocks) == 2
-    exec("\n".join(blocks), {})
+    exec("\n".join(blocks(page, "python")), {})
