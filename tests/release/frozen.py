@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memory_interop import SchemaViolation, learning
+from memory_interop import InvalidInput, SchemaViolation, learning
 from memory_interop.access.tokens import Tokens
 from memory_interop.log.sql import MIGRATIONS
 from memory_interop.transfer import verify_store
@@ -75,6 +75,16 @@ class FrozenStore:
         learning.distill(store, "chat", llm=Script())
         assert store.head() == head
         assert store.remember("Kept longer", agent_id="a").key == "kept"
+
+    def test_what_it_redacted_or_dropped_stays_so(self, store, format):
+        if format == "1":
+            assert not {"redacted", "compacted"} & set(store.spaces())
+            return
+        assert store.space("redacted").add_messages(history.PARCEL, session_id="parcel") == []
+        assert store.space("redacted").search("send")[0].text == "Send it to [redacted]"
+        assert store.space("compacted").get("a", "launch").value == "17 April"
+        with pytest.raises(InvalidInput, match="compact"):
+            store.space("compacted").get("a", "launch", as_of=1)
 
     def test_its_schemas_and_tokens_bind(self, store, then):
         with pytest.raises(SchemaViolation):

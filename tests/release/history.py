@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from memory_interop import MemoryStore, audit, learning
 from memory_interop.server.access import Access
 from memory_interop.testing import FakeClock, FakeEmbedder
-from memory_interop.transfer import import_file
+from memory_interop.transfer import compact_store, import_file
 from tests.learning.scripted import parrot
 
 # Frozen stores hold what these were, so a new format may add constants but not change them.
@@ -27,10 +27,11 @@ FILES = {
     '"observations": ["The PIN is 1234", "Swims"]}\n'
     '{"type": "relation", "from": "Ana", "relationType": "knows", "to": "Bo"}\n',
 }
+PARCEL = [{"role": "user", "content": "Send it to 7 Mill Lane", "id": "p1"}]
 RUNBOOK = "# Runbook\n## Rollback\nDeploy the previous image."
 NOTES = 260
 """Enough for the index to pack a segment."""
-SPACES = ("default", "team", "acme/böb", "gone")
+SPACES = ("default", "team", "acme/böb", "gone", "redacted")
 
 
 @contextmanager
@@ -59,6 +60,8 @@ def live_through(store, clock, folder):
     notes = store.space("notes")
     notes.put_many({"agent_id": "a", "key": f"k{n}", "value": f"Note number{n}"} for n in range(NOTES))
     notes.reindex()
+
+    _redact_and_compact(store, clock)
 
     reader = store.space("default", also_read=["team"]).acting_as("reader", "run-1")
     reader.search("Ana lives in Porto, and the team rule")
@@ -95,6 +98,16 @@ def _write_facts(store, clock):
     store.sweep()
 
 
+def _redact_and_compact(store, clock):
+    """Since format 2."""
+    store.space("redacted").add_messages(PARCEL, session_id="parcel")
+    store.space("redacted").redact("7 Mill Lane")
+    for day in ("3 March", "17 April"):
+        store.space("compacted").put("a", "launch", day)
+        clock.advance(10)
+    assert compact_store(store, drop_older_than=1, spaces=["compacted"]).horizons == {"compacted": 2}
+
+
 def _grant_access(access):
     live, revoked = (access.create_token("team:read", subject=name) for name in ("live", "revoked"))
     access.revoke_token(revoked.id)
@@ -122,6 +135,7 @@ def answers(store):
             "past": [[f"{m.key} {m.version}" for m in space.query(as_of=position)] for position in range(space.head())],
             "reads": list(audit.reads(space)),
         }
+    found["compacted"] = list(store.space("compacted").replay())
     found["in 2021"] = store.get("a", "city", valid_at="2021-01-01")
     found["access"] = {"tokens": Access(store).tokens(), "demands": Access(store).demands("team")}
     return json.loads(json.dumps(found, default=lambda item: item.to_dict()))

@@ -44,7 +44,8 @@ def test_an_old_backup_is_restored(format, location, tmp_path):
 def test_an_old_export_is_imported(format, tmp_path):
     known = json.loads(thaw(format, "sqlite.answers.json"))["answers"]
     # An export has the events, and neither read records nor tokens.
-    known = {name: {part: known[name][part] for part in ("events", "memories", "past")} for name in history.SPACES}
+    parts = ("events", "memories", "past")
+    known = {name: {part: known[name][part] for part in parts} for name in history.SPACES if name in known}
     (file := tmp_path / "export.jsonl").write_bytes(thaw(format, "sqlite.export.jsonl"))
     with history.opened(tmp_path / "new.db", later=1000) as (store, _):
         import_file(store, file)
