@@ -133,6 +133,8 @@ def test_a_wrong_fact_spreads_through_three_processes_and_is_taken_back(open_sto
     assert steps(found.affected) == [("freeze", "derived", 1, True), ("email", "exposed", 2, False)]
     assert "Features stop soon" in cli("trace", "team", "launch")[1]
     assert "2 March" in cli("knew", "planner")[1]
+    code, _, said = cli("revert", "--trace", right.id)
+    assert (code, "--memory-version" in said) == (2, True)
     assert "would undo 3 writes" in cli("revert", "--trace", right.id, "--memory-version", 2, "--dry-run")[1]
     code, out, _ = cli("revert", "--trace", right.id, "--memory-version", 2)
     assert (code, [(m.value, m.context) for m in store.query()]) == (

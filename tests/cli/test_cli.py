@@ -195,3 +195,10 @@ def test_the_log_of_some_agents(cli):
     for agent in "abc":
         cli("put", agent, "k", "1")
     assert [event["agent_id"] for event in cli("log", "--agent", "a", "--agent", "c", "--json")] == ["a", "c"]
+
+
+def test_a_name_that_finds_nothing_is_said_to(cli, tmp_path):
+    cli("remember", "Never edit vendor", "--space", "default/shop")
+    assert "--space ." in cli("search", "vendor")
+    for scope in (["--user"], []):
+        assert "Nothing was found" in cli("export", str(tmp_path / "out.jsonl"), "--space", "dnaa", *scope, code=1)

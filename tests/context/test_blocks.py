@@ -385,3 +385,14 @@ def test_an_allergy_is_sent_when_something_is_to_be_chosen(store, prompt):
 def test_a_short_statement_in_another_language_is_in_the_profile(store, said):
     talk(store, "s", said)
     assert said in store.profile()
+
+
+def test_a_shared_space_does_not_push_the_user_out_of_their_profile(store):
+    own = ["Always reply in German.", "I prefer short answers.", "My daughter is called Mia."]
+    talk(store, "s", *(text for said in own for text in (said, "Noted.")))
+    for number in range(60):
+        store.space("handbook").remember(f"Depot {number} opens at {number % 12} o'clock.")
+    view = store.space("default", also_read=["handbook"])
+    for block in (view.profile(), view.prompt_block("What do you know about me?")):
+        assert [text in block for text in own] == [True] * 3
+        assert 0 < block.count("Depot") < 15

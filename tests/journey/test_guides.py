@@ -18,9 +18,8 @@ import pytest
 import yaml
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 
-from memory_interop import MemoryStore
-from memory_interop.testing import FakeEmbedder
-from tests.docs.manuals import examples, versions
+from memory_interop import InvalidInput, MemoryStore
+from tests.docs.manuals import blocks, examples, versions
 from tests.log.postgresql.server import free_port
 
 DATABASE = "postgresql://memory:PASSWORD@db.example.org/memory"
@@ -117,6 +116,8 @@ def test_the_readmes_agent_remembers(reader, page):
 def test_an_assistant_for_many_users(reader, page):
     reader.follow(page)
     reader.names["chat"]("bob", "friday", "When do I get my refund?")
+    with pytest.raises(InvalidInput, match="user_id"):
+        reader.names["chat"](None, "friday", "I am nobody.")
     *_, anns, bobs = reader.names["model"].sent
     assert [word in anns for word in ("vegetarian", "Lisbon", "peanuts")] == [True, True, False]
     assert [word in bobs for word in ("14 days", "peanuts", "Lisbon")] == [True, True, False]
@@ -153,13 +154,11 @@ def test_coming_from_mem0(reader, page, tmp_path, monkeypatch):
     monkeypatch.setenv("MEM0_DIR", str(tmp_path / "mem0"))
     from mem0 import Memory
 
-    [vector] = FakeEmbedder().embed(["bees"])
-    stored = {"path": "vectors", "embedding_model_dims": len(vector)}
-    config = {"vector_store": {"provider": "qdrant", "config": stored}, "history_db_path": "history.db"}
-    Path("mem0.yaml").write_text(yaml.safe_dump(config))
+    Path("mem0.yaml").write_text(saved := blocks(page, "yaml")[0])
+    config = yaml.safe_load(saved) | {"history_db_path": "history.db"}
     unused = {"provider": "openai", "config": {"api_key": "unused"}}
     theirs = Memory.from_config(config | {"llm": unused, "embedder": unused})
-    theirs.embedding_model.embed = lambda *_, **__: list(map(float, vector))
+    theirs.embedding_model.embed = lambda *_, **__: [1.0] * 1536
     theirs.llm = theirs.embedding_model.client = None
     theirs.add("Keeps bees", user_id="ana", infer=False)
     theirs.vector_store.client.close()

@@ -72,6 +72,7 @@ def test_a_filter_means_the_same_in_every_verb(store):
     [
         {"topic": "db"},
         {"value.a": {"$like": "x"}},
+        {"value.a": {"gte": 1}},
         {"$nor": []},
         {"$or": {}},
         {"key_regex": "(?=a)"},

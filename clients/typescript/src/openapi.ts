@@ -2888,6 +2888,20 @@ export interface components {
         /**
          * Memory
          * @description One version of one item, addressed by `(space, agent_id, key)` or by `id`.
+         *
+         *     Attributes:
+         *         value: The JSON that was stored.
+         *         text: What search reads.
+         *         context: Further fields to filter by. A message has `role` and `session_id` here.
+         *         version: Counts the memory's puts and deletes from 1.
+         *         position: Where this version stands in its space's log.
+         *         source_framework: The framework of the adapter that wrote it, if any.
+         *         actor: Who wrote this version.
+         *         created_at: When the first version was stored.
+         *         updated_at: When this version was stored.
+         *         valid_from: Since when it has been true, or when a message was said.
+         *         derived_from: The versions that it was made from.
+         *         vector: Set only if the read passed `with_vector=True`.
          */
         Memory: {
             /** Actor */

@@ -240,7 +240,10 @@ class LimitedEngine:
     def _need(self, space: str, right: str, *, whole: bool = False) -> Reach:
         reach = self._token.reach(space, right)
         if not reach:
-            raise PermissionDenied(f"The token has no {right} right in the space {space!r}. Ask for one that has.")
+            raise PermissionDenied(
+                f"The token has no {right} right in the space {space!r}. "
+                "Choose another space, or ask for a token that has."
+            )
         if whole and not reach.is_whole:
             raise PermissionDenied(
                 f"This needs the {right} right on all of the space {space!r}, and the token is narrowed to part of it."

@@ -86,7 +86,11 @@ def profile(searcher: Searcher, sources: Sequence[Source], block: Block) -> Prom
                     eligible &= scene.view["session"] == 0
                 notes += profile_notes(scene, eligible, block.max_tokens, searcher.unrelated_cosine())
     layout = _layout(searcher, sources, block, PROFILE_LINE)
-    layout.fill(by_weight(notes), sources[0].search.top_k)
+    # A shared space may hold any number of facts, which must not push the user out of their own profile.
+    for note in notes:
+        note.weak = note.memory.space != sources[0].space
+    own_first = sorted(by_weight(notes), key=lambda note: note.weak)
+    layout.fill(own_first, sources[0].search.top_k, max(block.max_tokens // 4, PROFILE_LINE))
     return _finished(searcher, sources, layout, failures)
 
 

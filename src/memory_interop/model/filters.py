@@ -163,6 +163,12 @@ class _Compiler:
 
     def condition(self, field: str, condition: Any, depth: int) -> tuple[Any, Test]:
         if not _is_operators(condition):
+            # As other systems spell them. Taken for an object to equal, they would quietly match nothing.
+            if isinstance(condition, Mapping) and condition and all(f"${name}" in _OPERATORS for name in condition):
+                raise InvalidInput(
+                    f"Operators start with a dollar sign. On {field!r}, write ${next(iter(condition))}, or put the "
+                    "object under $eq to match it as it is."
+                )
             return self._operator(field, "$eq", condition, depth)
         return _conjunction({name: self._operator(field, name, item, depth) for name, item in condition.items()})
 

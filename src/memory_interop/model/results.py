@@ -23,7 +23,22 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Memory(JsonForm):
-    """One version of one item, addressed by `(space, agent_id, key)` or by `id`."""
+    """One version of one item, addressed by `(space, agent_id, key)` or by `id`.
+
+    Attributes:
+        value: The JSON that was stored.
+        text: What search reads.
+        context: Further fields to filter by. A message has `role` and `session_id` here.
+        version: Counts the memory's puts and deletes from 1.
+        position: Where this version stands in its space's log.
+        source_framework: The framework of the adapter that wrote it, if any.
+        actor: Who wrote this version.
+        created_at: When the first version was stored.
+        updated_at: When this version was stored.
+        valid_from: Since when it has been true, or when a message was said.
+        derived_from: The versions that it was made from.
+        vector: Set only if the read passed `with_vector=True`.
+    """
 
     id: str
     space: str
@@ -281,10 +296,12 @@ class ErasureReceipt(JsonForm):
 
     @property
     def count(self) -> int:
+        """How many memories it covers. 0 means that nothing matched."""
         return len(self.ids)
 
     @property
     def complete(self) -> bool:
+        """True if no copy is known to remain, which also holds if nothing matched. False for a dry run."""
         return not self.pending and not self.dry_run
 
     @property

@@ -22,7 +22,12 @@ _DEFAULT, _NATIVE = Default("default"), Default("native")
 
 
 class MemoryStore(Verbs):
-    """A shared memory. It is safe to use from many threads, and its location from many processes."""
+    """A shared memory. It is safe to use from many threads, and its location from many processes.
+
+    Use it in a `with` block, or call `close()`. A `Time` is an aware datetime or ISO 8601 text, a `Duration` is seconds
+    or a timedelta, and an `AsOf` is a position or a time. Any verb raises InvalidInput for a wrong argument,
+    StoreUnavailable if the log fails, and PermissionDenied if a server's token does not allow it.
+    """
 
     def __init__(
         self,
@@ -98,12 +103,17 @@ class MemoryStore(Verbs):
         return result
 
     def close(self) -> None:
+        """Closes the store and its views. Closing a view leaves the store open."""
         if not self._is_view:
             self._engine.close()
 
 
 class AsyncMemoryStore(AsyncVerbs):
-    """`MemoryStore` for asyncio, with the same arguments. `sync` is the store behind it."""
+    """`MemoryStore` for asyncio, with the same arguments. `sync` is the store behind it.
+
+    It has every verb of `MemoryStore`, to await. Use `async with` for the store and a batch, and `async for` for
+    `replay` and `subscribe`.
+    """
 
     sync: MemoryStore
 

@@ -31,12 +31,7 @@ class ViewChanges(TypedDict, total=False):
 
 
 class Verbs(ABC):
-    """What a store and an adapter both offer.
-
-    A time is an aware datetime or ISO 8601 text, a duration is seconds or a timedelta, and `as_of` is a position or a
-    time. Any verb raises InvalidInput for a wrong argument, StoreUnavailable if the log fails, and PermissionDenied if
-    a server's token does not allow it. Each verb names its other errors.
-    """
+    """What a store and an adapter both offer. `MemoryStore` says what holds for every verb."""
 
     @property
     @abstractmethod

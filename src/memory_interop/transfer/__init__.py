@@ -1,17 +1,25 @@
 """Moving memories in and out, as functions that take a store."""
 
-from .backups import backup_store, restore_store
-from .compaction import compact_store
+from .backups import RestoreReport, backup_store, restore_store
+from .compaction import CompactionReport, compact_store
 from .exports import export_log, export_user
 from .formats.notebook import export_markdown
 from .formats.table import export_csv
 from .imports import import_file, import_mem0
-from .publication import import_events, publish_events
-from .recovery import recover_store
-from .store_copy import copy_store
-from .verification import verify_store
+from .item_writer import ImportReport
+from .publication import PublishReport, import_events, publish_events
+from .recovery import RecoveryReport, recover_store
+from .store_copy import CopyReport, copy_store
+from .verification import VerifyReport, verify_store
 
 __all__ = [
+    "CompactionReport",
+    "CopyReport",
+    "ImportReport",
+    "PublishReport",
+    "RecoveryReport",
+    "RestoreReport",
+    "VerifyReport",
     "backup_store",
     "compact_store",
     "copy_store",

@@ -8,6 +8,7 @@ import typer
 
 from ... import audit
 from ...audit.statistics import Interval
+from ...model.errors import InvalidInput
 from ...model.results import Event
 from ...model.times import position_or_time
 from ..app import CONFLICT, Run, command
@@ -37,7 +38,7 @@ def knew(
         for first in m.sightings[:1]
     )
     headers = ("Seen at", "Run", "Query", "Agent", "Key", "Ver", "Text")
-    empty = "No reads are recorded for that agent. They are when it reads through an adapter or acting_as."
+    empty = "No reads are recorded under that name. Only adapters, hooks and acting_as record them."
     run.show(known, lambda: print_table(headers, rows, empty=empty))
 
 
@@ -66,6 +67,11 @@ def revert(
         raise typer.BadParameter("--memory-version needs --trace.")
     found = None if traced is None else audit.trace(run.store, traced, version=version)
     start = position_or_time(after) or 0
+    if found and not (version or actor or run_id or start) and len({event.actor for event in found.origin}) > 1:
+        raise InvalidInput(
+            "Several actors wrote that memory, and this would undo them all. Name the wrong version with "
+            "--memory-version, which `history` shows, or the writers with --actor."
+        )
     reversal = audit.revert(run.store, actor=actor, after=start, run_id=run_id, trace=found, dry_run=dry_run)
     run.show(reversal, lambda: _print_reversal(reversal))
     if reversal.conflicts:

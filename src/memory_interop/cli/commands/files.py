@@ -170,6 +170,9 @@ def export(
     if run.named_spaces and not (user or alone) and (places := left_out(run.store)):
         note("\n".join([*(f"Not exported. {place}" for place in places), "If they are not wanted, pass --alone."]))
         raise typer.Exit(FAILED)
+    if (run.named_spaces or user) and not count:
+        note(f"Nothing was found in the space {run.store.require_space()!r}. `memory-interop spaces` lists the names.")
+        raise typer.Exit(FAILED)
 
 
 @command(panel=_PANEL)

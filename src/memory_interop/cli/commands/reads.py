@@ -134,7 +134,9 @@ def diff(
 
 
 def _none_in(run: Run, what: str) -> str:
-    return f"No {what} in the space {run.store.require_space()!r}."
+    space = run.store.require_space()
+    hint = " For this folder's project, pass --space ." if run.store.spaces(f"{space}/") else ""
+    return f"No {what} in the space {space!r}.{hint}"
 
 
 def _both_sides(change: Change) -> str:
