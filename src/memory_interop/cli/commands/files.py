@@ -220,7 +220,7 @@ def import_events_(
             run.store, source, app_name=app_name, space=run.settings.get("space"), include_withheld=include_withheld,
             progress=progress,
         )  # fmt: skip
-    run.show(report, lambda: _print_import(report, dry_run=False, by_space=False))
+    run.show(report, lambda: _print_import(run, report, dry_run=False, by_space=False))
     _report_left_out(report)
 
 
