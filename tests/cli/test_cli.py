@@ -158,7 +158,7 @@ def test_erasing_a_space_after_the_question_takes_its_read_records_too(cli, stor
     assert not audit.knew(store, "helper")
 
 
-@pytest.mark.parametrize("command", ["list", "search x", "export", "erase --all --yes", "token list", "reindex", "ui"])
+@pytest.mark.parametrize("command", ["list", "search x", "export", "erase --all --yes", "token list", "reindex"])
 def test_only_a_command_that_stores_makes_a_store(cli, tmp_path, command):
     typo = tmp_path / "no" / "memroy.db"
     assert "There is no store at" in cli(*command.split(), "--location", typo, code=2)

@@ -34,7 +34,7 @@ def _sign_in(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="Sign-in")
 
 
-@command(panel="Serve")
+@command(panel="Serve", makes_store=True)
 def ui(
     run: Run,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
