@@ -56,7 +56,7 @@ def _costs(texts: list[str], has_checkpoints: bool) -> Iterator[tuple[str, float
                 "Database's processor time, ms": 1000 * _processor_seconds(database),
                 "Commits that write": database.sql("SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int")[0][0],
                 "Write-ahead log, kB": int(database.sql("SELECT pg_current_wal_lsn() - '0/0'")[0][0]) / 1000,
-                "Server's cache, kB": int(remote.health().backend.detail.split()[0].replace(",", "")) / 1000,
+                "Server's cache, kB": int(remote.health()["backend"]["detail"].split()[0].replace(",", "")) / 1000,
                 "Database, kB": sum(size for _, size in database.sql(_SIZES)) / 1000,
             }
 

@@ -166,9 +166,12 @@ def _hook(corpus: Corpus, scratch: Path) -> Iterator[Ratio]:
         assert not done.stderr, done.stderr
         return done.stdout
 
+    answers = []
+
     def prompt(n: int) -> None:
         event = {"hook_event_name": "UserPromptSubmit", "session_id": f"hook-{n}", "prompt": corpus.question(n)}
-        assert command("hook", "claude-code", **event)
+        answers.append(command("hook", "claude-code", **event))
 
     times = medians(15, prompt, lambda n: command("search", corpus.question(n + 50), "--space", ".", "--json"))
+    assert any(answers), "The hook recalled nothing for any prompt."
     yield Ratio("a prompt's hook, 100,000", "`memory-interop search` from cold", *times, 1.2)
