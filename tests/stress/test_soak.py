@@ -43,7 +43,7 @@ VERBS = (
     lambda store, key, text: store.put("a", key, text, expected_version=1),
     lambda store, key, text: store.put_many({"agent_id": "c", "key": f"{key}{n}", "value": text} for n in range(3)),
     lambda store, key, text: store.correct(store.remember(text), f"not {text}"),
-    lambda store, key, text: store.add_messages([{"role": "user", "content": text}], session_id=key),
+    lambda store, key, text: store.add_messages([{"role": "user", "content": text}], session_id=key, mode="append"),
     write_a_batch,
     lambda store, key, text: store.touch("a", key, 60),
     lambda store, key, text: store.delete("a", key),

@@ -34,6 +34,7 @@ _OPTIONAL_FIELDS = ("schema", "source_framework", "expires_at")
 _UNLIKE_KEYS = ("a", "7", "Z-9/ é:_.\n" * 20)  # a pattern that fits them all is taken to fit any key
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$exists", "$contains", "$not")
+_BARE = frozenset(name[1:] for name in _OPERATORS)
 
 
 class Filter(NamedTuple):
@@ -164,7 +165,7 @@ class _Compiler:
     def condition(self, field: str, condition: Any, depth: int) -> tuple[Any, Test]:
         if not _is_operators(condition):
             # As other systems spell them. Taken for an object to equal, they would quietly match nothing.
-            if isinstance(condition, Mapping) and condition and all(f"${name}" in _OPERATORS for name in condition):
+            if isinstance(condition, Mapping) and condition and all(name in _BARE for name in condition):
                 raise InvalidInput(
                     f"Operators start with a dollar sign. On {field!r}, write ${next(iter(condition))}, or put the "
                     "object under $eq to match it as it is."
