@@ -193,7 +193,8 @@ def peaks(name, count):
 
 @pytest.mark.parametrize("name", effort(["chat.jsonl", "keyless.csv", "all.jsonl"], STREAMED))
 def test_a_streamed_format_takes_no_more_memory_as_it_grows(name, record_property):
-    counts = 1000, effort(3000, 10_000)  # of 4 kB each
+    # Of 4 kB each. In the long run both are past the largest batch, so that its size does not pass for growth.
+    counts = effort((1000, 3000), (3000, 10_000))
     usual, large = (capped(peaks, name, count, seconds=effort(60, 300)) for count in counts)
     record_property("items", " and ".join(f"{count:,}" for count in counts))
     for step, peak in large.items():
