@@ -179,7 +179,8 @@ def test_ten_times_the_size_costs_about_ten_times_as_much(scenario, name, record
 
 def peaks(name, count):
     """The most that Python held during each step, in MiB. SQLite's caches have their own bounds."""
-    worker.QUIET_SECONDS = 3600  # or the background's page of events would count in the longer run alone
+    # Or the background's page of events would count in the longer run alone.
+    worker.QUIET_SECONDS = worker._LONGEST_DELAY = 3600
     found, running = {}, steps(name, count, padding=" " + "w" * 4000)
     step = next(running)
     while step:
@@ -193,9 +194,8 @@ def peaks(name, count):
 
 @pytest.mark.parametrize("name", effort(["chat.jsonl", "keyless.csv", "all.jsonl"], STREAMED))
 def test_a_streamed_format_takes_no_more_memory_as_it_grows(name, record_property):
-    # Of 4 kB each. In the long run both are past the largest batch, so that its size does not pass for growth.
-    counts = effort((1000, 3000), (3000, 10_000))
-    usual, large = (capped(peaks, name, count, seconds=effort(60, 300)) for count in counts)
+    counts = 1000, effort(3000, 10_000)  # of 4 kB each
+    usual, large = (capped(peaks, name, count) for count in counts)
     record_property("items", " and ".join(f"{count:,}" for count in counts))
     for step, peak in large.items():
         record_property(step, f"{usual[step]:.1f} and {peak:.1f} MiB")
