@@ -60,10 +60,10 @@ class Addressed(Arguments):
 
     def check(self) -> None:
         if self.id is None:
-            if self.agent_id is not None and self.key is None:
+            if self.agent_id is None:
+                checks.check_name(self.agent_id, "agent_id")
+            if self.key is None:
                 raise InvalidInput("The key is missing. Name the memory by agent_id and key, or pass its id as id=.")
-            for name in ("agent_id", "key") if self.agent_id is None or self.key is None else ():
-                checks.check_name(getattr(self, name), name)
         elif self.agent_id is not None or self.key is not None:
             raise InvalidInput("Name the memory by agent_id and key, or by id, not by both.")
 
