@@ -373,12 +373,14 @@ def test_an_assistants_answer_is_sent_for_a_question_about_it(store):
         "Any good places around the station?",
         "Give me a quick weeknight recipe",
         "What's for dinner?",
+        "Find us a table for two",
     ],
 )
 def test_an_allergy_is_sent_when_something_is_to_be_chosen(store, prompt):
     store.remember("I am allergic to peanuts and shellfish")
     assert "shellfish" in store.prompt_block(prompt)
-    assert [store.prompt_block(other) for other in ("Explain how TCP works", "Find the bug in this loop")] == ["", ""]
+    others = ("Explain how TCP works", "Find the bug in this loop", "Give me a table of HTTP status codes")
+    assert [store.prompt_block(other) for other in others] == ["", "", ""]
 
 
 @pytest.mark.parametrize("said", ["Vivo en Sevilla.", "我住在上海。"])

@@ -13,7 +13,7 @@ _HOW_TO = lazy(r"\bhow (?:do|can|could|would) (?:i|we)\b")
 # "How do I" and "tell me" do not make a prompt personal.
 _FORM_OF_WORDS = lazy(rf"{_HOW_TO.pattern}|\b(?:tell|give|show|teach) me\b")
 _ADVICE = lazy(r"\b(?:recommend\w*|suggest\w*|ideas?|plan|book|order|buy|pick|choose|cook|pack|avoid)\b")
-_TO_CHOOSE = r"(?:restaurant|cafe|hotel|place|table|recipe|meal|menu|dish|snack|dessert|breakfast|lunch|dinner)s?"
+_TO_CHOOSE = r"(?:restaurant|cafe|hotel|place|table for|recipe|meal|menu|dish|snack|dessert|breakfast|lunch|dinner)s?"
 _PERSONAL = lazy(rf"\b(?:i|im|me|my|mine|myself|we|us|our|ours|advice|tips|best|top|should|must)\b|{_ADVICE.pattern}")
 _CHOICE = lazy(
     rf"{_ADVICE.pattern}"
