@@ -24,3 +24,8 @@ def sign_in(page, url, token, fragment=""):
     page.goto(f"{url}/console/#{fragment}")
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
+
+
+def move_to(page, fragment):
+    """Within an open console. In Firefox, `goto` can wait for ever if the page rewrites its address meanwhile."""
+    page.evaluate("fragment => { location.hash = fragment }", fragment)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from memory_interop.recall.index import vectors
 from memory_interop.server.access import Access
 from memory_interop.testing import FakeEmbedder
+from tests.server.console.browser.chromium import move_to
 from tests.server.console.sample import agent
 
 
@@ -249,13 +250,13 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, story):
 
 
 @pytest.mark.parametrize("width", [340, 900])
-def test_nothing_overflows_a_narrow_screen(page, visit, story, server, width):
+def test_nothing_overflows_a_narrow_screen(page, visit, story, width):
     long = story.space.put("a" * 300, "k" * 300, "x" * 5000, derived_from=[story.wrong])
     page.set_viewport_size({"width": width, "height": 700})
     visit("space=launch-team")
     views = {"": "a.memory", f"memory={long.id}": ".node", "view=retention": "td", "view=consent": ".demands"}
     for fragment, part in views.items():
-        page.goto(f"{server.url}/console/#space=launch-team&{fragment}")
+        move_to(page, f"space=launch-team&{fragment}")
         expect(page.locator(part).first).to_be_visible()
         for area in ("html", "main", "#list", "#detail"):
             assert page.locator(area).evaluate("area => area.scrollWidth - area.clientWidth") == 0, (fragment, area)
@@ -295,7 +296,7 @@ def test_it_does_bounded_work_at_100_000_events(page, visit, store, monkeypatch)
     for name in ("read", "fetch", "scan", "trail"):
         monkeypatch.setattr(log, name, counting(getattr(log, name)))
     dialog = page.get_by_role("dialog")
-    page.goto(f"{page.url.partition('#')[0]}#space=default&memory={store.get('agent-1', 'k1').id}")
+    move_to(page, f"space=default&memory={store.get('agent-1', 'k1').id}")
     expect(page.locator(".node")).to_have_count(1)
     page.get_by_role("button", name="Revert").click()
     expect(dialog).to_contain_text("1 memory would change")

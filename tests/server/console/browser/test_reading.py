@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from memory_interop.audit import reads
+from tests.server.console.browser.chromium import move_to
 from tests.server.console.sample import SPACE, write_chats
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -99,7 +100,7 @@ def test_a_slow_prompt_says_so_and_can_be_left(page, visit, chats):
     expect(page.get_by_text("Still working")).to_be_hidden()
 
 
-def test_an_answer_leads_to_what_it_had_been_shown(page, visit, server, chats):
+def test_an_answer_leads_to_what_it_had_been_shown(page, visit, chats):
     chats.space.correct(chats.move[0].id, "I live in Braga.")
     page.set_viewport_size({"width": 375, "height": 667})
     visit(f"space={SPACE}&view=conversations&session=dinner")
@@ -117,7 +118,7 @@ def test_an_answer_leads_to_what_it_had_been_shown(page, visit, server, chats):
         (chats.farewell, "No read was recorded in this turn"),
         (chats.diet[1], "It is not known what"),
     ):
-        page.goto(f"{server.url}/console/#space={SPACE}&view=prompt&shown={answer.id}")
+        move_to(page, f"space={SPACE}&view=prompt&shown={answer.id}")
         expect(shown).to_contain_text(text)
     chats.space.erase(id=chats.diet[1].id)
     expect(shown.get_by_role("alert")).to_contain_text("it was erased")

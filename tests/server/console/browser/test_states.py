@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from memory_interop.server.access import Access
 from memory_interop.server.console.sign_in import LocalTokens
 from memory_interop.store.views import in_any_space, stamped
+from tests.server.console.browser.chromium import move_to
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -70,7 +71,7 @@ def test_an_owner_sees_only_their_own_space(page, visit, server, story, store):
     visit(token=server.token("alice:admin"))
     expect(page.locator("#list .key")).to_have_text(["diary"])
     expect(page.locator("#space option")).to_have_text(["alice"])
-    page.goto(f"{server.url}/console/#space=launch-team&memory={story.wrong.id}")
+    move_to(page, f"space=launch-team&memory={story.wrong.id}")
     expect(page.get_by_role("alert")).to_contain_text("no read right")
     expect(page.locator("body")).not_to_contain_text("Lisbon")
     page.get_by_label("Space").select_option("alice")
