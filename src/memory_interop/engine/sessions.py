@@ -42,7 +42,7 @@ def new_messages(to: Appender, add: AddMessages) -> Iterator[tuple[Message, byte
 
 def resend_marks(to: Appender, doomed: Iterable[Record]) -> dict[str, bytes]:
     """By id, the marks of the events that erase these memories. Ask before any is blanked."""
-    ids, sessions, marks = set[str](), set[str](), defaultdict[str, set[bytes]](set)
+    ids, sessions, joined = set[str](), set[str](), dict[str, bytes]()
     for record in doomed:
         if record.id not in ids:
             ids.add(record.id)
@@ -50,7 +50,7 @@ def resend_marks(to: Appender, doomed: Iterable[Record]) -> dict[str, bytes]:
             if first.kind == "episodic" and first.session_id:
                 sessions.add(first.session_id)
     for session_id in sessions:
-        session = _Session(to, session_id)
+        session, marks = _Session(to, session_id), defaultdict[str, set[bytes]](set)
         before = None
         for record in session.records():
             content = record.content() if record.id in ids else {}
@@ -61,7 +61,9 @@ def resend_marks(to: Appender, doomed: Iterable[Record]) -> dict[str, bytes]:
                 marks[before[0]].add(session.mark(_ERASED))
                 marks[record.id] |= {session.mark(_ERASED), session.pair_mark(before[1], said)}
             before = said and (record.id, said)
-    return {id: b"".join(sorted(each)) for id, each in marks.items()}
+        # A session at a time: one long loop with no read in it would starve other threads of the GIL.
+        joined |= {id: b"".join(sorted(each)) for id, each in marks.items()}
+    return joined
 
 
 class _Session:
