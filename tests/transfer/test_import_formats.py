@@ -161,6 +161,8 @@ def test_what_is_not_a_time_is_refused(written):
         ("a.html", "<p>a\n" + "</" * 2000, r"a.html: .*line 2 .*never closed"),
         ("a.json", '{"facts": [{"content": "a", "confidence": "n/a"}]}', "fact 1: .*confidence"),
         ("a.xlsx", "PK\3\4", "Save it as CSV"),
+        ("mem0.yaml", "vector_store:\n  provider: qdrant\n", "no format that can be imported.*--from-mem0"),
+        ("server.log", "Started at noon\n", "set the format to text"),
     ],
 )
 def test_a_fault_is_named_and_nothing_is_stored(store, tmp_path, name, text, message):

@@ -18,6 +18,7 @@ DOCUMENTS = ("markdown", "html", "text")
 _SQLITE = b"SQLite format 3\0"
 _CHOICES = ("json", "jsonl", "csv", "notes", "langgraph", "transcripts", *DOCUMENTS)
 _NOTES = ("memory.md", *notes.PROJECT_FILES)
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".af", "")  # the JSON reader says what is wrong with these
 _ARCHIVE_SIGNATURES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and .xlsx, gzip, .xls
 
 
@@ -70,7 +71,14 @@ def _guess(file: Path) -> str:
         return "json"
     if table.is_table(file):
         return "csv"
-    return "notes" if notebook.is_notebook(file) else document or "json"
+    if notebook.is_notebook(file):
+        return "notes"
+    if not document and suffix not in _JSON_SUFFIXES:
+        raise InvalidInput(
+            f"{file.name} is in no format that can be imported. To store it as a document, set the format to text. "
+            "If it configures mem0, use --from-mem0, or import_mem0 in Python."
+        )
+    return document or "json"
 
 
 def _is_export(file: Path) -> bool:
