@@ -97,7 +97,7 @@ class Removal:
         reader = self._appender(cast(Transaction, log), space)  # it appends nothing
         self._resends = dict.fromkeys(going, b"") | resend_marks(reader, (each for each in doomed if not each.erased))
         # Sources go last. Among equals the newest goes first, since little can have been derived from it.
-        # Everything is in the log's order already.
+        # A whole space is listed oldest first already, and sorting it would hold the GIL for too long.
         self._queue = sorted(going, key=lambda id: (id not in self._matched, created_position(id))) if plan else going
         self._foreseen, self._is_quiet = plan, True
         self.pending += plan.pending if plan else ()
